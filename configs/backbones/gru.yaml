@@ -1,0 +1,4 @@
+# A GRU reads the trajectory.
+model:
+  trajectory_reader:
+    class_path: lfir.generator.GruReader

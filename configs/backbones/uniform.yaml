@@ -1,0 +1,3 @@
+# The control: trees come from the grammar alone, and nothing is learned.
+model:
+  uniform: true

@@ -1,0 +1,3 @@
+from lfir.cli import main
+
+raise SystemExit(main())

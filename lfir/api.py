@@ -1,0 +1,64 @@
+"""`lfir.load` and `lfir.fit`. Lightning and torch are imported only when they are needed."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lfir import storage
+from lfir.data.demonstrations import Demonstrations
+from lfir.model import Model, TableLike
+
+
+def load(path: str | Path) -> Model:
+    """The model in a run folder, a `rules.json` or a checkpoint."""
+    path = Path(path)
+    if path.suffix == ".ckpt":
+        from lfir.training import checkpoints
+
+        model = storage.from_json(checkpoints.read(path)["lfir"]["model"], path)
+        run_dir = path.absolute().parent.parent
+    else:
+        model, run_dir = storage.load(path), path if path.is_dir() else path.parent
+    trained = all((run_dir / name).exists() for name in (storage.CONFIG, storage.CHECKPOINT))
+    return replace(model, _suggest=partial(_suggest, run_dir.absolute())) if trained else model
+
+
+def _suggest(run_dir: Path, data: Demonstrations, count: int) -> list[tuple[str, float]]:
+    from lfir.training.suggestions import stored_generator, suggest
+
+    return suggest(*stored_generator(run_dir), data, count)
+
+
+def fit(
+    frame: TableLike,
+    *,
+    episode: str,
+    action: str | Sequence[str],
+    time: str | None = None,
+    run_dir: str | Path | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Model:
+    """Discover rules in a table with one row per decision.
+
+    Args:
+        frame: A DataFrame or a file.
+        episode: The column that says which rows belong together.
+        action: The column of the action taken; or a list of yes/no columns, one per action.
+        time: The column that orders an episode's rows. Without it, they are in frame order.
+        run_dir: A new folder for the rules, the report and the checkpoint. Without it, nothing
+            is written.
+        seed: Seeds the search and the generator.
+        **options: Any `--data.*`, `--model.*` or `--model.search.*` option by its last name, such
+            as `ignore`, `discount` or `max_rules`; also `l2` and `max_epochs`.
+    """
+    from lfir.training.notebook import fit_table
+
+    columns = {"path": frame, "episode": episode, "action": action, "time": time}
+    model, notes = fit_table(columns | options, run_dir, seed)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return model

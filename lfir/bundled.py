@@ -1,0 +1,25 @@
+"""Finds the configs that ship with lfir."""
+
+from pathlib import Path
+
+from lfir.errors import InputError, nearest
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries them inside the package; in a checkout they lie beside it.
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def config_path(name: str) -> Path:
+    """A file, or a bundled config such as `sorting`, `backbones/gru` or `configs/table.yaml`."""
+    if Path(name).is_file():
+        return Path(name)
+    bundled = {
+        path.relative_to(CONFIGS).with_suffix("").as_posix(): path
+        for path in sorted(CONFIGS.rglob("*.yaml"))
+    }
+    short = name.removeprefix("configs/").removesuffix(".yaml")
+    if short not in bundled:
+        raise InputError(
+            f"{name} is neither a file nor a bundled config. {nearest(short, bundled)}"
+        )
+    return bundled[short]

@@ -1,0 +1,1 @@
+"""Demonstrations, and the readers that make them from files."""

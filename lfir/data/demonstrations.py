@@ -1,0 +1,204 @@
+"""The one data model that every source yields and the learner reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lfir.logic.formula import Action, Rule
+from lfir.logic.packed import Array, States, evaluate
+
+
+class Groundings(NamedTuple):
+    """The options of one action: their indices, steps and objects."""
+
+    where: Array
+    step: Array
+    first: Array
+    second: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The legal actions of every step, in step order.
+
+    Attributes:
+        actions: The action names.
+        starts: (S + 1,) where each step's options begin.
+        kind: (P,) an index into `actions`.
+        args: (P, 2) the objects, 0 where the action takes fewer.
+    """
+
+    actions: tuple[Action, ...]
+    starts: Array
+    kind: Array
+    args: Array
+
+    @classmethod
+    def from_mask(cls, actions: Sequence[Action], legal: Array) -> Options:
+        """From (S, actions) booleans, for actions without arguments."""
+        kind = np.nonzero(legal)[1].astype(np.int32)
+        starts = np.concatenate([[0], np.cumsum(legal.sum(1))])
+        return cls(tuple(actions), starts, kind, np.zeros((len(kind), 2), np.int16))
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    @property
+    def steps(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def step(self) -> Array:
+        """(P,) the step of each option."""
+        return np.repeat(np.arange(self.steps, dtype=np.int32), np.diff(self.starts))
+
+    @cached_property
+    def groundings(self) -> dict[Action, Groundings]:
+        found = {}
+        for kind, action in enumerate(self.actions):
+            index = np.flatnonzero(self.kind == kind).astype(np.int32)
+            found[action] = Groundings(index, self.step[index], *self.args[index].T.astype(int))
+        return found
+
+    def per_step(self, values: Array) -> Array:
+        """Sum (P, ...) to (S, ...)."""
+        return np.add.reduceat(values, self.starts[:-1])
+
+    def log_softmax(self, logits: Array) -> Array:
+        shifted = logits - np.maximum.reduceat(logits, self.starts[:-1])[self.step]
+        return shifted - np.log(self.per_step(np.exp(shifted)))[self.step]
+
+    def best(self, scores: Array) -> Array:
+        """(S,) the first option with the highest score at each step."""
+        top = np.flatnonzero(scores == np.maximum.reduceat(scores, self.starts[:-1])[self.step])
+        return top[np.searchsorted(top, self.starts[:-1])]
+
+    def indices(self, steps: Array) -> Array:
+        """The options of the given steps."""
+        counts = np.diff(self.starts)[steps]
+        shift = self.starts[steps] - (np.cumsum(counts) - counts)
+        return np.repeat(shift, counts) + np.arange(counts.sum())
+
+    def take(self, steps: Array) -> Options:
+        index = self.indices(steps)
+        starts = np.concatenate([[0], np.cumsum(np.diff(self.starts)[steps])])
+        return Options(self.actions, starts, self.kind[index], self.args[index])
+
+
+class Column(NamedTuple):
+    """A sparse feature over options: sorted indices, and the values there."""
+
+    where: Array
+    values: Array
+
+    def dense(self, length: int) -> Array:
+        full = np.zeros(length)
+        full[self.where] = self.values
+        return full
+
+
+def column(rule: Rule, states: States, options: Options) -> Column:
+    """Where a rule fires, and how strongly."""
+    if rule.action not in options.groundings:
+        return Column(np.zeros(0, np.int32), np.zeros(0))
+    index, step, first, second = options.groundings[rule.action]
+    truth = evaluate(rule.body, states)
+    rows, columns, words = truth.shape
+    bit = step
+    if rows > 1:
+        bit = bit + first * (columns * words * 64)
+    if columns > 1:
+        bit = bit + second * (words * 64)
+    raw = np.ascontiguousarray(truth).view(np.uint8).ravel()
+    fires = np.flatnonzero(np.unpackbits(raw, bitorder="little").view(bool).take(bit))
+    values = states.factor(rule.scale)[step[fires]] if rule.scale else np.ones(len(fires))
+    return Column(index[fires], values)
+
+
+def logits(
+    rules: Sequence[Rule], weights: Sequence[float] | Array, states: States, options: Options
+) -> Array:
+    """(P,) the negative energy of each option."""
+    total = np.zeros(len(options))
+    for rule, weight in zip(rules, weights, strict=True):
+        where, values = column(rule, states, options)
+        total[where] += weight * values
+    return total
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """One choice made at every step. Drug classes are several yes/no decisions.
+
+    Attributes:
+        options: What could be chosen.
+        chosen: (S,) the option that was.
+        binary: Whether this is a yes/no decision, whose first action is "no" and has no rules.
+    """
+
+    options: Options
+    chosen: Array
+    binary: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.chosen) != self.options.steps:
+            raise ValueError(f"{len(self.chosen)} actions for {self.options.steps} steps")
+
+    @property
+    def name(self) -> str:
+        return self.options.actions[1].name if self.binary else "action"
+
+    @property
+    def counts(self) -> Array:
+        """(P,) 1 on the chosen options."""
+        return np.bincount(self.chosen, minlength=len(self.options)).astype(float)
+
+    def take(self, steps: Array) -> Decision:
+        options = self.options.take(steps)
+        chosen = (self.chosen - self.options.starts[:-1])[steps] + options.starts[:-1]
+        return Decision(options, chosen, self.binary)
+
+
+@dataclass(frozen=True, eq=False)
+class Demonstrations:
+    """Steps in time order within consecutive episodes.
+
+    Attributes:
+        states: The facts.
+        decisions: What was decided.
+        episode: (S,) the episode's number.
+        group: (S,) the unit that a split keeps together, such as the patient.
+        row: (S,) the step's position in its source.
+    """
+
+    states: States
+    decisions: tuple[Decision, ...]
+    episode: Array
+    group: Array
+    row: Array
+
+    def __len__(self) -> int:
+        return self.states.steps
+
+    def take(self, steps: Array) -> Demonstrations:
+        decisions = tuple(decision.take(steps) for decision in self.decisions)
+        return Demonstrations(
+            self.states.take(steps),
+            decisions,
+            self.episode[steps],
+            self.group[steps],
+            self.row[steps],
+        )
+
+    def sample_steps(self, limit: int) -> Array:
+        """At most `limit` steps: whole episodes at random, and the beginning of one more."""
+        rank = np.random.default_rng(0).permutation(self.episode.max() + 1)[self.episode]
+        return np.sort(np.argsort(rank, kind="stable")[:limit])
+
+    def sample(self, limit: int) -> Demonstrations:
+        return self if len(self) <= limit else self.take(self.sample_steps(limit))

@@ -1,0 +1,185 @@
+"""Relational logs: steps written as lists of strings such as `on(a,b)`."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lfir.data.demonstrations import Demonstrations
+from lfir.data.files import open_text
+from lfir.data.scenes import FactSchema, Scene, demonstrate
+from lfir.errors import InputError
+
+MAX_OBJECTS = 256
+MAX_NAMES = 1000
+MAX_PACKED_BYTES = 4 << 30
+_ATOM = re.compile(r"\s*([^(),]*[^(),\s])\s*(?:\(([^()]*)\))?\s*")
+
+Atom = tuple[str, ...]
+"""A name, then its arguments."""
+
+
+class Step(NamedTuple):
+    """A step as its source spells it; `place` is for error messages."""
+
+    facts: Sequence[str]
+    legal: Sequence[str]
+    action: str | None = None
+    episode: str = ""
+    place: str = "the step"
+
+
+@lru_cache(1 << 18)
+def _atom(text: str) -> Atom | None:
+    if not (match := _ATOM.fullmatch(text)):
+        return None
+    args = [arg.strip() for arg in match[2].split(",")] if (match[2] or "").strip() else []
+    return (match[1], *args) if all(args) else None
+
+
+def atoms(texts: Iterable[Any], place: str) -> list[Atom]:
+    found = []
+    for text in texts:
+        atom = _atom(text) if isinstance(text, str) else None
+        if atom is None:
+            raise InputError(f'{place}: cannot read {text!r}. Write it like "on(a,b)" or "wait".')
+        if len(atom) > 3:
+            raise InputError(
+                f"{place}: {text} has {len(atom) - 1} arguments, and the limit is 2. "
+                "Split it into pairs, or leave out an argument that the facts imply."
+            )
+        found.append(atom)
+    return found
+
+
+def step_from(record: Any, place: str, labelled: bool) -> Step:
+    """Check one decoded line. `labelled` demands its episode and action."""
+    keys = ("episode", "facts", "legal", "action") if labelled else ("facts", "legal")
+    for key in keys:
+        if not isinstance(record, Mapping) or record.get(key) is None:
+            raise InputError(f'{place}: no "{key}". Give each step the keys {", ".join(keys)}.')
+    for key in ("facts", "legal"):
+        if isinstance(record[key], str | Mapping) or not isinstance(record[key], Iterable):
+            raise InputError(f'{place}: "{key}" must be a list of strings.')
+    facts, legal = list(record["facts"]), list(record["legal"])
+    if not legal:
+        raise InputError(f'{place}: "legal" is empty. Leave out steps with nothing to choose.')
+    return Step(facts, legal, record.get("action"), str(record.get("episode", "")), place)
+
+
+def read_steps(path: str | Path, labelled: bool = True) -> list[Step]:
+    steps = []
+    with open_text(path) as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            place = f"{path}, line {number}"
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", error)
+                raise InputError(
+                    f"{place}: not JSON ({reason}). Put one complete object on each line."
+                ) from error
+            steps.append(step_from(record, place, labelled))
+    if not steps:
+        raise InputError(f"{path} has no steps. Write one JSON object per line.")
+    return steps
+
+
+def infer_schema(steps: Sequence[Step]) -> FactSchema:
+    """Names and arities, by their first use. `scene_of` reports later disagreements."""
+    facts: dict[str, int] = {}
+    actions: dict[str, int] = {}
+    most = 0
+    for step in steps:
+        objects: set[str] = set()
+        for arities, texts in ((facts, step.facts), (actions, step.legal)):
+            for atom in atoms(texts, step.place):
+                arities.setdefault(atom[0], len(atom) - 1)
+                objects.update(atom[1:])
+        most = max(most, len(objects))
+        if most > MAX_OBJECTS or len(facts) + len(actions) > MAX_NAMES:
+            raise InputError(
+                f"{step.place}: fitting is limited to {MAX_OBJECTS} objects per step and "
+                f"{MAX_NAMES} fact and action names. Train on smaller problems; the rules carry "
+                "over to larger ones."
+            )
+    if sum(most**arity for arity in facts.values()) * len(steps) / 8 > MAX_PACKED_BYTES:
+        raise InputError(
+            f"{steps[-1].place}: {len(steps)} steps of up to {most} objects need more than "
+            f"{MAX_PACKED_BYTES >> 30} GB. Use fewer steps or smaller problems."
+        )
+    return FactSchema(dict(sorted(facts.items())), dict(sorted(actions.items())))
+
+
+def scene_of(step: Step, schema: FactSchema) -> tuple[Scene, list[str], list[int]]:
+    """The scene, its objects' names, and the option that each entry of `step.legal` became.
+
+    Facts that the schema lacks are passed over, as no rule can mention them.
+    """
+    facts, legal = atoms(step.facts, step.place), atoms(step.legal, step.place)
+    names = sorted({name for atom in facts + legal for name in atom[1:]})
+    number = {name: index for index, name in enumerate(names)}
+    for arities, some in ((schema.facts, facts), (schema.actions, legal)):
+        for name, *args in some:
+            if arities.get(name, len(args)) != len(args):
+                raise InputError(
+                    f"{step.place}: {name!r} has {len(args)} argument(s) here but "
+                    f"{arities[name]} elsewhere. Give the two different names."
+                )
+    tuples: dict[str, list[list[int]]] = {}
+    for name, *args in facts:
+        tuples.setdefault(name, []).append([number[arg] for arg in args])
+    kind = {name: index for index, name in enumerate(schema.actions)}
+    position = {atom: index for index, atom in enumerate(sorted(set(legal)))}
+    rows = []
+    for name, *args in position:
+        if name not in kind:
+            raise InputError(
+                f"{step.place}: the rules know nothing of the action {name!r}. "
+                f"Use only: {', '.join(kind)}."
+            )
+        rows.append([kind[name], *(number[arg] for arg in args), 0, 0][:3])
+    arrays = {name: np.array(some, np.int16) for name, some in tuples.items()}
+    return Scene(len(names), arrays, np.array(rows, np.int16)), names, [position[a] for a in legal]
+
+
+def chosen_option(step: Step, positions: Sequence[int]) -> int:
+    (action,), legal = atoms([step.action], step.place), atoms(step.legal, step.place)
+    if action not in legal:
+        raise InputError(
+            f'{step.place}: the action {step.action} is not in "legal". Add it or drop the step.'
+        )
+    return positions[legal.index(action)]
+
+
+def demonstrations_of(steps: Sequence[Step], schema: FactSchema) -> Demonstrations:
+    labels = sorted({step.episode for step in steps})
+    number = {label: index for index, label in enumerate(labels)}
+    scenes, chosen = [], []
+    for step in steps:
+        scene, _, positions = scene_of(step, schema)
+        scenes.append(scene)
+        chosen.append(chosen_option(step, positions))
+    data = demonstrate(scenes, chosen, [number[step.episode] for step in steps], schema)
+    return data.take(np.argsort(data.episode, kind="stable"))
+
+
+def step_of(scene: Scene, names: Sequence[str], schema: FactSchema) -> Step:
+    """A scene spelled out."""
+
+    def spell(name: str, args: Iterable[int]) -> str:
+        inside = ",".join(names[arg] for arg in args)
+        return f"{name}({inside})" if inside else name
+
+    actions = list(schema.actions.items())
+    facts = [spell(name, args) for name, rows in scene.facts.items() for args in rows.tolist()]
+    legal = [
+        spell(actions[kind][0], args[: actions[kind][1]]) for kind, *args in scene.legal.tolist()
+    ]
+    return Step(facts, legal)

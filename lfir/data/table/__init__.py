@@ -1,0 +1,1 @@
+"""Decision logs with one row per step."""

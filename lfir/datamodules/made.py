@@ -1,0 +1,29 @@
+"""The base of the table sources that lfir prepares itself."""
+
+from abc import abstractmethod
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from lfir.data.files import replacing
+from lfir.data.table.source import Source
+from lfir.datamodules.table import TableData
+
+
+class MadeTable(TableData):
+    """A table that lfir makes itself, and leaves in the run folder."""
+
+    @abstractmethod
+    def make(self) -> pd.DataFrame: ...
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return self.make()
+
+    def source(self) -> Source:
+        return Source(self.frame, "the step table")
+
+    def export(self, run_dir: Path) -> None:
+        with replacing(run_dir / "steps.parquet") as partial:
+            self.frame.to_parquet(partial)

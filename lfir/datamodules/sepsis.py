@@ -1,0 +1,65 @@
+"""ICU-Sepsis (Choudhary, Gupta and Thomas, 2024): an MDP estimated from MIMIC-III."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lfir.data.table.states import TableStates
+from lfir.datamodules.made import MadeTable
+from lfir.errors import InputError
+from lfir.logic.packed import Array
+
+_FEATURES = """
+    gender mechvent max_dose_vaso re_admission age Weight_kg GCS HR SysBP MeanBP DiaBP RR Temp_C
+    FiO2_1 Potassium Sodium Chloride Glucose Magnesium Calcium Hb WBC_count Platelets_count PTT PT
+    Arterial_pH paO2 paCO2 Arterial_BE HCO3 Arterial_lactate SOFA SIRS Shock_Index PaO2_FiO2
+    cumulated_balance SpO2 BUN Creatinine SGOT SGPT Total_bili INR input_total input_4hourly
+    output_total output_4hourly
+"""
+_DEFINE_THE_ACTION = ["input_4hourly", "max_dose_vaso"]
+_LIVING = 713  # The remaining states are death, survival and the end.
+_ACTIONS = [f"fluid{fluid}_vaso{vaso}" for fluid in range(5) for vaso in range(5)]
+
+
+class IcuSepsisData(MadeTable):
+    """Stays sampled from the clinicians' estimated policy. Features are standardised.
+
+    Args:
+        stays: How many to sample.
+    """
+
+    def __init__(self, stays: int = 2000) -> None:
+        super().__init__("", "stay", "action", "step", terminal="ends", state="state")
+        self.ignore, self.stays = ["step", "state"], stays
+
+    def make(self) -> pd.DataFrame:
+        # Only the package's data is read; importing it would load two versions of gym.
+        spec = find_spec("icu_sepsis")
+        if spec is None or spec.origin is None:
+            raise InputError("ICU-Sepsis needs its package. Run: pip install icu-sepsis")
+        with np.load(Path(spec.origin).parent / "envs/assets/dynamics.npz") as file:
+            moves, start, policy = file["tx_mat"], file["d_0"], file["expert_policy"]
+            centres = pd.DataFrame(
+                file["state_cluster_centers"][:_LIVING], columns=_FEATURES.split()
+            )
+        self._centres = centres.drop(columns=_DEFINE_THE_ACTION).round(3)
+        self._matrix = moves[:_LIVING, :, :_LIVING].transpose(1, 0, 2)
+        rng, rows = np.random.default_rng(self.seed), []
+        for stay in range(self.stays):
+            state, step = rng.choice(len(start), p=start), 0
+            while state < _LIVING:
+                action = rng.choice(len(_ACTIONS), p=policy[state])
+                reached = rng.choice(len(start), p=moves[state, action])
+                rows.append((stay, step, state, _ACTIONS[action], int(reached >= _LIVING)))
+                state, step = reached, step + 1
+        steps = pd.DataFrame(rows, columns=["stay", "step", "state", "action", "ends"])
+        return steps.join(self._centres, on="state")
+
+    def matrix(self) -> Array:
+        return self._matrix[np.isin(_ACTIONS, self.frame["action"])]
+
+    def state_rows(self, state: Array, count: int) -> TableStates:
+        columns = {name: values.to_numpy() for name, values in self._centres.items()}
+        return TableStates(columns, np.arange(count), None, {})

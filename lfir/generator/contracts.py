@@ -1,0 +1,92 @@
+"""What each swappable part receives and returns. Axes are listed in `lfir.logic.packed`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Tokens(NamedTuple):
+    """Windows of steps, embedded.
+
+    Attributes:
+        values: (B, T, D) each step's action and most telling facts.
+        characters: (B, T, D) the character embedding of each token's name.
+        mask: (B, T) True on real tokens. Padding comes last.
+    """
+
+    values: Tensor
+    characters: Tensor
+    mask: Tensor
+
+
+class Nodes(NamedTuple):
+    """The next L nodes of each tree in pre-order: all of them in training, one in sampling.
+
+    Position 0 is a start node, the parent of the root.
+
+    Attributes:
+        predicate: (B, L, D) the table-lookup embedding.
+        definition: (B, L, D) the definition embedding (eq. 14).
+        depth: (B, L, D) the depth embedding.
+        parent: (B, L) the parent's position.
+        start: The position of the first of these nodes.
+    """
+
+    predicate: Tensor
+    definition: Tensor
+    depth: Tensor
+    parent: Tensor
+    start: int
+
+
+class Cache:
+    """What a reader has computed for earlier nodes, so that it need not read them again."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[Hashable, Tensor] = {}
+
+    def extend(self, key: Hashable, new: Tensor) -> Tensor:
+        """Append (B, L, ...) to what is stored under `key`, and return the whole."""
+        old = self.tensors.get(key)
+        self.tensors[key] = new if old is None else torch.cat([old, new], dim=1)
+        return self.tensors[key]
+
+    def keep(self, rows: Tensor) -> None:
+        self.tensors = {key: tensor[rows] for key, tensor in self.tensors.items()}
+
+
+class Part(nn.Module, ABC):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+
+class TrajectoryReader(Part):
+    @abstractmethod
+    def forward(self, tokens: Tokens) -> Tensor:
+        """Encode windows as (B, T, D). Padding must not change the real positions."""
+
+
+class AstReader(Part):
+    @abstractmethod
+    def forward(self, nodes: Nodes, trajectory: Tensor, mask: Tensor, cache: Cache) -> Tensor:
+        """Encode the new nodes as (B, L, D). None may depend on a later one."""
+
+
+class Decoder(Part):
+    @abstractmethod
+    def forward(
+        self, path: Tensor, tree: Tensor, trajectory: Tensor, mask: Tensor, cache: Cache
+    ) -> Tensor:
+        """Features (B, L, D) for predicting the node that follows each new one.
+
+        Args:
+            path: (B, L, D) the path from the root to the hole to be filled.
+            tree: (B, L, D) the AST reader's output for the new nodes.
+            trajectory: (B, T, D) the trajectory reader's output.
+            mask: (B, T) True on its real tokens.
+            cache: For what was computed on earlier nodes.
+        """

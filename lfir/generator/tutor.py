@@ -1,0 +1,84 @@
+"""Connects one search with the generator: what to sample for, and what to learn."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lfir.generator.generator import Generator, Lesson, sample_uniformly
+from lfir.generator.symbols import spell
+from lfir.generator.windows import WindowMaker
+from lfir.irl.problem import Fit, Problem
+from lfir.logic.formula import Rule
+from lfir.logic.grammar import Grammar
+from lfir.logic.packed import Array
+from lfir.logic.vocabulary import Vocabulary
+
+_TREES_PER_WINDOW = 8
+_TOP_K = 6
+_LESSON_WINDOWS = 16
+_PULL = 3.0
+
+
+class Tutor:
+    def __init__(self, problem: Problem, vocabulary: Vocabulary, episode: Array) -> None:
+        self.problem = problem
+        self.grammar = Grammar(vocabulary, problem.actions)
+        self.spelling = spell(self.grammar)
+        self.windows = WindowMaker(problem, self.grammar, episode)
+        self.trees: list[list[int]] = []
+
+    def _starts(self, p: Array, count: int, rng: np.random.Generator) -> Array:
+        """Window starts, drawn in proportion to how badly the policy explains the step."""
+        miss = self.problem.options.per_step(self.problem.counts * (1.001 - p))
+        return rng.choice(len(miss), count, p=miss / miss.sum())
+
+    def propose(
+        self, generator: Generator | None, fit: Fit, count: int, rng: np.random.Generator
+    ) -> list[Rule]:
+        """Rules from the generator, or from the grammar's prior if there is none."""
+        if not count:
+            return []
+        if generator is None:
+            samples = sample_uniformly(self.grammar, count, rng)
+        else:
+            p, owner = fit.point.probabilities, np.arange(count) // _TREES_PER_WINDOW
+            windows = self.windows(self._starts(p, owner[-1] + 1, rng), p)
+            samples = generator.sample(self.grammar, self.spelling, windows, owner, rng)
+        return [self.grammar.decode(tree) for tree in samples.trees]
+
+    def prepare(self, fit: Fit, rules: Sequence[Rule]) -> None:
+        """Work out how much each of the best trees, given best first, explains each step."""
+        encoded = {rule: self.grammar.encode(rule) for rule in rules if not rule.is_intercept}
+        self.trees = [tree for tree in encoded.values() if tree]
+        self.probabilities = fit.point.probabilities
+        self.gains = np.array(
+            [step_gains(self.problem, fit, rule) for rule, tree in encoded.items() if tree], "f4"
+        )
+
+    def best_trees(self, starts: Array) -> Array:
+        """(B, K) for each window, the trees that explain it best."""
+        steps, real = self.windows.steps(starts)
+        local = (self.gains[:, steps] * real).sum(-1).T
+        overall = self.gains.mean(1) * real.sum(1, keepdims=True)
+        return np.argsort(-(local + _PULL * overall), axis=1, kind="stable")[:, :_TOP_K]
+
+    def lesson(self, rng: np.random.Generator, windows: int = _LESSON_WINDOWS) -> Lesson:
+        starts = self._starts(self.probabilities, windows, rng)
+        best = self.best_trees(starts)
+        owner = np.arange(len(starts)).repeat(best.shape[1])
+        trees = [self.trees[index] for index in best.ravel()]
+        tokens = self.windows(starts, self.probabilities)
+        return Lesson(self.grammar, self.spelling, tokens, owner, trees)
+
+
+def step_gains(problem: Problem, fit: Fit, rule: Rule) -> Array:
+    """(S,) the log-likelihood that a rule adds at each step, to the model without it."""
+    options, where = problem.options, problem.fires(rule).where
+    index = fit.rules.index(rule) if rule in fit.rules else None
+    p = fit.point.probabilities if index is None else problem.without(fit, index)
+    mass = np.bincount(options.step[where], p[where], options.steps).clip(0, 1)
+    hits = np.bincount(options.step[where], problem.counts[where], options.steps)
+    share = np.array([hits.sum(), problem.visits @ mass]) + 0.5
+    odds = share / (problem.visits.sum() + 1 - share)
+    weight = np.log(odds[0] / odds[1]) if index is None else np.clip(fit.weights[index], -20, 20)
+    return weight * hits - problem.visits * np.log1p(np.expm1(weight) * mass)

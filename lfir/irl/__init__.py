@@ -1,0 +1,1 @@
+"""Objectives, soft values, rewards and planning."""

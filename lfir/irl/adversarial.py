@@ -1,0 +1,127 @@
+"""The adversarial objective: an energy and a sampler policy trained against each other."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_expit
+
+from lfir.data.demonstrations import Demonstrations, column, logits
+from lfir.data.scenes import Scene, demonstrate
+from lfir.irl.logit import Point, by_rule, likelihood
+from lfir.irl.objectives import Likelihood, observed, ruled_actions
+from lfir.irl.problem import ROUGH, Fit, Observed, Problem
+from lfir.logic.formula import Rule
+from lfir.logic.packed import Array
+from lfir.worlds.world import World, play
+
+_DRAWS, _TURNS = 32, 3
+
+
+class Adversarial(Likelihood):
+    """A discriminator tells the expert's actions from a sampler's.
+
+    Its logit is `log softmax(-energy) - log sampler`. The sampler maximises negative energy plus
+    entropy at each step, which makes it the softmax of the energy as it last stood.
+
+    Args:
+        l2: Ridge strength on the rules' weights.
+        rollouts: Episodes that the sampler plays per turn, where there is a simulator. It also
+            draws actions at the demonstrated steps; with 0 that is all it does.
+    """
+
+    def __init__(self, l2: float = 0.05, rollouts: int = 100) -> None:
+        super().__init__(l2)
+        self.rollouts = rollouts
+
+    def problem(
+        self,
+        train: Demonstrations,
+        validation: Demonstrations | None,
+        decision: int,
+        world: World | None,
+    ) -> Problem:
+        held_out = observed(validation, decision) if validation else None
+        problem = AdversarialProblem(
+            observed(train, decision), held_out, *ruled_actions(train, decision), self.l2
+        )
+        problem.world, problem.rollouts = world, self.rollouts
+        return problem
+
+
+def discriminate(
+    features: sparse.csr_array, expert: Observed, sampled: Array, sampler: Array, weights: Array
+) -> tuple[float, Array]:
+    """The discriminator's log-likelihood and its gradient, doubled to be on the scale of nats.
+
+    `sampled` (P,) counts the sampler's actions, and `sampler` (P,) is its log-policy.
+    """
+    options = expert.options
+    log_policy = options.log_softmax(features @ weights)
+    logit = log_policy - sampler
+    value = expert.counts @ log_expit(logit) + sampled @ log_expit(-logit)
+    pull = expert.counts * expit(-logit) - sampled * expit(logit)
+    gradient = features.T @ (pull - np.exp(log_policy) * options.per_step(pull)[options.step])
+    return 2 * float(value), 2 * gradient
+
+
+class AdversarialProblem(Problem):
+    """Proposals are screened as for the likelihood, whose gradient this shares at equilibrium."""
+
+    world: World | None = None
+    rollouts = 0
+
+    def _sample(self, rules: Sequence[Rule], weights: Array, rng: np.random.Generator) -> None:
+        score = partial(logits, rules, weights)
+        self._sampler = self.options.log_softmax(score(self.states, self.options))
+        self._sampled = np.zeros(len(self.options))
+        cumulative = np.cumsum(np.exp(self._sampler))
+        steps = np.arange(self.options.steps)
+        for stratum in range(_DRAWS):
+            drawn = np.searchsorted(cumulative, steps + (stratum + rng.random(len(steps))) / _DRAWS)
+            drawn = drawn.clip(self.options.starts[:-1], self.options.starts[1:] - 1)
+            self._sampled[drawn] += 1 / _DRAWS
+        self._played = None
+        if self.world and self.rollouts:
+            trace: list[tuple[Scene, int]] = []
+            starts = [self.world.training_problem(rng) for _ in range(self.rollouts)]
+            play(self.world, starts, score, rng, trace)
+            scenes, choices = zip(*trace, strict=True)
+            played = observed(demonstrate(scenes, choices, [0] * len(trace), self.world.schema), 0)
+            share = min(0.25, len(trace) / self.options.steps)  # Of all the sampler's actions.
+            self._sampled *= 1 - share
+            self._played = (
+                played._replace(counts=0 * played.counts),
+                played.counts * share * self.options.steps / len(trace),
+                played.options.log_softmax(score(played.states, played.options)),
+            )
+
+    def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
+        demonstrated = Observed(self.states, self.options, self.counts)
+        games = [(features, demonstrated, self._sampled, self._sampler)]
+        if self._played:
+            states, options, _ = self._played[0]
+            columns = [column(rule, states, options) for rule in rules]
+            games.append((by_rule(columns, len(options)).tocsr(), *self._played))
+
+        def at(weights: Array) -> Point:
+            values, gradients = zip(*(discriminate(*game, weights) for game in games), strict=True)
+            point = likelihood(features, self.options, self.counts, features @ weights, weights)
+            return point._replace(value=sum(values), gradient=np.sum(gradients, axis=0))
+
+        return at
+
+    def settle(
+        self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
+    ) -> Fit:
+        rng, weights = np.random.default_rng(0), np.array(start, float)
+        for _ in range(_TURNS):
+            self._sample(rules, weights, rng)
+            fit = self.fit(rules, weights, ROUGH)
+            weights = fit.weights
+        return fit
+
+    def merit(self, fit: Fit) -> float:
+        """At equilibrium every discriminator is at chance, so restarts compare by likelihood."""
+        return float(self.counts @ np.log(np.maximum(fit.point.probabilities, 1e-300)))

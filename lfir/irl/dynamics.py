@@ -1,0 +1,141 @@
+"""How actions lead to next states: a matrix, or a regression for states that never repeat.
+
+`T` maps values on states to their expectation after each option. Probability that a row lacks is
+the chance that the episode ends there, after which the value is zero.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import splu
+
+from lfir.data.demonstrations import Options
+from lfir.logic.packed import Array
+
+ENDED = -1
+
+
+class Future(NamedTuple):
+    """`F = discount * T (I - discount * policy * T)^-1`, from states (S, K) to options (P, K).
+
+    `F c` is the discounted sum of a per-step quantity `c` over all steps after each option.
+    """
+
+    after: Callable[[Array], Array]
+    transposed: Callable[[Array], Array]
+
+
+class Dynamics(ABC):
+    options: Options
+
+    @abstractmethod
+    def expect(self, values: Array) -> Array:
+        """(P,) E[V(s')] after each option."""
+
+    @abstractmethod
+    def future(self, policy: Array, discount: float) -> Future:
+        """Factorises once, as sweeps do not converge for a discount near 1."""
+
+
+def averaging(options: Options, policy: Array) -> sparse.csr_array:
+    """(S, P) takes the policy's mean over each state's options."""
+    return sparse.csr_array((policy, np.arange(len(options)), options.starts))
+
+
+class MatrixDynamics(Dynamics):
+    def __init__(self, options: Options, matrix: sparse.sparray) -> None:
+        self.options, self.matrix = options, sparse.csr_array(matrix)
+
+    def expect(self, values: Array) -> Array:
+        return self.matrix @ values
+
+    def future(self, policy: Array, discount: float) -> Future:
+        chain = averaging(self.options, policy) @ self.matrix
+        factors = splu(sparse.csc_array(sparse.eye_array(self.options.steps) - discount * chain))
+        return Future(
+            lambda c: discount * (self.matrix @ factors.solve(np.asarray(c, float))),
+            lambda u: discount * factors.solve(self.matrix.T @ u, "T"),
+        )
+
+
+def counted(options: Options, taken: Array, reached: Array) -> MatrixDynamics:
+    """Frequencies of the state `reached` (or `ENDED`) after each `taken` option.
+
+    An option that was never taken moves as its state's other options do. If none was taken, it
+    stays in place: ending there instead would turn a cut-off into a termination.
+    """
+    shape, going = (len(options), options.steps), reached != ENDED
+    pairs = sparse.csr_array((np.ones(going.sum()), (taken[going], reached[going])), shape)
+    seen = np.bincount(taken, minlength=len(options))
+    visits = options.per_step(seen)
+    by_state = averaging(options, np.ones(len(options))) @ pairs
+    by_state = sparse.diags_array(1 / np.maximum(visits, 1)) @ by_state
+    by_state = sparse.csr_array(by_state + sparse.diags_array((visits == 0).astype(float)))
+    fallback = sparse.diags_array((seen == 0).astype(float)) @ by_state[options.step]
+    return MatrixDynamics(options, sparse.diags_array(1 / np.maximum(seen, 1)) @ pairs + fallback)
+
+
+class FittedDynamics(Dynamics):
+    """Regresses the next state's value on a basis of this state, per action (as in LSTD).
+
+    Args:
+        options: The options of the S states.
+        basis: (S, D), with a constant first column.
+        taken: The options whose outcome was seen.
+        reached: The state that each led to, or `ENDED`.
+    """
+
+    _RIDGE, _POOLING = 0.1, 2.0
+
+    def __init__(self, options: Options, basis: Array, taken: Array, reached: Array) -> None:
+        self.options, self.basis = options, basis
+        self._actions, width = len(options.actions), basis.shape[1]
+        self._moves, grams = [], []
+        for kind in range(self._actions):
+            mine = options.kind[taken] == kind
+            before = basis[options.step[taken[mine]]]
+            going = reached[mine] != ENDED
+            grams.append(before.T @ before)
+            self._moves.append((before[going], reached[mine][going]))
+        # Pooling pulls a rare action's regression toward the other actions'.
+        spread = np.eye(self._actions) - 1 / self._actions
+        ridge = np.diag(np.r_[1e-9, np.full(width - 1, self._RIDGE)])
+        pooling = self._POOLING * np.kron(spread, np.eye(width))
+        self._gram = linalg.block_diag(*(gram + ridge for gram in grams)) + pooling
+
+    def _landing(self, values: Array) -> Array:
+        return np.concatenate([before.T @ values[reached] for before, reached in self._moves])
+
+    def _predict(self, coefficients: Array) -> Array:
+        by_action = coefficients.reshape(self._actions, self.basis.shape[1], -1)
+        predicted = (self.basis @ by_action)[self.options.kind, self.options.step]
+        return predicted if coefficients.ndim == 2 else predicted[:, 0]
+
+    def _by_action(self, values: Array) -> Array:
+        table = np.zeros((self.options.steps, self._actions))
+        table[self.options.step, self.options.kind] = values
+        return table
+
+    def expect(self, values: Array) -> Array:
+        return self._predict(np.linalg.solve(self._gram, self._landing(values)))
+
+    def future(self, policy: Array, discount: float) -> Future:
+        table, blocks = self._by_action(policy), []
+        for before, reached in self._moves:
+            after = self.basis[reached]
+            blocks.append([before.T @ (after * share[:, None]) for share in table[reached].T])
+        factors = linalg.lu_factor(self._gram - discount * np.block(blocks))
+
+        def transposed(u: Array) -> Array:
+            pulled = linalg.lu_solve(factors, (self._by_action(u).T @ self.basis).ravel(), 1)
+            parts = zip(self._moves, pulled.reshape(self._actions, -1), strict=True)
+            size = self.options.steps
+            return discount * np.sum([np.bincount(to, at @ c, size) for (at, to), c in parts], 0)
+
+        return Future(
+            lambda c: discount * self._predict(linalg.lu_solve(factors, self._landing(c))),
+            transposed,
+        )

@@ -1,0 +1,191 @@
+"""The softmax policy's likelihood (eq. 7) for fixed rules, maximised by Newton's method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lfir.data.demonstrations import Column, Options
+from lfir.logic.kernel import compiled
+from lfir.logic.packed import Array
+
+_LONGEST_STEP = 6.0
+
+
+class Point(NamedTuple):
+    """An objective at some weights.
+
+    Attributes:
+        weights: (K,).
+        value: What is maximised, in nats.
+        gradient: (K,).
+        curvature: (K, K) the negative Hessian.
+        probabilities: (P,) the policy.
+    """
+
+    weights: Array
+    value: float
+    gradient: Array
+    curvature: Array
+    probabilities: Array
+
+    def with_ridge(self, ridge: Array) -> Point:
+        return self._replace(
+            value=self.value - float(ridge @ self.weights**2) / 2,
+            gradient=self.gradient - ridge * self.weights,
+            curvature=self.curvature + np.diag(ridge),
+        )
+
+
+def by_rule(columns: Sequence[Column], options: int) -> sparse.csc_array:
+    """Features (P, K), stored column by column."""
+    starts = np.cumsum([0, *(len(column.where) for column in columns)]).astype(np.int32)
+    where = np.concatenate([np.zeros(0, np.int32), *(column.where for column in columns)])
+    values = np.concatenate([np.zeros(0), *(column.values for column in columns)])
+    return sparse.csc_array((values, where, starts), shape=(options, len(columns)))
+
+
+@compiled
+def _derivatives(
+    rows: Array, rule: Array, value: Array, starts: Array, counts: Array, logits: Array, k: int
+) -> tuple[float, Array, Array, Array]:
+    likelihood, gradient, curvature = 0.0, np.zeros(k), np.zeros((k, k))
+    p = np.empty(len(logits))
+    mean, active, seen = np.zeros(k), np.zeros(k, np.int64), np.full(k, -1)
+    for step in range(len(starts) - 1):
+        begin, end = starts[step], starts[step + 1]
+        top, visits, total, last, last_exp = logits[begin], 0.0, 0.0, np.inf, 0.0
+        for i in range(begin, end):
+            top = max(top, logits[i])
+            visits += counts[i]
+        for i in range(begin, end):
+            if logits[i] != last:  # Neighbouring options often tie.
+                last, last_exp = logits[i], np.exp(logits[i] - top)
+            p[i] = last_exp
+            total += last_exp
+            likelihood += counts[i] * (logits[i] - top)
+        likelihood -= visits * np.log(total)
+        used = 0
+        for i in range(begin, end):
+            p[i] /= total
+            for a in range(rows[i], rows[i + 1] if visits else 0):
+                j, weighted = rule[a], p[i] * value[a]
+                if seen[j] != step:
+                    seen[j], mean[j], active[used] = step, 0.0, j
+                    used += 1
+                mean[j] += weighted
+                gradient[j] += counts[i] * value[a] - visits * weighted
+                for b in range(rows[i], a + 1):
+                    curvature[j, rule[b]] += visits * weighted * value[b]
+        for a in range(used):
+            for b in range(a + 1):
+                curvature[active[a], active[b]] -= visits * mean[active[a]] * mean[active[b]]
+    return likelihood, gradient, curvature, p
+
+
+def likelihood(
+    features: sparse.csr_array, options: Options, counts: Array, logits: Array, weights: Array
+) -> Point:
+    """The log-likelihood of `counts` (P,), where `logits` are linear in the weights."""
+    value, gradient, half, p = _derivatives(
+        features.indptr,
+        features.indices,
+        features.data,
+        options.starts,
+        counts,
+        logits,
+        len(weights),
+    )
+    return Point(weights, value, gradient, half + half.T - np.diag(half.diagonal()), p)
+
+
+def solve(curvature: Array, right: Array) -> Array:
+    """`curvature^-1 right`, staying finite where rules are collinear."""
+    jitter = 1e-11 * np.abs(curvature.diagonal()) + 1e-12
+    return np.linalg.solve(curvature + np.diag(jitter), right)
+
+
+def maximise(
+    at: Callable[[Array], Point], start: Array, signs: Array, units: Array, tolerance: float
+) -> Point:
+    """Damped Newton ascent.
+
+    Args:
+        at: The objective.
+        start: (K,) first weights.
+        signs: (K,) 1 or -1 where a weight's sign is fixed, else 0.
+        units: (K,) each feature's typical size, to bound a step.
+        tolerance: Stop when a step promises less than this.
+    """
+    point = at(np.where(signs * start < 0, 0.0, start))
+    for _ in range(200):
+        free = (signs == 0) | (signs * point.weights > 0) | (signs * point.gradient > 0)
+        step = np.zeros(len(start))
+        step[free] = solve(point.curvature[np.ix_(free, free)], point.gradient[free])
+        if step @ point.gradient < 2 * tolerance:
+            break
+        step *= min(1.0, _LONGEST_STEP / np.abs(step * units).max())
+        for _ in range(12):
+            weights = point.weights + step
+            trial = at(np.where(signs * weights < 0, 0.0, weights))
+            if trial.value > point.value:
+                break
+            step /= 3
+        else:
+            break
+        point = trial
+    return point
+
+
+@compiled
+def _covariances(
+    bounds: Array, where: Array, values: Array, step: Array, p: Array, visits: Array, centred: Array
+) -> tuple[Array, Array]:
+    own, cross = np.zeros(len(bounds) - 1), np.zeros((len(bounds) - 1, centred.shape[1]))
+    for c in range(len(bounds) - 1):
+        mass = 0.0
+        for a in range(bounds[c], bounds[c + 1]):
+            i = where[a]
+            weighted = p[i] * values[a]
+            mass += weighted
+            own[c] += visits[step[i]] * weighted * values[a]
+            for k in range(centred.shape[1]):
+                cross[c, k] += visits[step[i]] * weighted * centred[i, k]
+            if a + 1 == bounds[c + 1] or step[where[a + 1]] != step[i]:
+                own[c] -= visits[step[i]] * mass * mass
+                mass = 0.0
+    return own, cross
+
+
+def centre(features: sparse.sparray, options: Options, p: Array) -> Array:
+    """(P, K) each feature less its mean at that step under the policy."""
+    weighting = sparse.csr_array((p, np.arange(len(p)), options.starts))
+    return np.ascontiguousarray(features.toarray() - (weighting @ features).toarray()[options.step])
+
+
+def candidate_terms(
+    candidates: sparse.csc_array,
+    features: sparse.sparray,
+    options: Options,
+    counts: Array,
+    p: Array,
+) -> tuple[Array, Array, Array]:
+    """For C further rules at weight 0: gradient (C,), curvature (C,), cross-curvature (C, K)."""
+    visits = options.per_step(counts)
+    gradient = candidates.T @ (counts - visits[options.step] * p)
+    stored = candidates.indptr, candidates.indices, candidates.data
+    own, cross = _covariances(*stored, options.step, p, visits, centre(features, options, p))
+    return gradient, own, cross
+
+
+def tempered_gain(gradient: Array, curvature: Array) -> Array:
+    """`g^2 / 2h` for small `g / h`, but growing only logarithmically for a lone outlier.
+
+    This is the exact gain of a rule whose firings are Poisson with mean `h`.
+    """
+    curvature = np.maximum(curvature, 1e-9)
+    ratio = np.abs(gradient) / curvature
+    return curvature * ((1 + ratio) * np.log1p(ratio) - ratio)

@@ -1,0 +1,108 @@
+"""The decision process behind some demonstrations."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from lfir.data.demonstrations import Options
+from lfir.data.scenes import pack_scenes
+from lfir.errors import InputError
+from lfir.irl.dynamics import Dynamics, MatrixDynamics
+from lfir.logic.formula import Action, Rule, literals
+from lfir.logic.packed import Array, States
+from lfir.logic.vocabulary import Vocabulary
+from lfir.worlds.world import World
+
+MAX_SIMULATED_STATES = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Mdp:
+    """States with their dynamics, and where each demonstrated option falls among them.
+
+    Attributes:
+        transitions: `known`, `counted` or `fitted`.
+        counts: By split, (P,) how often each option was chosen.
+        anchor: The action whose reward is zero, if there is one.
+        from_train: For each option of the training steps, the option that it is here. Left out
+            where policy rules can be evaluated on `states` directly.
+        outside: Columns that are no part of the state.
+    """
+
+    states: States
+    dynamics: Dynamics
+    transitions: str
+    vocabulary: Vocabulary
+    counts: dict[str, Array]
+    anchor: Action | None = None
+    from_train: Array | None = None
+    outside: Collection[str] = ()
+
+    @property
+    def options(self) -> Options:
+        return self.dynamics.options
+
+    @property
+    def on_anchor(self) -> Array:
+        return self.options.kind == self.options.actions.index(self.anchor)
+
+    def fault(self, rule: Rule) -> str | None:
+        """Why a user's rule cannot be a reward rule, if it cannot."""
+        if rule.action == self.anchor:
+            return "the anchor's reward is 0. Put the opposite weight on the other actions."
+        predicates = [literal.predicate for literal in literals(rule.body)]
+        if any(p.when != "now" or p.change for p in predicates):
+            return "a reward depends on the present state alone. Make that history a column."
+        for name in [*(p.name for p in predicates), *([rule.scale.column] if rule.scale else [])]:
+            if name in self.outside:
+                return f"{name!r} is not part of the state. Use a column that the state determines."
+        return None
+
+
+def explore(
+    world: World, starts: Sequence[Hashable]
+) -> tuple[States, MatrixDynamics, dict[Hashable, int]]:
+    """Every unsolved state that can be reached from `starts`, with the simulator's moves."""
+    number = {state: index for index, state in enumerate(dict.fromkeys(starts))}
+    queue, scenes, edges, option = list(number), [], [], 0
+    for state in queue:
+        scenes.append(world.scene(state))
+        for action in scenes[-1].legal:
+            if not world.solved(reached := world.after(state, action)):
+                if reached not in number:
+                    number[reached] = len(queue)
+                    queue.append(reached)
+                edges.append((option, number[reached]))
+            option += 1
+        if len(queue) > MAX_SIMULATED_STATES:
+            raise InputError(
+                f"A reward needs every reachable state, and this world has more than "
+                f"{MAX_SIMULATED_STATES:,}. Use smaller problems, as in --data.sizes '[3, 4]'."
+            )
+    states, options = pack_scenes(scenes, world.schema)
+    pairs = np.array(edges, int).reshape(-1, 2).T
+    matrix = sparse.csr_array((np.ones(len(edges)), pairs), (option, len(queue)))
+    return states, MatrixDynamics(options, matrix), number
+
+
+def given_dynamics(options: Options, matrix: Array, source: str) -> MatrixDynamics:
+    """From probabilities (actions, S, S)."""
+    shape = (len(options.actions), options.steps, options.steps)
+    if matrix.shape != shape:
+        order = ", ".join(action.name for action in options.actions)
+        raise InputError(
+            f"{source} has shape {matrix.shape}. Give (action, state, next state) = {shape}, "
+            f"with the actions in the order {order}."
+        )
+    wrong = ~(matrix >= 0).all(axis=2) | (matrix.sum(axis=2) > 1 + 1e-6)
+    if wrong.any():
+        action, state = np.argwhere(wrong)[0]
+        raise InputError(
+            f"{source}, action {action}, state {state}: not probabilities. Make the row "
+            "non-negative, with a sum of at most 1."
+        )
+    return MatrixDynamics(options, sparse.csr_array(matrix[options.kind, options.step]))

@@ -1,0 +1,160 @@
+"""What the search optimises: weights for a set of rules, and cheap scores for new ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lfir.data.demonstrations import Column, Options, column, logits
+from lfir.irl.logit import Point, by_rule, likelihood, maximise, solve, tempered_gain
+from lfir.logic.formula import Action, Rule
+from lfir.logic.packed import Array, States
+
+Sums = Callable[[Array, float], Array]
+"""Takes a mass per option and a lift; returns the kernel's four sums for a batch of rules."""
+
+_CACHED_ENTRIES = 10_000_000
+_LARGEST_WEIGHT = 12.0  # Keeps the kernel's products within float64.
+ROUGH, EXACT = 5e-3, 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Rules with their best weights, and their features (P, K)."""
+
+    rules: tuple[Rule, ...]
+    point: Point
+    features: sparse.csr_array
+
+    @property
+    def weights(self) -> Array:
+        return self.point.weights
+
+    @cached_property
+    def covariance(self) -> Array:
+        return solve(self.point.curvature, np.eye(len(self.rules)))
+
+
+class Observed(NamedTuple):
+    """How often each option (P,) was chosen."""
+
+    states: States
+    options: Options
+    counts: Array
+
+
+class Problem:
+    """The likelihood of one decision under policy rules. Other objectives subclass it.
+
+    Attributes:
+        actions: Those that rules may be about.
+        intercepts: The rules that every search starts from.
+        signs: Rules whose weight must be positive (1) or negative (-1).
+    """
+
+    def __init__(
+        self,
+        train: Observed,
+        validation: Observed | None,
+        actions: Sequence[Action],
+        intercepts: Sequence[Rule],
+        l2: float,
+    ) -> None:
+        self.states, self.options, self.counts = train
+        self.validation, self.l2 = validation, l2
+        self.actions, self.intercepts = tuple(actions), tuple(intercepts)
+        self.signs: Mapping[Rule, int] = {}
+        self.visits = self.options.per_step(self.counts)
+        self.offset: Array | float = 0.0
+        self._columns: dict[Rule, Column] = {}
+        self._entries = 0
+
+    def fires(self, rule: Rule) -> Column:
+        """Where the rule holds."""
+        if rule not in self._columns:
+            if self._entries > _CACHED_ENTRIES:
+                self._columns, self._entries = {}, 0
+            self._columns[rule] = column(rule, self.states, self.options)
+            self._entries += len(self._columns[rule].where) + 50
+        return self._columns[rule]
+
+    def features(self, rules: Sequence[Rule]) -> sparse.csc_array:
+        """(P, K) what a unit of each weight adds to the logits."""
+        return by_rule([self.fires(rule) for rule in rules], len(self.options))
+
+    def units(self, rules: Sequence[Rule]) -> Array:
+        """The typical size of each rule where it fires."""
+        sizes = [
+            np.mean(self.fires(r).values ** 2) if r.scale and len(self.fires(r).where) else 1.0
+            for r in rules
+        ]
+        return np.sqrt(np.maximum(sizes, 1e-12))
+
+    def ridge(self, rules: Sequence[Rule]) -> Array:
+        """The L2 strength per rule. Intercepts get only enough to stay finite."""
+        strength = [min(self.l2, 1e-3) if rule.is_intercept else self.l2 for rule in rules]
+        return strength * self.units(rules) ** 2
+
+    def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
+        def at(weights: Array) -> Point:
+            scores = features @ weights + self.offset
+            return likelihood(features, self.options, self.counts, scores, weights)
+
+        return at
+
+    def fit(self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH) -> Fit:
+        features, ridge = self.features(rules).tocsr(), self.ridge(rules)
+        at = self.objective(rules, features)
+        signs = np.array([self.signs.get(rule, 0) for rule in rules])
+        first = np.array(start, float)
+        point = maximise(lambda w: at(w).with_ridge(ridge), first, signs, self.units(rules), tol)
+        return Fit(tuple(rules), point, features)
+
+    def settle(
+        self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
+    ) -> Fit:
+        """Fit from the arguments alone, also bringing up to date whatever `fit` holds fixed."""
+        return self.fit(rules, start, tol)
+
+    def merit(self, fit: Fit) -> float:
+        """A settled fit's value, comparable with that of any other."""
+        return fit.point.value
+
+    def held_out(self, fit: Fit) -> float:
+        """The log-likelihood of the validation steps."""
+        if self.validation is None:
+            return 0.0
+        states, options, counts = self.validation
+        return float(counts @ options.log_softmax(logits(fit.rules, fit.weights, states, options)))
+
+    def without(self, fit: Fit, index: int) -> Array:
+        """(P,) the policy with one rule's weight set to zero."""
+        where, values = self.fires(fit.rules[index])
+        p = fit.point.probabilities.copy()
+        p[where] *= np.exp(np.clip(-fit.weights[index] * values, -50, 50))
+        return p / self.options.per_step(p)[self.options.step]
+
+    def addition_gains(self, fit: Fit) -> Callable[[Sums], Array]:
+        """Estimates what each rule of a batch would gain if added."""
+
+        def gains(sums: Sums) -> Array:
+            hits, mass, squares, _ = sums(fit.point.probabilities, 0.0).T
+            return tempered_gain(hits - mass, mass - squares + self.l2 + 0.1)
+
+        return gains
+
+    def replacement_gains(self, fit: Fit, index: int) -> Callable[[Sums], Array]:
+        """The gain, up to a constant, of each rule of a batch in one rule's place and weight."""
+        weight = float(np.clip(fit.weights[index], -_LARGEST_WEIGHT, _LARGEST_WEIGHT))
+        p = self.without(fit, index)
+
+        def gains(sums: Sums) -> Array:
+            hits, _, _, normaliser = sums(p, np.expm1(weight)).T
+            return weight * hits - normaliser
+
+        return gains

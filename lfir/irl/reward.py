@@ -1,0 +1,116 @@
+"""Reward rules as a problem for the same search that finds policy rules."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.special import entr
+
+from lfir.data.demonstrations import Column
+from lfir.irl.dynamics import averaging
+from lfir.irl.logit import by_rule, tempered_gain
+from lfir.irl.mdp import Mdp
+from lfir.irl.problem import ROUGH, Fit, Observed, Problem, Sums
+from lfir.logic.formula import Rule
+from lfir.logic.packed import Array
+
+_CACHED_ENTRIES = 20_000_000
+
+
+class RewardProblem(Problem):
+    """The likelihood of the demonstrations under the soft-optimal policy of a reward.
+
+    Under a fixed policy, Q is linear in the reward weights (eq. 2), so `fit` is an ordinary logit
+    whose features are each rule's discounted sum. `settle` alternates that with the policy update
+    of eq. 7. Weights are in units of the temperature.
+
+    Args:
+        mdp: The states, dynamics and counts.
+        policy: (P,) an estimate of the expert's policy. From it, the first iteration fits the
+            rules to the anchor estimate.
+        discount: Per step.
+        l2: Ridge strength.
+        splits: Those whose counts are fitted.
+    """
+
+    def __init__(
+        self,
+        mdp: Mdp,
+        policy: Array,
+        discount: float,
+        l2: float,
+        splits: Sequence[str] = ("train",),
+    ) -> None:
+        counts = np.sum([mdp.counts[name] for name in splits], axis=0)
+        legal = [a for a, found in mdp.options.groundings.items() if len(found.where)]
+        actions = [action for action in legal if action != mdp.anchor]
+        train = Observed(mdp.states, mdp.options, counts)
+        super().__init__(train, None, actions, [Rule(action) for action in actions], l2)
+        self.mdp, self.start, self.discount = mdp, policy, discount
+        self._first = self.options.starts[:-1][self.options.step]
+
+    def _follow(self, policy: Array) -> None:
+        self._mean = averaging(self.options, policy)
+        self._future = self.mdp.dynamics.future(policy, self.discount)
+        self.offset = self._relative(self._future.after(self.options.per_step(entr(policy))))
+        self._sums: dict[Rule, Column] = {}
+
+    def _relative(self, q: Array) -> Array:
+        """Q less that of the state's first option: the same policy, from far smaller numbers."""
+        return q - q[self._first]
+
+    def features(self, rules: Sequence[Rule]) -> sparse.csc_array:
+        if len(self._sums) * len(self.options) > _CACHED_ENTRIES:
+            self._sums = {}
+        new = [rule for rule in rules if rule not in self._sums]
+        for start in range(0, len(new), 32):
+            batch = new[start : start + 32]
+            now = super().features(batch).toarray()
+            total = self._relative(now + self._future.after(self._mean @ now))
+            for rule, values in zip(batch, np.ascontiguousarray(total.T), strict=True):
+                where = np.flatnonzero(values).astype(np.int32)
+                self._sums[rule] = Column(where, values[where])
+        return by_rule([self._sums[rule] for rule in rules], len(self.options))
+
+    def settle(
+        self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
+    ) -> Fit:
+        policy, damping, before = self.start, 1.0, np.inf
+        for _ in range(12 if tol >= ROUGH else 100):
+            self._follow(policy)
+            fit = self.fit(rules, start, tol)
+            start, change = fit.weights, fit.point.probabilities - policy
+            distance = np.abs(change).max()
+            if distance < min(tol**0.5, 0.02):
+                break
+            damping = damping / 2 if distance > 0.9 * before else damping  # It is oscillating.
+            policy, before = policy + max(damping, 0.25) * change, distance
+        return fit
+
+    def held_out(self, fit: Fit) -> float:
+        return log_likelihood(self.mdp.counts["validation"], fit)
+
+    def _residual(self, fit: Fit) -> tuple[Array, Array]:
+        """(P,) the gradient and rough curvature for a unit of reward on each option."""
+        p, step = fit.point.probabilities, self.options.step
+        surprise = self.counts - self.visits[step] * p
+        gradient = surprise + self._mean.T @ self._future.transposed(surprise)
+        later = p * self._future.transposed(surprise)[step]
+        return gradient, self.visits[step] * p * (1 - p) + np.minimum(
+            later**2, p * self.visits[step]
+        )
+
+    def addition_gains(self, fit: Fit) -> Callable[[Sums], Array]:
+        gradient, curvature = self._residual(fit)
+        return lambda sums: tempered_gain(sums(gradient, 0)[:, 1], sums(curvature, 0)[:, 1] + 0.1)
+
+    def replacement_gains(self, fit: Fit, index: int) -> Callable[[Sums], Array]:
+        """Second order in the options on which old and new rule differ, so linear in the new."""
+        gradient, curvature = self._residual(fit)
+        old, weight = self.fires(fit.rules[index]).dense(len(self.options)), fit.weights[index]
+        change = weight * gradient - weight**2 / 2 * curvature * (1 - 2 * old)
+        return lambda sums: sums(change, 0)[:, 1]
+
+
+def log_likelihood(counts: Array, fit: Fit) -> float:
+    return float(counts @ np.log(np.maximum(fit.point.probabilities, 1e-300)))

@@ -1,0 +1,177 @@
+"""Builds a table's decision process: its states, and known, counted or fitted transitions."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from lfir.data.demonstrations import Demonstrations, Options
+from lfir.data.table.cells import Labels
+from lfir.data.table.states import TableStates
+from lfir.errors import InputError
+from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, counted
+from lfir.irl.mdp import Mdp, given_dynamics
+from lfir.logic.formula import Action, literals
+from lfir.logic.packed import Array
+from lfir.logic.vocabulary import Vocabulary
+
+_VISITS_TO_COUNT = 10
+_MOST_COUNTED = 5000
+_MOST_FITTED = 100_000
+_MOST_COEFFICIENTS = 1500
+
+
+@dataclass(frozen=True)
+class TableProcess:
+    """One decision of a table.
+
+    Attributes:
+        data: Every step.
+        states: Their columns.
+        decision: Which of the decisions.
+        split: (S,) each step's split, as an index into `names`; the first is training.
+        ended: (S,) true where the episode ends after the step, rather than being cut off.
+        features: The columns that make up the state.
+    """
+
+    data: Demonstrations
+    states: TableStates
+    decision: int
+    split: Array
+    names: tuple[str, ...]
+    ended: Array
+    features: list[str]
+    vocabulary: Vocabulary
+    anchor: Action
+
+    @property
+    def options(self) -> Options:
+        return self.data.decisions[self.decision].options
+
+    def estimated(self) -> Mdp:
+        """Counted transitions if states repeat, else fitted ones."""
+        columns = {name: self.states.numbers(name) for name in self.features}
+        legal = self.options.per_step(np.sqrt(self.options.kind + np.pi))  # A mask's fingerprint.
+        frame = pd.DataFrame({**dict(enumerate(columns.values())), -1: legal})
+        state = frame.groupby(list(frame), dropna=False).ngroup().to_numpy()
+        training = state[self.split == 0]
+        distinct = len(np.unique(training))
+        if distinct > min(_MOST_COUNTED, len(training) / _VISITS_TO_COUNT):
+            return self._fitted()
+        example = np.unique(state, return_index=True)[1]
+        options = self.options.take(example)
+        place = self._places(state, options)
+        taken, reached = self._moves(state, place)
+        dynamics = counted(options, taken, reached)
+        return self._mdp(self.states.take(example), dynamics, "counted", place, self.features)
+
+    def known(self, state: Array, matrix: Array, source: str, rows: TableStates) -> Mdp:
+        """`state` (S,) numbers the steps' states, and `rows` holds the columns of every state."""
+        legal = np.ones((rows.steps, len(self.options.actions)), bool)
+        legal[state] = False
+        legal[state[self.options.step], self.options.kind] = True
+        options = Options.from_mask(self.options.actions, legal)
+        dynamics = given_dynamics(options, matrix, source)
+        features = [name for name in self.features if name in rows.columns]
+        return self._mdp(rows, dynamics, "known", self._places(state, options), features)
+
+    def _fitted(self) -> Mdp:
+        steps = self.data.sample_steps(_MOST_FITTED)
+        number = np.full(len(self.data), -2)
+        number[steps] = np.arange(len(steps))
+        states, options = self.states.take(steps), self.options.take(steps)
+        place = np.full(len(self.options), -1)
+        place[self.options.indices(steps)] = np.arange(len(options))
+        taken, reached = self._moves(number, place)
+        kept = (taken >= 0) & (reached != -2)
+        most = min(_MOST_COEFFICIENTS, kept.sum() // 8) // len(options.actions)
+        basis = spline_basis(states, self.features, self.split[steps] == 0, most)
+        dynamics = FittedDynamics(options, basis, taken[kept], reached[kept])
+        return self._mdp(states, dynamics, "fitted", place, self.features)
+
+    def _places(self, state: Array, options: Options) -> Array:
+        """For each demonstrated option, the same action's option in its state."""
+        lookup = np.zeros((options.steps, len(options.actions)), int)
+        lookup[options.step, options.kind] = np.arange(len(options))
+        return lookup[state[self.options.step], self.options.kind]
+
+    def _moves(self, state: Array, place: Array) -> tuple[Array, Array]:
+        """Training transitions. A cut-off episode's last step shows none."""
+        goes_on = np.append(np.diff(self.data.episode) == 0, False)
+        steps = np.flatnonzero((goes_on | self.ended) & (self.split == 0))
+        if not goes_on[steps].any():
+            raise InputError("A reward needs episodes of several steps. Check --data.episode.")
+        reached = np.where(self.ended, ENDED, np.roll(state, -1))
+        return place[self.data.decisions[self.decision].chosen[steps]], reached[steps]
+
+    def _mdp(
+        self, states: TableStates, dynamics: Dynamics, kind: str, place: Array, features: list[str]
+    ) -> Mdp:
+        chosen, counts = place[self.data.decisions[self.decision].chosen], {}
+        for index, name in enumerate(self.names):
+            mine = chosen[(self.split == index) & (chosen >= 0)]
+            counts[name] = np.bincount(mine, minlength=len(dynamics.options)).astype(float)
+        usable = {*features, *_present_tests(states, features)}
+        unusable = {*self.states.columns, *self.states.named} - usable
+        vocabulary = self.vocabulary.present_tense().without(unusable)
+        from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
+        return Mdp(states, dynamics, kind, vocabulary, counts, self.anchor, from_train, unusable)
+
+
+def _present_tests(states: TableStates, features: list[str]) -> list[str]:
+    """The named tests that read only the state's columns, and only now."""
+    known = list(features)
+    for name, formula in states.named.items():
+        used = [literal.predicate for literal in literals(formula)]
+        if all(p.name in known and p.when == "now" and not p.change for p in used):
+            known.append(name)
+    return known
+
+
+def rows_by_state(states: TableStates, state: Array, count: int, numbering: str) -> TableStates:
+    """One row per state, of the columns that the state determines; missing where unvisited."""
+    example = np.zeros(count, int)
+    example[state] = np.arange(len(state))
+    visited = np.isin(np.arange(count), state)
+    columns: dict[str, Array | Labels] = {}
+    for name, cells in states.columns.items():
+        values = states.numbers(name)
+        if np.array_equal(values, values[example][state], equal_nan=True):
+            columns[name] = (
+                Labels(np.where(visited, cells.codes[example], -1), cells.names)
+                if isinstance(cells, Labels)
+                else np.where(visited, values[example], np.nan)
+            )
+    if not isinstance(columns.get(numbering, Labels(example, [])), Labels):
+        columns[numbering] = np.arange(count, dtype=float)
+    return TableStates(columns, np.arange(count), None, states.named)
+
+
+def spline_basis(states: TableStates, features: list[str], training: Array, most: int) -> Array:
+    """A constant, piecewise linear functions of each column, and pair products while room lasts."""
+    knots = int(np.clip(most // (2 * max(len(features), 1)), 2, 16))
+    blocks = [np.ones((states.steps, 1))]
+    blocks += [_hats(states, name, training, knots) for name in features]
+    pairs = list(combinations(features, 2))
+    room = min(most - sum(block.shape[1] for block in blocks), 100)
+    if pairs and (side := min(int(max(room / len(pairs), 0) ** 0.5), 6)):
+        coarse = {n: _hats(states, n, training, side + 1) for n in features}
+        for a, b in pairs:
+            product = coarse[a][:, :side, None] * coarse[b][:, None, :side]
+            blocks.append(product.reshape(states.steps, -1))
+    return np.concatenate(blocks, axis=1)
+
+
+def _hats(states: TableStates, name: str, training: Array, most: int) -> Array:
+    values = states.numbers(name)
+    known = ~np.isnan(values)
+    knots, counts = np.unique(values[training & known], return_counts=True)
+    if isinstance(states.columns[name], Labels):
+        common = knots[np.argsort(-counts, kind="stable")[1 : 4 * most]]
+        return (values[:, None] == common).astype(float)
+    if len(knots) > most + most // 2:
+        knots = np.unique(np.quantile(values[training & known], np.linspace(0.005, 0.995, most)))
+    hats = [np.where(known, np.interp(values, knots, peak), 0) for peak in np.eye(len(knots))[1:]]
+    hats += [~known] * (not known.all())
+    return np.array(hats, float).reshape(len(hats), len(values)).T

@@ -1,0 +1,1 @@
+"""The rule language: formulas, their text, and their truth values."""

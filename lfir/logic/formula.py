@@ -1,0 +1,248 @@
+"""Formulas and rules as immutable trees.
+
+Formulas are first-order logic with two variable slots, 0 and 1, which quantifiers may rebind.
+Negation stands on literals only. Build trees with `join`, `quantify` and `negate`: they return one
+canonical form, so equal trees compare equal and trivial redundancy never appears.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+COMPARISONS = ("<=", ">", "<", ">=")
+CLOSURES = ("+", "*")
+DUAL = {"and": "or", "or": "and", "exists": "forall", "forall": "exists"}
+GUARD_JUNCTION = {"exists": "and", "forall": "or"}
+CACHED = 1 << 16
+
+
+class Predicate(NamedTuple):
+    """A named fact, or a test on a table's column.
+
+    Attributes:
+        name: The fact or column.
+        test: `holds`, a closure, a comparison, `=` or `missing`.
+        value: What a comparison or `=` compares with.
+        change: Compare the change since the column's previous value, not its level.
+        when: `now`, or the part of the past in which the test held: `ever`, `steps` or `hours`.
+        span: How many steps or hours to look back.
+    """
+
+    name: str
+    test: str = "holds"
+    value: float | str = 0.0
+    change: bool = False
+    when: str = "now"
+    span: float = 0.0
+
+
+class Literal(NamedTuple):
+    """A predicate applied to variable slots, or its negation."""
+
+    predicate: Predicate
+    args: tuple[int, ...] = ()
+    negated: bool = False
+
+
+class Junction(NamedTuple):
+    """`and` or `or` over any number of parts."""
+
+    op: str
+    parts: tuple[Formula, ...]
+
+
+class Quantified(NamedTuple):
+    """`exists` or `forall` over the objects in a slot."""
+
+    op: str
+    var: int
+    body: Formula
+
+
+Formula: TypeAlias = Literal | Junction | Quantified
+TRUE = Junction("and", ())
+FALSE = Junction("or", ())
+
+
+class Action(NamedTuple):
+    """An action's name and how many objects it takes. They fill slots 0 and 1."""
+
+    name: str
+    arity: int = 0
+
+
+class Scale(NamedTuple):
+    """Multiplies a rule by `column - origin`, or by zero where the column is missing."""
+
+    column: str
+    origin: float = 0.0
+
+
+class Rule(NamedTuple):
+    """An action and the condition under which the rule bears on it."""
+
+    action: Action
+    body: Formula = TRUE
+    scale: Scale | None = None
+
+    @property
+    def is_intercept(self) -> bool:
+        return self.body == TRUE and self.scale is None
+
+
+@lru_cache(CACHED)
+def free(formula: Formula) -> int:
+    """The free slots as a bit mask: 1 for slot 0, 2 for slot 1."""
+    if isinstance(formula, Quantified):
+        return free(formula.body) & ~(1 << formula.var)
+    mask = 0
+    if isinstance(formula, Literal):
+        for slot in formula.args:
+            mask |= 1 << slot
+    else:
+        for part in formula.parts:
+            mask |= free(part)
+    return mask
+
+
+def children(formula: Formula) -> tuple[Formula, ...]:
+    if isinstance(formula, Literal):
+        return ()
+    return formula.parts if isinstance(formula, Junction) else (formula.body,)
+
+
+@lru_cache(CACHED)
+def size(formula: Formula) -> int:
+    """The number of nodes: literals, junctions and quantifiers."""
+    return 1 + sum(map(size, children(formula)))
+
+
+def walk(formula: Formula) -> Iterator[Formula]:
+    """Every subformula, in pre-order."""
+    yield formula
+    for child in children(formula):
+        yield from walk(child)
+
+
+def literals(formula: Formula) -> list[Literal]:
+    return [node for node in walk(formula) if isinstance(node, Literal)]
+
+
+def parts_of(op: str, formula: Formula) -> tuple[Formula, ...]:
+    """The operands of `op`; any other formula is its own single operand."""
+    return formula.parts if isinstance(formula, Junction) and formula.op == op else (formula,)
+
+
+@lru_cache(CACHED)
+def _order(formula: Formula) -> tuple[int, int, str]:
+    if isinstance(formula, Literal):
+        return 0, 2 * (2 - len(formula.args)) + (formula.predicate.when != "now"), repr(formula)
+    return 1, size(formula), repr(formula)
+
+
+def join(op: str, parts: Iterable[Formula]) -> Formula:
+    """`and` or `or` of the parts: flat, sorted and without repeats."""
+    flat = dict.fromkeys(inner for part in parts for inner in parts_of(op, part))
+    absorbing = FALSE if op == "and" else TRUE
+    if absorbing in flat or any(isinstance(p, Literal) and negate(p) in flat for p in flat):
+        return absorbing
+    if len(flat) == 1:
+        return next(iter(flat))
+    return Junction(op, tuple(sorted(flat, key=_order)))
+
+
+def conjoin(*parts: Formula) -> Formula:
+    return join("and", parts)
+
+
+def quantify(op: str, var: int, body: Formula) -> Formula:
+    """Bind a slot, leaving outside whatever does not mention it."""
+    junction = GUARD_JUNCTION[op]
+    parts = parts_of(junction, body)
+    inside = [part for part in parts if free(part) >> var & 1]
+    if not inside:
+        return body
+    if len(inside) < len(parts):
+        outside = [part for part in parts if part not in inside]
+        return join(junction, [*outside, quantify(op, var, join(junction, inside))])
+    if free(body) == 2:
+        return Quantified(op, 0, swap(body))
+    return Quantified(op, var, body)
+
+
+@lru_cache(CACHED)
+def negate(formula: Formula) -> Formula:
+    if isinstance(formula, Literal):
+        return Literal(formula.predicate, formula.args, not formula.negated)
+    if isinstance(formula, Junction):
+        return join(DUAL[formula.op], map(negate, formula.parts))
+    return Quantified(DUAL[formula.op], formula.var, negate(formula.body))
+
+
+@lru_cache(CACHED)
+def swap(formula: Formula) -> Formula:
+    """The same formula with its two slots exchanged."""
+    if not free(formula):
+        return formula
+    if isinstance(formula, Literal):
+        return formula._replace(args=tuple(1 - slot for slot in formula.args))
+    if isinstance(formula, Junction):
+        return join(formula.op, map(swap, formula.parts))
+    return Quantified(formula.op, 1 - formula.var, swap(formula.body))
+
+
+def map_literals(formula: Formula, change: Callable[[Literal], Formula]) -> Formula:
+    if isinstance(formula, Literal):
+        return change(formula)
+    if isinstance(formula, Junction):
+        return join(formula.op, [map_literals(part, change) for part in formula.parts])
+    return quantify(formula.op, formula.var, map_literals(formula.body, change))
+
+
+def replace_at(formula: Formula, position: int, new: Formula) -> Formula:
+    """Put `new` in place of the node at a pre-order position."""
+    if position == 0 or isinstance(formula, Literal):
+        return new
+    position -= 1
+    if isinstance(formula, Quantified):
+        return quantify(formula.op, formula.var, replace_at(formula.body, position, new))
+    parts = list(formula.parts)
+    for index, part in enumerate(parts):
+        if position < size(part):
+            parts[index] = replace_at(part, position, new)
+            break
+        position -= size(part)
+    return join(formula.op, parts)
+
+
+def scoped(formula: Formula, scope: int) -> Iterator[tuple[Formula, int]]:
+    """Every subformula in pre-order, with the mask of slots that are bound where it stands."""
+    yield formula, scope
+    if isinstance(formula, Quantified):
+        scope = free(formula) | 1 << formula.var
+    for child in children(formula):
+        yield from scoped(child, scope)
+
+
+def scope_of(action: Action) -> int:
+    return (1 << action.arity) - 1
+
+
+def split_guard(formula: Quantified) -> tuple[Literal | None, Formula]:
+    """Read a quantifier as `exists: guard and rest` or `forall: guard -> rest`."""
+    junction = GUARD_JUNCTION[formula.op]
+    parts = parts_of(junction, formula.body)
+    universal = formula.op == "forall"
+    for part in parts:
+        if isinstance(part, Literal) and part.negated == universal:
+            rest = join(junction, [other for other in parts if other != part])
+            return part._replace(negated=False), rest
+    return None, formula.body
+
+
+def guarded(op: str, var: int, guard: Formula, rest: Formula) -> Formula:
+    """The inverse of `split_guard`."""
+    first = guard if op == "exists" else negate(guard)
+    return quantify(op, var, join(GUARD_JUNCTION[op], [first, rest]))

@@ -1,0 +1,192 @@
+"""Rules as pre-order token sequences, and the mask that keeps every sample valid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lfir.logic import formula as f
+from lfir.logic.formula import Action, Formula, Junction, Literal, Predicate, Rule
+from lfir.logic.packed import Array
+from lfir.logic.vocabulary import Vocabulary, family
+
+# What a hole expects. 0 to 3 are formulas, by the mask of slots in scope.
+GUARD, ROOT = 4, 5
+HOLES = 6
+KINDS = ("action", "literal", "true", "not", "and", "or", "exists", "forall")
+MAX_LENGTH = 24
+_MOST_LITERALS = 1500
+_ARITY = {"action": 1, "not": 1, "and": 2, "or": 2, "exists": 2, "forall": 2}
+_PRIOR = {"literal": 5.0, "and": 2.0}
+
+
+class Token(NamedTuple):
+    """A node. A quantifier's children are its guard (a relation, or true) and its body.
+
+    `args` holds a literal's slots, an action's, or a quantifier's kept slot; a quantifier that
+    keeps none ranges over all objects in slot 0.
+    """
+
+    kind: str
+    predicate: Predicate | None = None
+    args: tuple[int, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.predicate.name if self.predicate else self.kind
+
+
+class Grammar:
+    """The tokens for one vocabulary.
+
+    Attributes:
+        allowed: (HOLES, V) which tokens may fill which hole.
+        arity: (V,) children per token.
+        children: (HOLES, V, 2) the holes that a token opens, -1 for none.
+        prior: (HOLES, V) log-probabilities that are uniform within each kind of token.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, actions: Sequence[Action]) -> None:
+        literals = sorted(vocabulary.in_scope[3], key=lambda x: x.predicate.when != "now")
+        self.literals = literals[:_MOST_LITERALS]
+        self.tokens = [Token(kind) for kind in ("true", "not", "and", "or")]
+        if vocabulary.relational:
+            kept: list[tuple[int, ...]] = [(), (0,), (1,)]
+            self.tokens += [Token(op, None, args) for op in ("exists", "forall") for args in kept]
+        self.tokens += [_head(action) for action in actions]
+        self.tokens += [Token("literal", x.predicate, x.args) for x in self.literals]
+        self.index = {token: number for number, token in enumerate(self.tokens)}
+        self.arity = np.array([_ARITY.get(token.kind, 0) for token in self.tokens])
+        self.allowed = np.array([[_fills(t, hole) for t in self.tokens] for hole in range(HOLES)])
+        self.prior = np.stack([self._prior(row) for row in self.allowed])
+        self.children = np.full((HOLES, len(self.tokens), 2), -1)
+        for hole, token in np.argwhere(self.allowed):
+            holes = self._holes(token, hole)
+            self.children[hole, token, : len(holes)] = holes
+        self._families: dict[Predicate, list[Predicate]] = {}
+        for literal in self.literals:
+            self._families.setdefault(family(literal.predicate), []).append(literal.predicate)
+
+    def _prior(self, allowed: Array) -> Array:
+        kinds = np.array([KINDS.index(token.kind) for token in self.tokens])
+        share = np.array([_PRIOR.get(token.kind, 1.0) for token in self.tokens])
+        share /= np.maximum(np.bincount(kinds, allowed)[kinds], 1)
+        return np.log(np.where(kinds == KINDS.index("true"), 0.3, 1) * share)
+
+    def _holes(self, token: int, hole: int) -> tuple[int, ...]:
+        """What the token's children expect, when it fills `hole`."""
+        kind, _, args = self.tokens[token]
+        if kind == "action":
+            return ((1 << len(args)) - 1,)
+        if kind in ("exists", "forall"):
+            return (GUARD, 3) if args else (1, 1)
+        return (hole,) * _ARITY.get(kind, 0)
+
+    def decode(self, tokens: Sequence[int]) -> Rule:
+        stream = (self.tokens[token] for token in tokens)
+        head = next(stream)
+        return Rule(Action(head.name, len(head.args)), _build(stream))
+
+    def encode(self, rule: Rule) -> list[int] | None:
+        """The rule's tokens, thresholds moved to the nearest on offer. None if it has none."""
+        tokens = [
+            self.index.get(token, -1) for token in (_head(rule.action), *self._spell(rule.body))
+        ]
+        return tokens if len(tokens) <= MAX_LENGTH and -1 not in tokens and not rule.scale else None
+
+    def _spell(self, formula: Formula) -> Iterator[Token]:
+        if isinstance(formula, Literal):
+            yield from self._spell_literal(formula)
+        elif isinstance(formula, Junction):
+            if not formula.parts:
+                yield from [Token("not")] * (formula == f.FALSE) + [Token("true")]
+            for index, part in enumerate(formula.parts, 1):
+                yield from [Token(formula.op)] * (index < len(formula.parts))
+                yield from self._spell(part)
+        else:
+            guard, rest = f.split_guard(formula)
+            if guard is None or f.free(guard) != f.free(formula.body):
+                guard, rest = None, formula.body
+            yield Token(formula.op, None, (1 - formula.var,) if f.free(formula) else ())
+            yield from self._spell(guard or f.TRUE)
+            yield from self._spell(rest)
+
+    def _spell_literal(self, literal: Literal) -> Iterator[Token]:
+        predicate, args, negated = literal
+        if Token("literal", predicate, args) not in self.index:
+            kin = self._families.get(family(predicate), [predicate])
+            if predicate.test in f.COMPARISONS:
+                wanted = predicate
+                predicate = min(
+                    kin,
+                    key=lambda p: (
+                        abs(float(p.value) - float(wanted.value)),
+                        p.test != wanted.test,
+                    ),
+                )
+                negated ^= (">" in predicate.test) != (">" in wanted.test)
+            else:
+                predicate, args = kin[0], tuple(sorted(args))
+        yield from [Token("not")] * negated + [Token("literal", predicate, args)]
+
+
+def _head(action: Action) -> Token:
+    return Token("action", Predicate(action.name), (0, 1)[: action.arity])
+
+
+def _fills(token: Token, hole: int) -> bool:
+    if hole == ROOT or token.kind == "action":
+        return hole == ROOT and token.kind == "action"
+    if hole == GUARD:
+        return token.kind == "true" or (token.kind == "literal" and len(token.args) == 2)
+    return all(hole >> slot & 1 for slot in token.args)
+
+
+def _build(stream: Iterator[Token]) -> Formula:
+    kind, predicate, args = next(stream)
+    if predicate:
+        return Literal(predicate, args)
+    if kind == "true":
+        return f.TRUE
+    first = _build(stream)
+    if kind == "not":
+        return f.negate(first)
+    if kind in ("and", "or"):
+        return f.join(kind, [first, _build(stream)])
+    return f.guarded(kind, 1 - args[0] if args else 0, first, _build(stream))
+
+
+class Cursor:
+    """Where each tree of a batch stands while it is written in pre-order."""
+
+    def __init__(self, grammar: Grammar, batch: int) -> None:
+        self.grammar, self.length = grammar, 0
+        self._stack = np.zeros((batch, MAX_LENGTH + 2, 4), np.int64)  # hole, parent, depth, side
+        self._stack[:, 0, 0] = ROOT
+        self.open = np.ones(batch, np.int64)
+
+    def top(self) -> Array:
+        """(B, 4) the next hole: what it expects, its parent's position, depth, and child number."""
+        return self._stack[np.arange(len(self.open)), np.maximum(self.open - 1, 0)]
+
+    def mask(self) -> Array:
+        """(B, V) tokens that fit the hole and leave room to close the tree."""
+        room = np.where(self.open > 0, MAX_LENGTH - self.length - self.open, 2)
+        return self.grammar.allowed[self.top()[:, 0]] & (self.grammar.arity <= room[:, None])
+
+    def write(self, tokens: Array) -> None:
+        """Fill each tree's next hole. Finished trees are left alone."""
+        hole, _, depth, _ = self.top().T
+        children, live = self.grammar.children[hole, tokens], self.open > 0
+        self.open -= live
+        for side in (1, 0):
+            rows = np.flatnonzero(live & (children[:, side] >= 0))
+            entry = (children[rows, side], self.length, depth[rows] + 1, side)
+            self._stack[rows, self.open[rows]] = np.stack(np.broadcast_arrays(*entry), axis=1)
+            self.open[rows] += 1
+        self.length += 1
+
+    def keep(self, rows: Array) -> None:
+        self._stack, self.open = self._stack[rows], self.open[rows]

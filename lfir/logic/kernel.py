@@ -1,0 +1,220 @@
+"""Compiled loops that evaluate formulas and sum a mass over the options where they hold.
+
+Every result row holds four sums. With `m_s` the mass under the formula at step `s`, they are:
+the steps whose chosen option it covers, sum m_s, sum m_s^2, and sum log(1 + lift * m_s).
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+from lfir.logic.packed import ONES, Array
+
+AND, OR, EXISTS_0, EXISTS_1, FORALL_0, FORALL_1 = range(-1, -7, -1)
+ZERO = np.uint64(0)
+compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
+@intrinsic
+def _popcount(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def _add_where(_: Any, total: Any, mass: Any, start: Any, word: Any) -> Any:
+    """`total[b] += mass[start + b]` for each set bit `b`, as one 64-lane vector operation."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lanes = ir.VectorType(ir.FloatType(), 64)
+        into, source = (
+            context.make_array(signature.args[i])(context, builder, args[i]).data for i in (0, 1)
+        )
+        into = builder.bitcast(into, lanes.as_pointer())
+        source = builder.bitcast(builder.gep(source, [args[2]]), lanes.as_pointer())
+        mask = builder.bitcast(args[3], ir.VectorType(ir.IntType(1), 64))
+        before = builder.load(into, align=4)
+        after = builder.fadd(before, builder.load(source, align=4))
+        builder.store(builder.select(mask, after, before), into, align=4)
+
+    return types.void(total, mass, types.int64, types.uint64), emit
+
+
+@njit(inline="always")
+def _tally(m: Array, lift: float, lanes: Array, product: float) -> tuple[float, float]:
+    """Fold one word's masses into running sums, and clear them.
+
+    Logarithms are slow, so factors gather in `product` until it nears the end of its range.
+    Returns that product and the logarithm taken out of it.
+    """
+    taken = 0.0
+    if lift != 0.0:
+        for half in range(2):
+            factor = 1.0
+            for b in range(32):
+                factor *= 1.0 + lift * np.float64(m[32 * half + b])
+            product *= factor
+            if not 1e-100 < product < 1e100:
+                taken += np.log(product)
+                product = 1.0
+    for b in range(64):
+        lanes[b] += m[b]
+        lanes[64 + b] += m[b] * m[b]
+        m[b] = 0.0
+    return product, taken
+
+
+@njit(inline="always")
+def _finish(out: Array, row: int, hits: int, lanes: Array, logarithm: float) -> None:
+    out[row, 0], out[row, 3] = hits, logarithm
+    for b in range(64):
+        out[row, 1] += lanes[b]
+        out[row, 2] += lanes[64 + b]
+        lanes[b] = lanes[64 + b] = 0.0
+
+
+@compiled
+def sum_truths(truths: Array, mass: Array, chosen: Array, lift: float) -> Array:
+    """Sums (2C, 4) for stored truths (C, W, slots): each truth, then its negation.
+
+    `mass` is flat (W, slots, 64) and `chosen` is (W, slots).
+    """
+    count, words, slots = truths.shape
+    out = np.zeros((2 * count, 4))
+    m, lanes = np.zeros(64, np.float32), np.zeros(128, np.float32)
+    for row in range(2 * count):
+        flip = ONES if row & 1 else ZERO
+        hits, product, logarithm = 0, 1.0, 0.0
+        for w in range(words):
+            for slot in range(slots):
+                word = truths[row >> 1, w, slot] ^ flip
+                hits += _popcount(word & chosen[w, slot])
+                _add_where(m, mass, (w * slots + slot) * 64, word)
+            product, taken = _tally(m, lift, lanes, product)
+            logarithm += taken
+        _finish(out, row, hits, lanes, logarithm + np.log(product))
+    return out
+
+
+@compiled
+def sum_steps(truths: Array, values: Array, chosen: Array) -> Array:
+    """For truths (C, W) without objects, (C, 1 + V): chosen steps, then sums of values (V, S)."""
+    out = np.zeros((len(truths), 1 + len(values)))
+    lanes = np.zeros(64, np.float32)
+    for row in range(len(truths)):
+        hits = 0
+        for w in range(len(chosen)):
+            hits += _popcount(truths[row, w] & chosen[w])
+        out[row, 0] = hits
+        for v in range(len(values)):
+            series = values[v]
+            for w in range(len(chosen)):
+                _add_where(lanes, series, 64 * w, truths[row, w])
+            for b in range(64):
+                out[row, 1 + v] += lanes[b]
+                lanes[b] = 0.0
+    return out
+
+
+@compiled
+def _combine(memory: Array, stack: Array, top: int, into: int, flip: Any, n: int, w: int) -> None:
+    """`and` of the two top entries; with `flip`, their `or` by De Morgan."""
+    a, b = stack[top - 1], stack[top]
+    rows = n if a[1] or b[1] else 1
+    columns = n if a[2] or b[2] else 1
+    flip_a, flip_b = np.uint64(a[3]) ^ flip, np.uint64(b[3]) ^ flip
+    for x in range(rows):
+        for y in range(columns):
+            i = np.uint64((a[0] + x * a[1] + y * a[2]) * w)
+            j = np.uint64((b[0] + x * b[1] + y * b[2]) * w)
+            k = np.uint64((into + x * columns + y) * w)
+            for word in range(np.uint64(w)):
+                memory[k + word] = (memory[i + word] ^ flip_a) & (memory[j + word] ^ flip_b)
+    a[0], a[1], a[2], a[3] = into, columns * (rows > 1), columns > 1, np.int64(flip)
+
+
+@compiled
+def _reduce(memory: Array, entry: Array, var: int, into: int, flip: Any, n: int, w: int) -> None:
+    """`exists` over a slot; with `flip`, `forall`. The first N rows say which objects exist."""
+    along, across = entry[1 + var], entry[2 - var]
+    inner = np.uint64(entry[3]) ^ flip
+    for kept in range(n if across else 1):
+        k = np.uint64((into + kept) * w)
+        for word in range(np.uint64(w)):
+            memory[k + word] = ZERO
+        for bound in range(n):
+            i = np.uint64((entry[0] + kept * across + bound * along) * w)
+            j = np.uint64(bound * w)
+            for word in range(np.uint64(w)):
+                memory[k + word] |= (memory[i + word] ^ inner) & memory[j + word]
+    entry[0], entry[1 + var], entry[2 - var], entry[3] = into, 0, across != 0, np.int64(flip)
+
+
+@compiled
+def sum_programs(
+    code: Array,
+    bounds: Array,
+    operands: Array,
+    memory: Array,
+    scratch: int,
+    n: int,
+    places: Array,
+    legal: Array,
+    chosen: Array,
+    mass: Array,
+    lift: float,
+) -> Array:
+    """Run postfix programs and return their sums (programs, 4).
+
+    Args:
+        code: Operators, and indices into `operands`.
+        bounds: Where each program starts, and the last one ends.
+        operands: Per literal: first row, row stride of slot 0 and of slot 1, and -1 if negated.
+        memory: Flat rows of W words: present objects, predicates, then scratch space.
+        scratch: The first scratch row. Each stack level owns two buffers of N * N rows.
+        n: Objects.
+        places: (slots, 2) the objects of each grounding of the action.
+        legal: (W, slots).
+        chosen: (W, slots).
+        mass: Flat (W, slots, 64).
+        lift: See the module's docstring.
+    """
+    words, slots = legal.shape
+    out = np.zeros((len(bounds) - 1, 4))
+    stack = np.zeros((len(code) + 1, 4), np.int64)
+    rows = np.zeros(slots, np.uint64)
+    m, lanes = np.zeros(64, np.float32), np.zeros(128, np.float32)
+    for program in range(len(bounds) - 1):
+        top = -1
+        for op in code[bounds[program] : bounds[program + 1]]:
+            if op >= 0:
+                top += 1
+                for field in range(4):
+                    stack[top, field] = operands[op, field]
+                continue
+            level = top - 1 if op >= OR else top
+            into = scratch + 2 * level * n * n
+            if stack[level, 0] == into:
+                into += n * n
+            flip = ONES if op == OR or op <= FORALL_0 else ZERO
+            if op >= OR:
+                _combine(memory, stack, top, into, flip, n, words)
+            else:
+                _reduce(memory, stack[top], (EXISTS_0 - op) & 1, into, flip, n, words)
+            top = level
+        for slot in range(slots):
+            row = stack[0, 0] + places[slot, 0] * stack[0, 1] + places[slot, 1] * stack[0, 2]
+            rows[slot] = row * words
+        negated = np.uint64(stack[0, 3])
+        hits, product, logarithm = 0, 1.0, 0.0
+        for w in range(words):
+            for slot in range(slots):
+                word = (memory[rows[slot] + np.uint64(w)] ^ negated) & legal[w, slot]
+                hits += _popcount(word & chosen[w, slot])
+                _add_where(m, mass, (w * slots + slot) * 64, word)
+            product, taken = _tally(m, lift, lanes, product)
+            logarithm += taken
+        _finish(out, program, hits, lanes, logarithm + np.log(product))
+    return out

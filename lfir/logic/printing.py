@@ -1,0 +1,218 @@
+"""Rules as text. `parsing` reads it back to the same trees."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from lfir.logic.formula import (
+    CACHED,
+    CLOSURES,
+    FALSE,
+    TRUE,
+    Formula,
+    Junction,
+    Literal,
+    Predicate,
+    Quantified,
+    Rule,
+    Scale,
+    free,
+    negate,
+    parts_of,
+    size,
+    split_guard,
+    swap,
+    walk,
+)
+
+KEYWORDS = frozenset(
+    {"and", "or", "not", "exists", "forall", "true", "false", "per", "define"}
+    | {"missing", "rising", "falling", "change", "previously", "ever", "within"}
+    | {"reward", "pin", "positive", "negative"}
+)
+BARE_NAME = r"[^\W\d]\w*(?:-[^\W\d]\w*)*"
+_LONG = 6
+_IMPLIES, _OR, _AND = range(3)
+
+Definitions = Mapping[Formula, str]
+"""Names for subformulas. One with a single free variable is stored with it in slot 0."""
+
+
+def name_text(name: str) -> str:
+    if re.fullmatch(BARE_NAME, name) and name not in KEYWORDS:
+        return name
+    return "`" + json.dumps(name, ensure_ascii=False)[1:-1].replace("`", r"\u0060") + "`"
+
+
+def number_text(value: float) -> str:
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def fresh_variable(used: list[str]) -> str:
+    """A variable name that is not in `used`, which it joins."""
+    name = next((letter for letter in "ZWVUTSRQ" if letter not in used), f"Z{len(used)}")
+    used.append(name)
+    return name
+
+
+def predicate_text(predicate: Predicate) -> str:
+    name, test, value = name_text(predicate.name), predicate.test, predicate.value
+    if test == "holds" or test in CLOSURES:
+        text = name + test.removeprefix("holds")
+    elif test == "missing":
+        text = f"missing({name})"
+    elif isinstance(value, str):
+        text = f"{name} = {json.dumps(value, ensure_ascii=False)}"
+    elif predicate.change and value == 0 and test in ("<", ">"):
+        text = f"{'rising' if test == '>' else 'falling'}({name})"
+    else:
+        text = f"{f'change({name})' if predicate.change else name} {test} {number_text(value)}"
+    if predicate.when == "now":
+        return text
+    if predicate.when == "ever":
+        return f"ever({text})"
+    if predicate.when == "steps" and predicate.span == 1:
+        return f"previously({text})"
+    return f"within({number_text(predicate.span)} {predicate.when}, {text})"
+
+
+def call_text(name: str, arguments: Iterable[str]) -> str:
+    inside = ", ".join(arguments)
+    return f"{name}({inside})" if inside else name
+
+
+def definition_key(formula: Formula) -> Formula:
+    return swap(formula) if free(formula) == 2 else formula
+
+
+def free_slots(formula: Formula) -> list[int]:
+    return [slot for slot in (0, 1) if free(formula) >> slot & 1]
+
+
+def reads_as_none(formula: Quantified) -> bool:
+    """Whether a `forall` is plainer as `not exists`: it would imply nothing but a denial."""
+    parts = parts_of("or", formula.body)
+    return formula.op == "forall" and all(isinstance(p, Literal) and p.negated for p in parts)
+
+
+class _Printer:
+    def __init__(self, definitions: Definitions) -> None:
+        self.definitions = definitions
+        self.used = ["X", "Y"]
+
+    def text(self, formula: Formula, names: tuple[str, ...], level: int, last: bool) -> str:
+        """`level` is how tightly the context binds; `last` that nothing follows in it."""
+        if self.definitions:
+            for prefix, candidate in (("", formula), ("not ", negate(formula))):
+                if name := self.definitions.get(definition_key(candidate)):
+                    arguments = [names[slot] for slot in free_slots(formula)]
+                    return prefix + call_text(name_text(name), arguments)
+        return self.expanded(formula, names, level, last)
+
+    def expanded(self, formula: Formula, names: tuple[str, ...], level: int, last: bool) -> str:
+        if isinstance(formula, Literal):
+            atom = call_text(predicate_text(formula.predicate), (names[s] for s in formula.args))
+            return f"not {atom}" if formula.negated else atom
+        if isinstance(formula, Quantified):
+            text = self._quantified(formula, names)
+            return text if last else f"({text})"
+        if not formula.parts:
+            return "true" if formula == TRUE else "false"
+        bracket = level > _IMPLIES  # Even `and` inside `or`: readers need not know precedence.
+        own, final = _AND if formula.op == "and" else _OR, len(formula.parts) - 1
+        text = f" {formula.op} ".join(
+            self.text(part, names, own, index == final and (last or bracket))
+            for index, part in enumerate(formula.parts)
+        )
+        return f"({text})" if bracket else text
+
+    def _quantified(self, formula: Quantified, names: tuple[str, ...]) -> str:
+        variable = fresh_variable(self.used)
+        names = (variable, names[1]) if formula.var == 0 else (names[0], variable)
+        if reads_as_none(formula):
+            body = self.text(negate(formula.body), names, _IMPLIES, True)
+            return f"not exists {variable}: {body}"
+        guard, rest = split_guard(formula)
+        if formula.op == "forall" and guard and rest != FALSE:
+            condition = self.text(guard, names, _OR, False)
+            return f"forall {variable}: {condition} -> {self.text(rest, names, _IMPLIES, True)}"
+        return f"{formula.op} {variable}: {self.text(formula.body, names, _IMPLIES, True)}"
+
+
+def formula_text(
+    formula: Formula, definitions: Definitions | None = None, names: tuple[str, str] = ("X", "Y")
+) -> str:
+    """The formula, with `names` for its free slots."""
+    return _Printer(definitions or {}).text(formula, names, _IMPLIES, True)
+
+
+def scale_text(scale: Scale) -> str:
+    if not scale.origin:
+        return name_text(scale.column)
+    sign = "-" if scale.origin > 0 else "+"
+    return f"({name_text(scale.column)} {sign} {number_text(abs(scale.origin))})"
+
+
+def head_text(rule: Rule) -> str:
+    return call_text(name_text(rule.action.name), "XY"[: rule.action.arity])
+
+
+def rule_text(rule: Rule, definitions: Definitions | None = None) -> str:
+    scale = f" per {scale_text(rule.scale)}" if rule.scale else ""
+    return f"{head_text(rule)} <- {formula_text(rule.body, definitions)}{scale}"
+
+
+stored_text = lru_cache(CACHED)(rule_text)
+"""`rule_text` for the search's state, which is written out every round."""
+
+
+def definition_lines(definitions: Definitions) -> list[str]:
+    """One `define` line each, those that others use first."""
+    lines = []
+    for formula in sorted(definitions, key=size):
+        head = call_text(name_text(definitions[formula]), "XY"[: free(formula).bit_count()])
+        body = _Printer(definitions).expanded(formula, ("X", "Y"), _IMPLIES, True)
+        lines.append(f"define {head}: {body}")
+    return lines
+
+
+def define_long_parts(
+    rules: Iterable[Rule], given: Definitions, taken: Iterable[str]
+) -> dict[Formula, str]:
+    """Names for the long or repeated subformulas of some rules. `given` names are kept."""
+    bodies = [rule.body for rule in rules]
+    uses = Counter(_unsigned(node) for body in bodies for node in walk(body))
+    names = dict(given)
+    reserved = {*taken, *given.values()}
+
+    def visit(node: Formula, root: bool) -> int:
+        """Names what deserves it below and at `node`, and returns the nodes left to print."""
+        key = _unsigned(node)
+        if key in names or negate(key) in names or isinstance(node, Literal):
+            return 1
+        inner = node.parts if isinstance(node, Junction) else (node.body,)
+        shown = 1 + sum(visit(part, False) for part in inner)
+        if isinstance(node, Quantified) and (
+            (shown >= _LONG and not root) or (uses[key] > 1 and shown > 3)
+        ):
+            number = 1
+            while f"condition{number}" in reserved:
+                number += 1
+            names[definition_key(node)] = f"condition{number}"
+            reserved.add(f"condition{number}")
+            return 1
+        return shown
+
+    for body in sorted(bodies, key=size):
+        visit(body, True)
+    return names
+
+
+def _unsigned(formula: Formula) -> Formula:
+    """One representative for a subformula and its negation."""
+    key = definition_key(formula)
+    if isinstance(key, Junction):
+        return key if key.op == "and" else negate(key)
+    return negate(key) if isinstance(key, Quantified) and key.op == "forall" else key

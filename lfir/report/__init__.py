@@ -1,0 +1,1 @@
+"""Terminal tables, HTML pages and exported files."""

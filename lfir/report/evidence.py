@@ -1,0 +1,129 @@
+"""The counts behind each rule. Anything that rests on fewer than 10 groups is withheld."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lfir.data.dataset import Dataset
+from lfir.data.demonstrations import Decision, Demonstrations, column, logits
+from lfir.irl.objectives import observed
+from lfir.irl.problem import Problem
+from lfir.logic.formula import TRUE, Rule
+from lfir.logic.packed import Array
+from lfir.model import WeightedRule, total
+
+FEWEST = 10
+HIDDEN = "hidden"
+_REFIT_STEPS = 20_000
+
+
+def few(groups: Array) -> bool:
+    """Whether some steps come from at least one, but fewer than 10, groups."""
+    return 0 < len(np.unique(groups)) < FEWEST
+
+
+def count(number: int) -> str:
+    return f"fewer than {FEWEST}" if 0 < number < FEWEST else f"{number:,}"
+
+
+def rate(hits: Array, groups: Array) -> str:
+    """A share. Both its sides must be large, as either would give the other away."""
+    if not len(hits):
+        return "no cases"
+    return HIDDEN if few(groups[hits]) or few(groups[~hits]) else f"{hits.mean():.1%}"
+
+
+def decision_of(rule: Rule, data: Demonstrations) -> int:
+    return next(i for i, d in enumerate(data.decisions) if rule.action in d.options.actions)
+
+
+class _Cases(NamedTuple):
+    """For each option of a rule's action: whether it fires, was chosen, its step and group."""
+
+    fires: Array
+    chosen: Array
+    step: Array
+    group: Array
+
+
+def _cases(rule: Rule, data: Demonstrations) -> _Cases:
+    decision = data.decisions[decision_of(rule, data)]
+    where, step, *_ = decision.options.groundings[rule.action]
+    fires = np.zeros(len(decision.options), bool)
+    fires[column(rule, data.states, decision.options).where] = True
+    return _Cases(fires[where], decision.chosen[step] == where, step, data.group[step])
+
+
+def evidence(rule: Rule, dataset: Dataset) -> dict[str, str]:
+    """Support and raw rates over all steps; precision and recall over held-out ones."""
+    fires, chosen, step, group = _cases(rule, dataset.data)
+    steps = np.unique(step[fires])
+    elsewhere = np.delete(dataset.data.group, steps)
+    support = HIDDEN
+    if not few(group[fires]) and not few(elsewhere):
+        episodes = len(np.unique(dataset.data.episode[steps]))
+        exact = not 0 < len(np.unique(dataset.data.episode)) - episodes < FEWEST
+        support = f"{len(steps):,} steps in {f'{episodes:,}' if exact else 'nearly all'} episodes"
+    found = {"Applies to": support}
+    rates = [rate(chosen[side], group[side]) for side in (fires, ~fires)]
+    if HIDDEN in rates:  # With the overall rate, one gives the other.
+        rates = [HIDDEN, HIDDEN]
+    if rule.is_intercept:
+        return {"Chosen overall": rates[0]}
+    if rule.body != TRUE:
+        found |= {"Chosen when it applies": rates[0], "Chosen otherwise": rates[1]}
+        if test := dataset.part("test"):
+            fires, chosen, step, group = _cases(rule, test)
+            steps, first = np.unique(step[fires], return_index=True)
+            followed = np.isin(steps, step[fires & chosen])
+            found["Held-out precision"] = rate(followed, group[fires][first])
+            found["Held-out recall"] = rate(fires[chosen], group[chosen])
+    return found
+
+
+def log_loss(
+    rules: Sequence[Rule],
+    weights: Array | Sequence[float],
+    data: Demonstrations,
+    decision: Decision,
+) -> float:
+    scores = logits(rules, weights, data.states, decision.options)
+    return -float(decision.options.log_softmax(scores)[decision.chosen].mean())
+
+
+def losses_without(rules: Sequence[WeightedRule], dataset: Dataset) -> dict[Rule, float]:
+    """How much the held-out log loss rises when a rule goes and the others are refitted."""
+    test, seen, found = dataset.part("test"), dataset.seen.sample(_REFIT_STEPS), {}
+    if test is None:
+        return found
+    test = test.sample(_REFIT_STEPS)
+    for index, decision in enumerate(test.decisions):
+        problem = Problem(observed(seen, index), None, (), (), 0.05)
+        own = {r._rule: r.weight for r in rules if r._rule.action in decision.options.actions}
+        losses = {}
+        for dropped in [None, *(rule for rule in own if not rule.is_intercept)]:
+            kept = [rule for rule in own if rule != dropped]
+            fit = problem.fit(kept, [own[rule] for rule in kept])
+            losses[dropped] = log_loss(fit.rules, fit.weights, test, decision)
+        found |= {rule: loss - losses[None] for rule, loss in losses.items() if rule}
+    return found
+
+
+def calibration(rules: Sequence[WeightedRule], data: Demonstrations) -> list[tuple[float, float]]:
+    """Predicted and observed rates, in bins that are merged until both outcomes are common."""
+    parts = []
+    for decision in data.decisions:
+        options = decision.options
+        p = np.exp(options.log_softmax(total(rules, data.states, options)))
+        shown = options.kind >= decision.binary
+        parts.append((p[shown], decision.counts[shown] > 0, data.group[options.step][shown]))
+    p, chosen, group = map(np.concatenate, zip(*parts, strict=True))
+    bins, points, waiting = np.minimum((p * 10).astype(int), 9), [], np.zeros(len(p), bool)
+    for index in np.unique(bins):
+        waiting |= bins == index
+        enough = len(np.unique(group[waiting])) >= FEWEST
+        if enough and rate(chosen[waiting], group[waiting]) != HIDDEN:
+            points.append((float(p[waiting].mean()), float(chosen[waiting].mean())))
+            waiting[:] = False
+    return points

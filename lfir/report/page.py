@@ -1,0 +1,163 @@
+"""`report.html`: aggregates only, in one file that works offline."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lfir.data.dataset import SPLITS, Dataset
+from lfir.data.demonstrations import Demonstrations
+from lfir.logic.formula import TRUE
+from lfir.logic.packed import Array, Excerpt
+from lfir.logic.printing import definition_lines, head_text, rule_text
+from lfir.logic.sentences import effect, odds
+from lfir.model import WeightedRule
+from lfir.report import evidence
+from lfir.report.evidence import FEWEST, HIDDEN, count, few
+from lfir.report.figures import Branch, chart, tree
+from lfir.report.findings import Conclusion
+from lfir.report.html import render
+
+Measure = Callable[[Sequence[WeightedRule], Demonstrations], Mapping[str, float]]
+_FIGURES = {
+    "log_loss": ("Log loss", "Average surprise at the action taken, in nats. Lower is better."),
+    "accuracy": ("Accuracy", "How often the likeliest action was the one taken."),
+    "auroc": ("AUROC", "0.5 is chance and 1 a perfect ranking; the mean over actions."),
+    "auprc": ("AUPRC", "Average precision; chance is the action's own rate."),
+    "calibration_error": ("Calibration error", "Mean gap between predicted and observed rates."),
+    "given_rules_log_loss": ("Log loss of your rules alone", "With their weights fitted."),
+    "reward_log_loss": ("Log loss of the reward", "For the policy that the reward implies."),
+}
+_CURVE_STEPS = 20_000
+
+
+def render_report(conclusion: Conclusion, dataset: Dataset, measure: Measure) -> str:
+    model, test = conclusion.model, dataset.part("test")
+    losses = evidence.losses_without(model.rules, dataset)
+    given = {rule._rule for rule in conclusion.given}
+    policy = [_card(rule, conclusion, dataset, reward=False) for rule in model.rules]
+    for card, rule in zip(policy, model.rules, strict=True):
+        if rule._rule in losses:
+            card["facts"]["Log loss added without it"] = f"{losses[rule._rule]:+.4f}"
+        if rule._rule in conclusion.stability:
+            card["facts"]["Found again in refits"] = f"{conclusion.stability[rule._rule]:.0%}"
+        if given and not rule._rule.is_intercept:
+            card["facts"]["Source"] = "your rules" if rule._rule in given else "discovered"
+    enough = test is not None and not few(test.group)
+    return render(
+        "report.html",
+        unit=dataset.unit,
+        fewest=FEWEST,
+        policy=policy,
+        reward=[_card(rule, conclusion, dataset, reward=True) for rule in model.reward_rules],
+        diagnostics=conclusion.rewards,
+        definitions=definition_lines(model._definitions),
+        figures=_figures(model.metrics) if enough else [],
+        charts=_charts(conclusion, test.sample(_CURVE_STEPS)) if test and enough else [],
+        breakdown=_breakdown(model.rules, dataset, measure),
+        cohort=_cohort(dataset.cohort),
+        splits=_splits(dataset),
+        notes=dataset.notes,
+    )
+
+
+def _card(
+    rule: WeightedRule, conclusion: Conclusion, dataset: Dataset, reward: bool
+) -> dict[str, Any]:
+    inner = rule._rule
+    facts = evidence.evidence(inner, dataset)
+    if reward:
+        facts = {"Standard error": f"{rule.standard_error or 0:.2g}"} | facts
+    else:
+        bounds = " to ".join(map(odds, rule.interval)) if rule.interval else "too few cases"
+        facts = {"95% interval": bounds} | facts
+    return {
+        "action": rule.action,
+        "sentence": effect(inner, rule.weight, reward),
+        "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model._definitions)}",
+        "badge": f"{rule.weight:+.3g}" if reward else f"\u00d7{odds(rule.weight)}",
+        "tone": "base" if inner.is_intercept else "for" if rule.weight >= 0 else "against",
+        "tree": Branch(head_text(inner), [tree(inner.body)]) if inner.body != TRUE else None,
+        "facts": facts,
+    }
+
+
+def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
+    rows = []
+    for key, value in metrics.items():
+        name = key.removeprefix("test/")
+        kind, _, size = name.partition("_")
+        if name in _FIGURES:
+            rows.append((_FIGURES[name][0], f"{value:.3f}", _FIGURES[name][1]))
+        elif kind == "solved":
+            rows.append(
+                (f"Solved at size {size}", f"{value:.1%}", "New problems, played greedily.")
+            )
+        elif kind == "moves":
+            rows.append((f"Moves at size {size}", f"{value:.1f}", "The mean over those solved."))
+    return rows
+
+
+def _charts(conclusion: Conclusion, test: Demonstrations) -> list[dict[str, Any]]:
+    charts = []
+    for path, decision in zip(conclusion.paths, test.decisions, strict=True):
+        losses = [
+            (len(s), evidence.log_loss(list(s), list(s.values()), test, decision)) for s in path
+        ]
+        if len(losses) > 1:
+            title = "What each further rule buys" + f": {decision.name}" * decision.binary
+            charts.append(chart(title, ("number of rules", "held-out log loss"), sorted(losses)))
+    if points := evidence.calibration(conclusion.model.rules, test):
+        charts.append(chart("Calibration", ("predicted rate", "observed rate"), points, True))
+    return charts
+
+
+def _breakdown(
+    rules: Sequence[WeightedRule], dataset: Dataset, measure: Measure
+) -> list[list[str]]:
+    """Held-out figures by subgroup and for the later period."""
+    data, test = dataset.data, dataset.split == SPLITS.index("test")
+    masks = {"Later period": dataset.split == SPLITS.index("later")}
+    for name, (codes, values) in dataset.subgroups.items():
+        for code, value in enumerate(values):
+            if not few(data.group[codes == code]):  # A rare value would itself point to someone.
+                masks[f"{name} = {value}"] = test & (codes == code)
+    rows = []
+    for label, mask in masks.items():
+        if few(data.group[mask]):
+            rows.append([label, count(1), HIDDEN, HIDDEN, HIDDEN])
+        elif mask.any():
+            figures = measure(rules, _only(data, mask))
+            shown = [
+                f"{figures[k]:.3f}" if k in figures else ""
+                for k in ("log_loss", "accuracy", "auroc")
+            ]
+            rows.append([label, count(len(np.unique(data.group[mask]))), *shown])
+    return rows
+
+
+def _only(data: Demonstrations, mask: Array) -> Demonstrations:
+    """Some steps, whose history still includes the steps left out."""
+    steps = np.flatnonzero(mask)
+    return replace(data.take(steps), states=Excerpt(data.states, steps))
+
+
+def _cohort(cohort: Mapping[str, int]) -> list[tuple[str, str]]:
+    rows, shown = [], None
+    for label, number in cohort.items():
+        close = shown is not None and 0 < shown - number < FEWEST
+        rows.append((label, f"fewer than {FEWEST} excluded" if close else count(number)))
+        shown = shown if close else number
+    return rows
+
+
+def _splits(dataset: Dataset) -> list[list[str]]:
+    """A header, then a row per split."""
+    rows, data = [["Used for", dataset.unit.capitalize(), "Episodes", "Steps"]], dataset.data
+    for name in SPLITS:
+        if len(steps := dataset.steps(name)):
+            groups, episodes = (len(np.unique(of[steps])) for of in (data.group, data.episode))
+            sizes = [HIDDEN] * 2 if groups < FEWEST else [f"{episodes:,}", f"{len(steps):,}"]
+            rows.append([name, count(groups), *sizes])
+    return [row[:2] + row[3:] for row in rows] if dataset.unit == "episodes" else rows

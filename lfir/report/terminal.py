@@ -1,0 +1,97 @@
+"""What the commands print. Users' names go in as `Text`, so they are never read as markup."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from lfir.explanation import Choice, Explanation
+from lfir.logic.printing import definition_lines, rule_text
+from lfir.logic.sentences import odds
+from lfir.model import Model
+
+_COLUMNS = ("log_loss", "auroc", "auprc", "calibration_error")
+
+
+def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], words: int) -> Table:
+    """`words` is the one column that is text rather than numbers."""
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, header in enumerate(headers):
+        table.add_column(header, justify="left" if index == words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def rule_tables(model: Model) -> list[RenderableType]:
+    names = model._definitions
+    rows = [(f"{r.weight:+.3g}", odds(r.weight), rule_text(r._rule, names)) for r in model.rules]
+    shown: list[RenderableType] = [
+        _table("What the expert does", ("weight", "odds", "rule"), rows, 2)
+    ]
+    if model.reward_rules:
+        rows = [
+            (f"{r.weight:+.5g}", f"{r.standard_error or 0:.2g}", rule_text(r._rule, names))
+            for r in model.reward_rules
+        ]
+        shown.append(_table("Why: the reward", ("reward", "std. error", "rule"), rows, 2))
+    return shown + [Text(f" {line}") for line in definition_lines(names)]
+
+
+def print_figures(console: Console, figures: Mapping[str, float]) -> None:
+    overall, by_action = [], dict[str, dict[str, str]]()
+    for key, value in figures.items():
+        split, name, *action = key.split("/", 2)
+        if not action:
+            overall.append((key, f"{value:.4g}"))
+        elif split != "later":
+            by_action.setdefault(action[0], {})[name] = f"{value:.3f}"
+    if overall:
+        console.print(_table("Held-out figures", ("figure", "value"), overall, 0))
+    if by_action:
+        used = [name for name in _COLUMNS if any(name in row for row in by_action.values())]
+        rows = [(action, *(row.get(n, "") for n in used)) for action, row in by_action.items()]
+        console.print(_table("By action", ("action", *used), rows, 0))
+
+
+def print_summary(
+    console: Console, model: Model, rewards: Mapping[str, Any], run_dir: Path | None
+) -> None:
+    console.print("", *rule_tables(model))
+    notes = [note for found in rewards.values() for note in found["notes"]]
+    for note in dict.fromkeys(notes) if len(rewards) == 1 else ():
+        console.print(Text(f" - {note}"))
+    if len(rewards) > 1:
+        console.print(" Each reward is relative to no order. The report has their diagnostics.")
+    console.print()
+    print_figures(console, model.metrics)
+    console.print(Text(f"Rules and report.html are in {run_dir}"), soft_wrap=True)
+
+
+def explanation_text(explanation: Explanation) -> str:
+    def told(label: str, choice: Choice) -> list[str]:
+        lines = [f"  {label} {choice.action}, probability {choice.probability:.3g}"]
+        for part in choice.contributions:
+            lines.append(f"    {part.amount:+6.2f}  {part.rule}")
+            lines += [f"              {fact}" for fact in part.because]
+        return lines
+
+    lines, last = [explanation.title, *explanation.definitions], None
+    for step in explanation.steps:
+        if (step.episode, step.step) != last:
+            time = f" ({step.time})" if step.time else ""
+            lines += ["", f"Episode {step.episode}, step {step.step}{time}"]
+        last = step.episode, step.step
+        lines += told("Taken:", step.taken)
+        lines += told("Runner-up:", step.runner_up) if step.runner_up else []
+    if explanation.trees:
+        lines += [
+            "",
+            "The generator's best trees for these steps, with the nats that each explains:",
+        ]
+        lines += [f"  {gain:6.2f}  {text}" for text, gain in explanation.trees]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Scores proposed rules and selects a few."""

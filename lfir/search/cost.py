@@ -1,0 +1,46 @@
+"""The evidence, in nats, that a rule must bring: about the length of its description."""
+
+import math
+from functools import lru_cache
+
+from lfir.logic.formula import CACHED, CLOSURES, COMPARISONS, Formula, Junction, Literal, Rule
+from lfir.logic.vocabulary import Vocabulary, family
+
+# These small extras break ties toward what reads most easily.
+_NEGATION, _CLOSURE, _CHOICE = 0.02, 0.3, 1.0
+
+
+class Cost:
+    """Prices rules by the number of alternatives among which each part was chosen."""
+
+    def __init__(self, vocabulary: Vocabulary, steps: float, penalty: float) -> None:
+        self.vocabulary, self.penalty = vocabulary, penalty
+        families = {(family(x.predicate), x.args) for x in vocabulary.in_scope[3]}
+        simple = sum(p.when == "now" and not p.change for p, _ in families)
+        self._simple = math.log(2 * max(simple, 2))
+        self._any = math.log(2 * max(len(families), 2)) + 0.1
+        self._weight = math.log(max(steps, 2)) / 2
+        self.formula = lru_cache(CACHED)(self._formula)
+
+    def __call__(self, rule: Rule) -> float:
+        if rule.is_intercept:
+            return 0.0
+        scale = self.penalty * (self._simple + _CHOICE) if rule.scale else 0.0
+        return self.penalty * self._weight + self.formula(rule.body) + scale
+
+    def _formula(self, formula: Formula) -> float:
+        if isinstance(formula, Literal):
+            return self.penalty * self._literal(formula)
+        if isinstance(formula, Junction):
+            return sum(map(self.formula, formula.parts))
+        return self.penalty * _CHOICE + self.formula(formula.body)
+
+    def _literal(self, literal: Literal) -> float:
+        p = literal.predicate
+        cost = self._simple if p.when == "now" and not p.change else self._any
+        cost += _NEGATION * literal.negated + _CLOSURE * (p.test in CLOSURES)
+        cost += _CHOICE * (p.when == "hours" or p.span > 1)
+        ladder = self.vocabulary.ladders.get((p.name, p.change))
+        if ladder and p.test in COMPARISONS and not (p.change and p.value == 0):
+            cost += _CHOICE + ladder.precision(float(p.value)) / 2
+        return cost

@@ -1,0 +1,107 @@
+"""Small changes to a rule's body."""
+
+from collections.abc import Iterator, Sequence
+from random import Random
+
+from lfir.logic import formula as f
+from lfir.logic.formula import Formula, Junction, Literal, Quantified, Rule
+from lfir.logic.vocabulary import Vocabulary
+from lfir.search.concepts import Concepts
+
+
+def reductions(body: Formula) -> Iterator[Formula]:
+    """Every way to drop one part or one closure, or to hoist a subtree to the root."""
+    for position, node in enumerate(f.walk(body)):
+        if isinstance(node, Junction):
+            for part in node.parts:
+                rest = f.join(node.op, [other for other in node.parts if other != part])
+                yield f.replace_at(body, position, rest)
+        elif isinstance(node, Literal) and node.predicate.test in f.CLOSURES:
+            plain = node._replace(predicate=node.predicate._replace(test="holds"))
+            yield f.replace_at(body, position, plain)
+        if position and not f.free(node) & ~f.free(body):
+            yield node
+
+
+def shifts(body: Formula, vocabulary: Vocabulary) -> Iterator[Formula]:
+    """Every way to move one threshold or span, or to exchange one literal about objects."""
+    for position, node in enumerate(f.walk(body)):
+        if not isinstance(node, Literal):
+            continue
+        for predicate in vocabulary.neighbours(node.predicate):
+            yield f.replace_at(body, position, node._replace(predicate=predicate))
+        for other in vocabulary.literals[f.free(node)][:40] if node.args else ():
+            yield f.replace_at(body, position, other._replace(negated=node.negated))
+            yield f.replace_at(body, position, other._replace(negated=not node.negated))
+
+
+def merges(first: Formula, second: Formula) -> Iterator[Formula]:
+    """Single bodies that might do the work of two."""
+    yield f.join("or", [first, second])
+    yield f.conjoin(first, second)
+    yield f.conjoin(first, f.negate(second))
+    mine, theirs = f.parts_of("and", first), f.parts_of("and", second)
+    if shared := [part for part in mine if part in theirs]:
+        own, other = (
+            f.join("and", [p for p in some if p not in shared]) for some in (mine, theirs)
+        )
+        yield f.conjoin(*shared)
+        yield f.conjoin(*shared, f.join("or", [own, other]))
+        yield f.conjoin(first, f.negate(other))
+
+
+class Mutator:
+    """Random edits: regrow, extend, wrap, hoist, negate or reuse a subtree."""
+
+    def __init__(self, concepts: Concepts, donors: Sequence[Rule], rng: Random) -> None:
+        self.concepts, self.vocabulary, self.rng = concepts, concepts.vocabulary, rng
+        self.donated = [node for rule in donors for node in f.walk(rule.body) if node != f.TRUE]
+
+    def __call__(self, rule: Rule) -> Formula:
+        body = self._edit(rule.body, f.scope_of(rule.action))
+        return self._edit(body, f.scope_of(rule.action)) if self.rng.random() < 0.25 else body
+
+    def _edit(self, body: Formula, root_scope: int) -> Formula:
+        position = self.rng.randrange(f.size(body))
+        node, scope = list(f.scoped(body, root_scope))[position]
+        roll = self.rng.random()
+        if roll < 0.3:
+            new = self._fresh(scope)
+        elif roll < 0.65:
+            new = f.join("and" if self.rng.random() < 0.6 else "or", [node, self._fresh(scope)])
+        elif roll < 0.8:
+            new = self._wrap(node, scope)
+        elif roll < 0.9:
+            new = self._fit(self.rng.choice(list(f.walk(node))), scope) or node
+        elif roll < 0.95 and isinstance(node, Quantified):
+            guard, rest = f.split_guard(node)
+            new = f.guarded(f.DUAL[node.op], node.var, guard or f.TRUE, rest)
+        else:
+            new = f.negate(node)
+        return f.replace_at(body, position, new)
+
+    def _fit(self, formula: Formula, scope: int) -> Formula | None:
+        """The formula or its mirror image, if either lies within the scope."""
+        fitting = [form for form in (formula, f.swap(formula)) if not f.free(form) & ~scope]
+        return self.rng.choice(fitting) if fitting else None
+
+    def _fresh(self, scope: int) -> Formula:
+        roll, literals = self.rng.random(), self.vocabulary.in_scope[scope]
+        found: Formula | None
+        if roll < 0.25 and self.donated:
+            found = self._fit(self.rng.choice(self.donated), scope)
+        elif roll < 0.65 and literals:
+            found = self.rng.choice(literals)
+        else:
+            found = self.concepts.pick(scope, self.rng)
+        return f.negate(found or f.TRUE) if self.rng.random() < 0.5 else found or f.TRUE
+
+    def _wrap(self, node: Formula, scope: int) -> Formula:
+        """Say the same of a related object, or of some or every object."""
+        op, relations = self.rng.choice(["exists", "forall"]), self.vocabulary.literals[3]
+        if not f.free(node):
+            return f.conjoin(node, self._fresh(scope))
+        if f.free(node) == 3 or not relations:
+            var = self.rng.choice([slot for slot in (0, 1) if f.free(node) >> slot & 1])
+            return f.guarded(op, var, self._fresh(f.free(node)), node)
+        return f.guarded(op, 2 - f.free(node), self.rng.choice(relations), f.swap(node))

@@ -1,0 +1,175 @@
+"""One decision's search: rounds of propose, score and select, with restarts."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+from lfir.irl.problem import Fit, Problem
+from lfir.logic.formula import TRUE, Action, Rule
+from lfir.logic.parsing import Line, parse_rule
+from lfir.logic.printing import stored_text
+from lfir.logic.vocabulary import Vocabulary
+from lfir.search.concepts import Concepts
+from lfir.search.cost import Cost
+from lfir.search.proposals import Move, Proposer, some, top
+from lfir.search.selection import Selector
+from lfir.search.settings import SearchSettings
+
+Weighted = dict[Rule, float]
+_PROGRESS = 1.0  # Nats. Smaller improvements are kept, but do not count as progress.
+_ELITES, _ARCHIVE, _FOCUS = 48, 80, 6
+_DECIDED = ("current", "best", "best_score", "elites", "archive", "barred", "idle")
+_CONCEPT = Action("concept", 1)
+
+
+class Search:
+    """Iterated local search.
+
+    `current` improves round by round. When it stalls, some or all of the best set's rules are
+    knocked out and barred for a round, so that others can take root; the rules of every earlier
+    optimum stay on offer, which lets good ones from different optima meet.
+
+    Attributes:
+        fit: The current rules, as fitted by `begin`.
+        best: The best rule set so far.
+        elites: The most promising rules that are not in it.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        vocabulary: Vocabulary,
+        settings: SearchSettings,
+        given: Sequence[Line] = (),
+        threads: int = 1,
+        proposing: bool = True,
+    ) -> None:
+        self.problem, self.settings, self.given = problem, settings, given
+        self.vocabulary = vocabulary.without(settings.forbid)
+        self.cost = Cost(self.vocabulary, problem.counts.sum(), settings.penalty)
+        pool = self.vocabulary if proposing else Vocabulary({})
+        self.concepts = Concepts(pool, problem.states, self.cost)
+        self.proposer = Proposer(problem, self.concepts, self.cost, settings, threads)
+        problem.signs = {line.rule: line.sign for line in given}
+        pinned = {line.rule for line in given if line.pinned or line.sign}
+        limit = settings.max_rules or max(40, 2 * len(problem.actions))
+        self.selector = Selector(problem, self.cost, limit, pinned)
+        self.current: Weighted = dict.fromkeys(starting_rules(problem, given), 0.0)
+        self.current |= {line.rule: line.weight for line in given}
+        self.best, self.best_score = dict(self.current), -float("inf")
+        self.elites: list[Rule] = []
+        self.archive: list[Rule] = []
+        self.barred: list[Rule] = []
+        self.idle = 0
+
+    @property
+    def done(self) -> bool:
+        return self.idle >= self.settings.patience or not self.problem.actions
+
+    def begin(self, shared: Random) -> None:
+        """Start a round. `shared` must be in the same state in every process."""
+        self.fit = self.problem.settle(list(self.current), list(self.current.values()))
+        if self.settings.edits:
+            seeds = [rule.body for rule in [*self.current, *self.elites[:4]]]
+            self.concepts.grow(seeds, self.settings.edits, shared)
+
+    def propose(self, trees: Sequence[Rule], rng: Random) -> list[Move]:
+        """Score sampled trees and edits. Processes do this independently."""
+        proposer, fit = self.proposer, self.fit
+        moves = proposer.score(self.problem.addition_gains(fit), [*trees, *self.elites], 40)
+        if self.settings.edits:
+            promising = [move.rule for move in moves[:24]]
+            moves += proposer.additions(fit, promising, rng) + proposer.scalings(fit, rng)
+            focus = _FOCUS if self.vocabulary.relational else 3 * _FOCUS
+            for index in some(self.selector.movable(fit), focus, rng):
+                moves += proposer.replacements(fit, index, rng)
+        return moves
+
+    def select(self, moves: Sequence[Move], shared: Random) -> None:
+        """Finish the round with the moves of all processes."""
+        selector, before = self.selector, self.fit
+        moves = [move for move in moves if move.rule not in self.barred]
+        new = top([move for move in moves if not move.replaces and not move.rule.scale], 150)
+        swaps = top([move for move in moves if move.replaces], 40)
+        offered = [move.rule for move in [*new, *swaps, *(m for m in moves if m.rule.scale)]]
+        offered += [rule for rule in self.archive if rule not in self.barred]
+        fit = selector.replace(before, swaps, slack=10)
+        fit = selector.add(fit, list(dict.fromkeys(offered)))
+        fit = selector.prune(
+            self.polish(fit, [r for r in fit.rules if r not in before.rules]), None, 4
+        )
+        stalled = selector.score(fit) < selector.score(before) + _PROGRESS
+        fit = self.problem.settle(fit.rules, fit.weights)
+        self.current, self.barred = weighted(fit), []
+        self.elites = [move.rule for move in new if move.rule not in self.current][:_ELITES]
+        score = self.problem.merit(fit) - sum(map(self.cost, fit.rules))
+        self.idle = 0 if score > self.best_score + _PROGRESS else self.idle + 1
+        if score > self.best_score:
+            self.best, self.best_score = dict(self.current), score
+        if stalled:
+            self._escape(shared)
+
+    def polish(self, fit: Fit, rules: Sequence[Rule]) -> Fit:
+        """Simplify some rules and move their thresholds, until neither helps."""
+        waiting = list(rules) if self.settings.edits else []
+        while waiting:
+            rule = waiting.pop()
+            if rule in fit.rules and fit.rules.index(rule) in self.selector.movable(fit):
+                moves = self.proposer.replacements(fit, fit.rules.index(rule), None)
+                before, fit = fit, self.selector.replace(fit, moves, slack=2 if rule.scale else 0)
+                waiting += [other for other in fit.rules if other not in before.rules]
+        return fit
+
+    def _escape(self, rng: Random) -> None:
+        def movable(rules: Weighted) -> list[Rule]:
+            return [r for r in rules if not r.is_intercept and r not in self.selector.pinned]
+
+        remembered = [*movable(self.best), *movable(self.current), *self.archive]
+        self.archive = list(dict.fromkeys(remembered))[:_ARCHIVE]
+        candidates = movable(self.best)
+        count = min(len(candidates), 8) if rng.random() < 0.3 else (len(candidates) + 1) // 2
+        self.barred = rng.sample(candidates, min(count, 8))
+        self.current = {r: w for r, w in self.best.items() if r not in self.barred}
+
+    def outcome(self) -> dict[str, Any]:
+        """What `select` decided, for other processes to `adopt`."""
+        return {name: getattr(self, name) for name in _DECIDED}
+
+    def adopt(self, outcome: dict[str, Any]) -> None:
+        vars(self).update(outcome)
+
+    def state(self) -> dict[str, Any]:
+        """Everything that one round hands to the next, as plain data."""
+        concepts = [Rule(_CONCEPT, body) for body in self.concepts.grown]
+        lists = {"elites": self.elites, "archive": self.archive, "barred": self.barred}
+        return {
+            "current": {stored_text(rule): weight for rule, weight in self.current.items()},
+            "best": {stored_text(rule): weight for rule, weight in self.best.items()},
+            "best_score": float(self.best_score),
+            "idle": self.idle,
+            "scored": self.proposer.scored,
+            "concepts": [stored_text(rule) for rule in concepts],
+        } | {key: [stored_text(rule) for rule in rules] for key, rules in lists.items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.current, self.best = (
+            {parse_rule(text): weight for text, weight in state[key].items()}
+            for key in ("current", "best")
+        )
+        self.elites, self.archive, self.barred = (
+            [parse_rule(text) for text in state[key]] for key in ("elites", "archive", "barred")
+        )
+        self.best_score, self.idle = state["best_score"], state["idle"]
+        self.proposer.scored = state["scored"]
+        self.concepts.restore(parse_rule(text).body for text in state["concepts"])
+
+
+def weighted(fit: Fit) -> Weighted:
+    return dict(zip(fit.rules, fit.weights.tolist(), strict=True))
+
+
+def starting_rules(problem: Problem, given: Sequence[Line]) -> list[Rule]:
+    """The intercepts, less one for each that the user gave on the action that needs none."""
+    own = [line.rule for line in given if line.rule.body == TRUE and not line.rule.scale]
+    extra = sum(rule not in problem.intercepts for rule in own)
+    return [*own, *[rule for rule in problem.intercepts if rule not in own][extra:]]

@@ -1,0 +1,134 @@
+"""Adds, replaces and drops rules by penalised likelihood."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from lfir.irl.logit import candidate_terms, tempered_gain
+from lfir.irl.problem import Fit, Problem
+from lfir.logic.formula import Rule
+from lfir.logic.packed import Array
+from lfir.search.cost import Cost
+from lfir.search.proposals import Move
+
+NEAR_DUPLICATE = 0.9
+MARGIN = 0.01
+_ADDITIONS, _FAILURES = 6, 5
+
+
+class Selector:
+    """Local search over rule sets. Rules in `pinned`, and intercepts, always stay."""
+
+    def __init__(self, problem: Problem, cost: Cost, limit: int, pinned: Collection[Rule]) -> None:
+        self.problem, self.cost, self.limit, self.pinned = problem, cost, limit, pinned
+
+    def score(self, fit: Fit) -> float:
+        return fit.point.value - sum(map(self.cost, fit.rules))
+
+    def movable(self, fit: Fit) -> list[int]:
+        return [i for i, r in enumerate(fit.rules) if not r.is_intercept and r not in self.pinned]
+
+    def without(self, fit: Fit, index: int) -> Fit:
+        shift = fit.covariance[index] * fit.weights[index] / fit.covariance[index, index]
+        rules = fit.rules[:index] + fit.rules[index + 1 :]
+        return self.problem.fit(rules, np.delete(fit.weights - shift, index))
+
+    def weakest(self, fit: Fit, keep: Rule | None = None) -> list[tuple[float, int]]:
+        """Movable rules by what dropping them would lose (Wald's estimate) net of their cost."""
+        loss = fit.weights**2 / (2 * fit.covariance.diagonal())
+        movable = [index for index in self.movable(fit) if fit.rules[index] != keep]
+        return sorted((loss[index] - self.cost(fit.rules[index]), index) for index in movable)
+
+    def prune(self, fit: Fit, keep: Rule | None = None, tries: int = 2) -> Fit:
+        """Drop rules while that pays, or while there are too many."""
+        while True:
+            crowded = len(fit.rules) > self.limit
+            doubtful = [i for net, i in self.weakest(fit, keep)[:tries] if net < 3 or crowded]
+            best = max((self.without(fit, i) for i in doubtful), key=self.score, default=None)
+            if best is None or not (crowded or self.score(best) > self.score(fit)):
+                return fit
+            fit = best
+
+    def twins(self, rule: Rule, others: Sequence[Rule]) -> list[Rule]:
+        """Those of `others` that hold, and fail, on nearly the same options as `rule`."""
+        mine = self.problem.fires(rule).where
+        total = len(self.problem.options.groundings[rule.action].where)
+        found = []
+        for other in others:
+            if other.action != rule.action or other.scale != rule.scale or other.is_intercept:
+                continue
+            theirs = self.problem.fires(other).where
+            if abs(len(mine) - len(theirs)) > 0.1 * total:
+                continue
+            both = len(np.intersect1d(mine, theirs, assume_unique=True))
+            either = len(mine) + len(theirs) - both
+            if both >= NEAR_DUPLICATE * either and total - either >= NEAR_DUPLICATE * (
+                total - both
+            ):
+                found.append(other)
+        return found
+
+    def attempt(self, fit: Fit, rule: Rule, replaces: Rule | None) -> Fit | None:
+        """The fit with a new rule, less whatever that makes needless, if this is better."""
+        if rule in fit.rules:
+            return None
+        weights = dict(zip(fit.rules, fit.weights, strict=True))
+        start = weights.pop(replaces) if replaces else 0.0
+        for twin in self.twins(rule, list(weights)):
+            if twin in self.pinned:
+                return None
+            start += weights.pop(twin)
+        trial = self.problem.fit([*weights, rule], [*weights.values(), start])
+        trial = self.prune(trial, rule, tries=1 if replaces else 2)
+        better = len(trial.rules) <= self.limit and self.score(trial) > self.score(fit) + MARGIN
+        return trial if better else None
+
+    def rank(self, fit: Fit, rules: Sequence[Rule]) -> Array:
+        """Net gains once the other weights adjust, of adding each rule or swapping it in."""
+        problem, p = self.problem, fit.point.probabilities
+        gradient, own, cross = candidate_terms(
+            problem.features(rules), fit.features, problem.options, problem.counts, p
+        )
+        overlap = cross @ fit.covariance  # (C, K)
+        units = problem.units(rules)
+        fresh = np.maximum(own - (overlap * cross).sum(1), 0) + (problem.l2 + 1e-3) * units**2
+        gradient = gradient - overlap @ fit.point.gradient
+        gain = tempered_gain(gradient / units, fresh / units**2)
+        best = gain if len(fit.rules) < self.limit else np.full(len(rules), -np.inf)
+        if movable := self.movable(fit):
+            moved = fit.weights - overlap * (gradient / fresh)[:, None]
+            loss = moved**2 / (2 * (fit.covariance.diagonal() + overlap**2 / fresh[:, None]))
+            quadratic = gradient**2 / (2 * fresh) + 1e-12
+            change = quadratic[:, None] - loss[:, movable]
+            change = np.where(change > 0, change * (gain / quadratic)[:, None], change)
+            saved = [self.cost(fit.rules[index]) for index in movable]
+            best = np.maximum(best, (change + saved).max(1))
+        return best - [self.cost(rule) for rule in rules]
+
+    def replace(self, fit: Fit, moves: Sequence[Move], slack: float) -> Fit:
+        """Try replacements, best first. A refit can make up for a small estimated loss."""
+        failures = 0
+        for move in sorted(moves, key=lambda move: -move.gain):
+            if move.gain <= -slack or failures > 2 * _FAILURES:
+                break
+            if move.replaces in fit.rules:
+                better = self.attempt(fit, move.rule, move.replaces)
+                fit, failures = better or fit, failures + (better is None)
+        return fit
+
+    def add(self, fit: Fit, rules: Sequence[Rule]) -> Fit:
+        """Take the most useful candidates one at a time, ranking the rest anew after each."""
+        failures, rules = 0, [rule for rule in rules if rule not in fit.rules]
+        for _ in range(_ADDITIONS):
+            if not rules:
+                break
+            gains = self.rank(fit, rules)
+            rules = [rules[i] for i in np.argsort(-gains)[:60] if gains[i] > -8]
+            better = None
+            while rules and not better and failures < _FAILURES:
+                better = self.attempt(fit, rules.pop(0), None)
+                failures += better is None
+            if not better:
+                break
+            fit = better
+        return fit

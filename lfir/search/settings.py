@@ -1,0 +1,41 @@
+"""The search's options."""
+
+from dataclasses import dataclass, field
+
+from lfir.errors import InputError
+
+
+@dataclass
+class SearchSettings:
+    """Limits and effort of the rule search.
+
+    Args:
+        max_rules: Most rules per decision, intercepts included. By default 40, or two per
+            action if that is more.
+        max_nodes: Most nodes in a rule.
+        penalty: Multiplies the evidence that a rule needs. Raise it for fewer rules.
+        forbid: Facts, columns or named tests that discovered rules may not use.
+        scaled: Whether to propose rules that grow with a numeric column.
+        proposals: Trees sampled from the generator per round.
+        edits: Random edits per round. With 0, only the generator proposes.
+        patience: Stop after this many rounds without a better rule set.
+        max_steps: Search on at most this many steps. The last refit uses them all.
+    """
+
+    max_rules: int | None = None
+    max_nodes: int = 12
+    penalty: float = 1.0
+    forbid: list[str] = field(default_factory=list)
+    scaled: bool = True
+    proposals: int = 256
+    edits: int = 800
+    patience: int = 8
+    max_steps: int = 60_000
+
+    def __post_init__(self) -> None:
+        least = {"max_rules": 1, "max_nodes": 1, "patience": 1, "max_steps": 64}
+        for name, bound in (least | {"penalty": 0, "proposals": 0, "edits": 0}).items():
+            if getattr(self, name) is not None and getattr(self, name) < bound:
+                raise InputError(f"--model.search.{name} must be at least {bound}.")
+        if self.max_nodes > 100:
+            raise InputError("--model.search.max_nodes must be at most 100.")

@@ -1,0 +1,57 @@
+"""How often each rule comes back when the search is repeated on resampled episodes."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+
+import numpy as np
+
+from lfir.data.demonstrations import Demonstrations
+from lfir.generator.tutor import Tutor
+from lfir.irl.problem import Problem
+from lfir.logic.formula import Rule
+from lfir.search.finish import finish
+from lfir.search.search import Search
+
+SAME = 0.9
+_MOST_ROUNDS = 30
+
+
+def overlap(problem: Problem, first: Rule, second: Rule) -> float:
+    """The Jaccard index of the options on which two rules hold."""
+    if (first.action, first.scale) != (second.action, second.scale):
+        return 0.0
+    mine, theirs = problem.fires(first).where, problem.fires(second).where
+    both = len(np.intersect1d(mine, theirs, assume_unique=True))
+    return both / max(len(mine) + len(theirs) - both, 1)
+
+
+def resample(data: Demonstrations, rng: np.random.Generator) -> Demonstrations:
+    """Half of the groups, without replacement: repeats would count as independent evidence."""
+    groups = np.unique(data.group)
+    kept = rng.permutation(groups)[: (len(groups) + 1) // 2]
+    return data.take(np.flatnonzero(np.isin(data.group, kept)))
+
+
+def recurrence(
+    rules: Sequence[Rule],
+    reference: Problem,
+    data: Demonstrations,
+    fresh: Callable[[Demonstrations], Search],
+    refits: int,
+    seed: int,
+) -> list[float]:
+    """For each rule, the share of refits that find it or one with nearly its truth values."""
+    rng, found = np.random.default_rng(seed), np.zeros(len(rules))
+    for _ in range(refits):
+        sample = resample(data, rng)
+        search, chance = fresh(sample), Random(int(rng.integers(1 << 62)))
+        tutor = Tutor(search.problem, search.vocabulary, sample.episode)
+        for _ in range(_MOST_ROUNDS):
+            if search.done:
+                break
+            search.begin(chance)
+            trees = tutor.propose(None, search.fit, search.settings.proposals, rng)
+            search.select(search.propose(trees, chance), chance)
+        others = finish(search, search.best).rules
+        found += [any(overlap(reference, rule, o) >= SAME for o in others) for rule in rules]
+    return (found / refits).tolist()

@@ -1,0 +1,1 @@
+"""Lightning wiring: the module, its callbacks and its metrics."""

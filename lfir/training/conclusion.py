@@ -1,0 +1,104 @@
+"""Turns finished searches into the model and what is known about it."""
+
+from functools import partial
+
+import numpy as np
+
+from lfir.irl.diagnostics import diagnose
+from lfir.irl.intervals import clustered_errors, intervals
+from lfir.irl.objectives import observed
+from lfir.irl.problem import EXACT, Fit, Problem
+from lfir.irl.reward import RewardProblem
+from lfir.logic.packed import Array
+from lfir.logic.printing import define_long_parts
+from lfir.model import Model, WeightedRule
+from lfir.report.findings import Conclusion
+from lfir.search.finish import Finished, finish
+from lfir.search.search import Search, Weighted, starting_rules
+from lfir.search.stability import recurrence
+from lfir.training.discovery import Discovery
+
+_USELESS_ERROR = 10.0
+
+
+def conclude(discovery: Discovery, refits: int) -> Conclusion:
+    dataset, brief = discovery.dataset, discovery.brief
+    result = Conclusion(Model(dataset.schema, []))
+    policy = [r for d in discovery.decisions for r in _policy(discovery, d, refits, result)]
+    discovery.start_reward()
+    reward = [r for d in range(len(discovery.reward)) for r in _reward(discovery, d, result)]
+    rules = [rule._rule for rule in policy + reward]
+    names = define_long_parts(rules, brief.given.definitions, dataset.schema.signature.names)
+    result.model = Model(dataset.schema, policy, reward, brief.reward, names)
+    return result
+
+
+def _chosen(discovery: Discovery, search: Search, rules: Weighted) -> Finished:
+    return finish(search, rules) if discovery.brief.discover else Finished(rules, [rules])
+
+
+def _policy(
+    discovery: Discovery, decision: int, refits: int, result: Conclusion
+) -> list[WeightedRule]:
+    dataset, brief = discovery.dataset, discovery.brief
+    search = discovery.policy[decision].search
+    best = search.best
+    if len(discovery.sample) < len(dataset.train):
+        search = discovery.policy_search(dataset.train, decision, proposing=False)
+    rules, path = _chosen(discovery, search, best)
+    result.paths.append(path)
+    problem = brief.objective.problem(dataset.seen, None, decision, discovery.source.world)
+    problem.signs = search.problem.signs
+    fit = problem.settle(list(rules), list(rules.values()), EXACT)
+    if any(not line.reward for line in brief.given.lines):
+        own = [*starting_rules(problem, search.given), *(line.rule for line in search.given)]
+        alone = problem.settle(list(dict.fromkeys(own)), [0.0] * len(set(own)))
+        result.given += map(WeightedRule, alone.rules, alone.weights.tolist())
+    if refits:
+        fresh = partial(discovery.policy_search, decision=decision)
+        reference = discovery.policy[decision].search.problem
+        shares = recurrence(fit.rules, reference, discovery.sample, fresh, refits, brief.seed)
+        result.stability |= dict(zip(fit.rules, shares, strict=True))
+    fresh_data = dataset.part("test") if brief.discover else dataset.seen
+    if fresh_data is None:
+        return _weighted(fit, fit.weights, None, None)
+    check = Problem(observed(fresh_data, decision), None, (), (), min(brief.objective.l2, 1e-3))
+    refit = check.fit(fit.rules, fit.weights, EXACT)
+    errors = clustered_errors(check, refit, fresh_data.group)
+    bounds = intervals(refit.weights, errors, len(np.unique(fresh_data.group)))
+    errors[errors * check.units(fit.rules) > _USELESS_ERROR] = np.nan
+    return _weighted(fit, fit.weights, errors, bounds)
+
+
+def _reward(discovery: Discovery, decision: int, result: Conclusion) -> list[WeightedRule]:
+    search, scale = discovery.reward[decision].search, discovery.brief.reward
+    found = search.problem
+    assert scale and isinstance(found, RewardProblem)
+    rules = _chosen(discovery, search, search.best).rules
+    problem = RewardProblem(
+        found.mdp, found.start, found.discount, found.l2, ("train", "validation")
+    )
+    problem.signs = found.signs
+    fit = problem.settle(list(rules), list(rules.values()), EXACT)
+    name = discovery.dataset.data.decisions[decision].name
+    result.rewards[name] = diagnose(problem, fit, scale.temperature)
+    errors = scale.temperature * np.sqrt(fit.covariance.diagonal())
+    return _weighted(fit, scale.temperature * fit.weights, errors, None)
+
+
+def _weighted(
+    fit: Fit, weights: Array, errors: Array | None, bounds: Array | None
+) -> list[WeightedRule]:
+    """Rounded to what a text file can show, and ordered by action, then by strength."""
+
+    def short(value: float) -> float:
+        return float(f"{value:.7g}") + 0.0
+
+    found = []
+    for index, rule in enumerate(fit.rules):
+        error = None if errors is None or np.isnan(errors[index]) else short(errors[index])
+        interval = None
+        if error is not None and bounds is not None:
+            interval = short(bounds[index, 0]), short(bounds[index, 1])
+        found.append(WeightedRule(rule, short(weights[index]), error, interval))
+    return sorted(found, key=lambda r: (r.action, not r._rule.is_intercept, -abs(r.weight)))

@@ -1,0 +1,1 @@
+"""Puzzle simulators with their experts."""
