@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor, nn
 
 from lfir.errors import InputError
 from lfir.generator.contracts import AstReader, Cache, Decoder, Nodes, Tokens, TrajectoryReader
 from lfir.generator.symbols import Embedded, Spelling, Symbols
-from lfir.generator.windows import STEPS, Windows
+from lfir.generator.windows import EVIDENCE, STEPS, Windows
 from lfir.logic.grammar import HOLES, MAX_LENGTH, Cursor, Grammar
 from lfir.logic.packed import Array
+
+# The share of choices left to the prior. Without it, samples collapse onto the trees taught.
+_STRAY = 0.15
 
 
 class Lesson(NamedTuple):
@@ -56,7 +61,7 @@ class Generator(nn.Module):
         width = widths[0]
         self.trajectory_reader, self.ast_reader = trajectory_reader, ast_reader
         self.decoder, self.symbols = decoder, Symbols(width)
-        self.step, self.evidence = nn.Embedding(STEPS, width), nn.Linear(2, width)
+        self.step, self.evidence = nn.Embedding(STEPS, width), nn.Linear(EVIDENCE, width)
         self.start = nn.Parameter(torch.randn(width))
         self.depth, self.hole = nn.Embedding(MAX_LENGTH + 1, width), nn.Embedding(2 * HOLES, width)
         self.path = nn.Linear(3 * width, width)
@@ -117,9 +122,10 @@ class Generator(nn.Module):
         written = torch.cat([first, _written(tokens, holes)[:, :-1]], dim=1)
         reading = self._read(lesson.spelling, lesson.windows, lesson.owner)
         prior = self._tensor(lesson.grammar.prior).float()[holes[..., 0]]
-        logits = self._logits(reading, written, holes, 0).float() + prior
-        log_p = logits.masked_fill(~masks, -1e9).log_softmax(-1)
-        entropy = -(log_p.exp() * log_p).sum(-1)
+        prior = prior.masked_fill(~masks, -1e9).log_softmax(-1)
+        learned = (self._logits(reading, written, holes, 0).float() + prior).log_softmax(-1)
+        entropy = -(learned.exp() * learned).sum(-1)
+        log_p = torch.logaddexp(learned + math.log(1 - _STRAY), prior + math.log(_STRAY))
         return (log_p.gather(2, tokens[..., None])[..., 0] * real).sum(1), (entropy * real).sum(1)
 
     @torch.no_grad()
@@ -166,8 +172,8 @@ class _Writer:
 
     def choose(self, logits: Array) -> Array:
         cursor = self.cursor
-        logits = np.where(cursor.mask(), logits + cursor.grammar.prior[cursor.top()[:, 0]], -np.inf)
-        p = np.exp(logits - logits.max(1, keepdims=True))
+        prior = np.where(cursor.mask(), cursor.grammar.prior[cursor.top()[:, 0]], -np.inf)
+        p = (1 - _STRAY) * softmax(logits + prior, axis=1) + _STRAY * softmax(prior, axis=1)
         cumulative = p.cumsum(1)
         tokens = (cumulative > self.rng.random((len(p), 1)) * cumulative[:, -1:]).argmax(1)
         live = np.flatnonzero(cursor.open)

@@ -1,6 +1,6 @@
 """Connects one search with the generator: what to sample for, and what to learn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -8,21 +8,24 @@ from lfir.generator.generator import Generator, Lesson, sample_uniformly
 from lfir.generator.symbols import spell
 from lfir.generator.windows import WindowMaker
 from lfir.irl.problem import Fit, Problem
-from lfir.logic.formula import Rule
+from lfir.logic.formula import Rule, negate
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
 from lfir.logic.vocabulary import Vocabulary
 
 _TREES_PER_WINDOW = 8
-_TOP_K = 6
-_LESSON_WINDOWS = 16
-_PULL = 3.0
+_TOP_K = 3
+_LESSON_WINDOWS = 24
+_PULL = 0.5  # How much a tree's gain elsewhere counts in ranking it for a window.
+_TAUGHT, _ALIKE = 32, 0.98
 
 
 class Tutor:
-    def __init__(self, problem: Problem, vocabulary: Vocabulary, episode: Array) -> None:
+    def __init__(
+        self, problem: Problem, vocabulary: Vocabulary, episode: Array, nodes: int = 12
+    ) -> None:
         self.problem = problem
-        self.grammar = Grammar(vocabulary, problem.actions)
+        self.grammar = Grammar(vocabulary, problem.actions, nodes)
         self.spelling = spell(self.grammar)
         self.windows = WindowMaker(problem, self.grammar, episode)
         self.trees: list[list[int]] = []
@@ -44,16 +47,28 @@ class Tutor:
             p, owner = fit.point.probabilities, np.arange(count) // _TREES_PER_WINDOW
             windows = self.windows(self._starts(p, owner[-1] + 1, rng), p)
             samples = generator.sample(self.grammar, self.spelling, windows, owner, rng)
-        return [self.grammar.decode(tree) for tree in samples.trees]
+        return [self.grammar.decode(tree) for tree in dict.fromkeys(map(tuple, samples.trees))]
 
-    def prepare(self, fit: Fit, rules: Sequence[Rule]) -> None:
-        """Work out how much each of the best trees, given best first, explains each step."""
-        encoded = {rule: self.grammar.encode(rule) for rule in rules if not rule.is_intercept}
-        self.trees = [tree for tree in encoded.values() if tree]
-        self.probabilities = fit.point.probabilities
-        self.gains = np.array(
-            [step_gains(self.problem, fit, rule) for rule, tree in encoded.items() if tree], "f4"
-        )
+    def prepare(self, fit: Fit, rules: Iterable[Rule]) -> None:
+        """Keep a varied few of the best trees, given best first, and what each explains.
+
+        Near copies would crowd out all else, and the generator would learn to write only them.
+        """
+        self.trees, self.probabilities = [], fit.point.probabilities
+        kept = np.zeros((_TAUGHT, self.problem.options.steps), np.float32)
+        directions = np.zeros_like(kept)
+        for rule in rules:
+            if rule.is_intercept or rule.scale or len(self.trees) == _TAUGHT:
+                continue
+            weight, gains = step_gains(self.problem, fit, rule)
+            direction = (gains - gains.mean()) / (np.linalg.norm(gains - gains.mean()) + 1e-9)
+            tree = self.grammar.encode(
+                rule if weight > 0 else rule._replace(body=negate(rule.body))
+            )
+            if tree and (directions @ direction.astype(np.float32)).max() < _ALIKE:
+                kept[len(self.trees)], directions[len(self.trees)] = gains, direction
+                self.trees.append(tree)
+        self.gains = kept[: len(self.trees)]
 
     def best_trees(self, starts: Array) -> Array:
         """(B, K) for each window, the trees that explain it best."""
@@ -71,8 +86,8 @@ class Tutor:
         return Lesson(self.grammar, self.spelling, tokens, owner, trees)
 
 
-def step_gains(problem: Problem, fit: Fit, rule: Rule) -> Array:
-    """(S,) the log-likelihood that a rule adds at each step, to the model without it."""
+def step_gains(problem: Problem, fit: Fit, rule: Rule) -> tuple[float, Array]:
+    """A rule's weight, and (S,) the log-likelihood that it adds, to the model without it."""
     options, where = problem.options, problem.fires(rule).where
     index = fit.rules.index(rule) if rule in fit.rules else None
     p = fit.point.probabilities if index is None else problem.without(fit, index)
@@ -81,4 +96,4 @@ def step_gains(problem: Problem, fit: Fit, rule: Rule) -> Array:
     share = np.array([hits.sum(), problem.visits @ mass]) + 0.5
     odds = share / (problem.visits.sum() + 1 - share)
     weight = np.log(odds[0] / odds[1]) if index is None else np.clip(fit.weights[index], -20, 20)
-    return weight * hits - problem.visits * np.log1p(np.expm1(weight) * mass)
+    return weight, weight * hits - problem.visits * np.log1p(np.expm1(weight) * mass)

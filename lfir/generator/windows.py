@@ -8,7 +8,7 @@ from lfir.irl.problem import Problem
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
 
-STEPS, FACTS = 4, 5
+STEPS, FACTS, EVIDENCE = 3, 4, 6
 
 
 class Windows(NamedTuple):
@@ -17,7 +17,8 @@ class Windows(NamedTuple):
     Attributes:
         token: (B, T) the grammar's token. A fact's token says which arguments it is about.
         step: (B, T) the step within the window.
-        evidence: (B, T, 2) whether the token holds, as +1 or -1, and the policy's surprise at that.
+        evidence: (B, T, EVIDENCE) whether the token holds, as +1 or -1; the policy's surprise at
+            that; and for a relation, the share of objects that it links to and from X and Y.
         mask: (B, T) True on real tokens.
     """
 
@@ -62,13 +63,28 @@ class WindowMaker:
         token = np.column_stack([self.heads[kind], picked + self.first_literal])
         sign = np.column_stack([np.ones(len(steps)), 2 * np.take_along_axis(holds, picked, 1) - 1])
         size = np.column_stack([1 - probabilities[chosen], np.take_along_axis(surprise, picked, 1)])
+        links = np.take_along_axis(self._links(steps, chosen), picked[..., None], 1)
+        evidence = np.dstack([sign, size, np.pad(links, ((0, 0), (1, 0), (0, 0)))])
         batch, per_step = len(starts), token.shape[1]
         return Windows(
             token.reshape(batch, -1),
             np.tile(np.arange(STEPS).repeat(per_step), (batch, 1)),
-            np.stack([sign, size], axis=-1).reshape(batch, -1, 2).astype(np.float32),
+            evidence.reshape(batch, -1, EVIDENCE).astype(np.float32),
             real.repeat(per_step, axis=1),
         )
+
+    def _links(self, steps: Array, chosen: Array) -> Array:
+        """(steps, literals, 4) the degrees of the chosen action's objects, scaled to -2..2."""
+        links = np.zeros((len(steps), len(self.needs), 4))
+        words, objects = steps >> 6, self.problem.options.args[chosen].T
+        others = np.maximum(_bit(self.problem.states.present[:, words], steps).sum(0) - 1, 1)
+        for row, args, truth in self.about_objects:
+            if len(args) == 2:
+                ends = [
+                    side[:, own, words] for own in objects for side in (truth, truth.swapaxes(0, 1))
+                ]
+                links[:, row] = (4 * _bit(np.array(ends), steps).sum(1) / others - 2).T
+        return links
 
     def _facts(self, steps: Array, probabilities: Array) -> tuple[Array, Array]:
         """(steps, literals): whether each holds for the chosen action, and the chance of that."""

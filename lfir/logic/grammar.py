@@ -42,13 +42,15 @@ class Grammar:
     """The tokens for one vocabulary.
 
     Attributes:
+        length: The most tokens in a tree.
         allowed: (HOLES, V) which tokens may fill which hole.
         arity: (V,) children per token.
         children: (HOLES, V, 2) the holes that a token opens, -1 for none.
         prior: (HOLES, V) log-probabilities that are uniform within each kind of token.
     """
 
-    def __init__(self, vocabulary: Vocabulary, actions: Sequence[Action]) -> None:
+    def __init__(self, vocabulary: Vocabulary, actions: Sequence[Action], nodes: int = 12) -> None:
+        self.length = min(nodes + 2, MAX_LENGTH)
         literals = sorted(vocabulary.in_scope[3], key=lambda x: x.predicate.when != "now")
         self.literals = literals[:_MOST_LITERALS]
         self.tokens = [Token(kind) for kind in ("true", "not", "and", "or")]
@@ -94,7 +96,9 @@ class Grammar:
         tokens = [
             self.index.get(token, -1) for token in (_head(rule.action), *self._spell(rule.body))
         ]
-        return tokens if len(tokens) <= MAX_LENGTH and -1 not in tokens and not rule.scale else None
+        return (
+            tokens if len(tokens) <= self.length and -1 not in tokens and not rule.scale else None
+        )
 
     def _spell(self, formula: Formula) -> Iterator[Token]:
         if isinstance(formula, Literal):
@@ -173,7 +177,7 @@ class Cursor:
 
     def mask(self) -> Array:
         """(B, V) tokens that fit the hole and leave room to close the tree."""
-        room = np.where(self.open > 0, MAX_LENGTH - self.length - self.open, 2)
+        room = np.where(self.open > 0, self.grammar.length - self.length - self.open, 2)
         return self.grammar.allowed[self.top()[:, 0]] & (self.grammar.arity <= room[:, None])
 
     def write(self, tokens: Array) -> None:

@@ -51,7 +51,7 @@ NAME: /{BARE_NAME}/
 QUOTED: /`[^`]*`/
 STRING: /"(\\.|[^"\\])*"/
 NUMBER: /[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?/
-COMPARE: /<=|>=|<|>|=/
+COMPARE: /<=|>=|<(?!-(?![\d.]))|>|=/
 CLOSURE: "+" | "*"
 SIGN: "+" | "-"
 %ignore /\s+/

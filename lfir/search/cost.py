@@ -25,15 +25,17 @@ class Cost:
     def __call__(self, rule: Rule) -> float:
         if rule.is_intercept:
             return 0.0
-        scale = self.penalty * (self._simple + _CHOICE) if rule.scale else 0.0
-        return self.penalty * self._weight + self.formula(rule.body) + scale
+        scale = self._simple + _CHOICE if rule.scale else 0.0
+        full = self._weight + self.formula(rule.body) + scale
+        # A low penalty admits more rules, but does not make their further conditions cheaper.
+        return full + (self.penalty - 1) * (self._weight + self._simple)
 
     def _formula(self, formula: Formula) -> float:
         if isinstance(formula, Literal):
-            return self.penalty * self._literal(formula)
+            return self._literal(formula)
         if isinstance(formula, Junction):
             return sum(map(self.formula, formula.parts))
-        return self.penalty * _CHOICE + self.formula(formula.body)
+        return _CHOICE + self.formula(formula.body)
 
     def _literal(self, literal: Literal) -> float:
         p = literal.predicate

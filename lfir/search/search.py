@@ -17,7 +17,7 @@ from lfir.search.settings import SearchSettings
 
 Weighted = dict[Rule, float]
 _PROGRESS = 1.0  # Nats. Smaller improvements are kept, but do not count as progress.
-_ELITES, _ARCHIVE, _FOCUS = 48, 80, 6
+_ELITES, _ARCHIVE, _FOCUS = 64, 80, 6
 _DECIDED = ("current", "best", "best_score", "elites", "archive", "barred", "idle")
 _CONCEPT = Action("concept", 1)
 

@@ -13,7 +13,7 @@ class SearchSettings:
         max_rules: Most rules per decision, intercepts included. By default 40, or two per
             action if that is more.
         max_nodes: Most nodes in a rule.
-        penalty: Multiplies the evidence that a rule needs. Raise it for fewer rules.
+        penalty: Multiplies the evidence that the simplest rule needs. Raise it for fewer rules.
         forbid: Facts, columns or named tests that discovered rules may not use.
         scaled: Whether to propose rules that grow with a numeric column.
         proposals: Trees sampled from the generator per round.

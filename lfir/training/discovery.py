@@ -142,7 +142,7 @@ class Discovery:
             before = search.fit
             search.select([move for share in shares for move in share], shared)
             search.adopt(gather(search.outcome())[0])  # Rounding may differ between machines.
-            track.tutor.prepare(before, [*before.rules, *search.elites[:32]])
+            track.tutor.prepare(before, [*before.rules, *search.elites])
         self.round += 1
 
     @property
@@ -179,4 +179,6 @@ class Discovery:
 
 
 def _track(search: Search, episode: Array) -> Track:
-    return Track(search, Tutor(search.problem, search.vocabulary, episode))
+    return Track(
+        search, Tutor(search.problem, search.vocabulary, episode, search.settings.max_nodes)
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,7 @@ class RuleLearner(LightningModule):
         self.source: DemonstrationData
         self.discovery: Discovery
         self._taught: list[Track] = []
+        self._began = monotonic()
 
     def prepare(self, source: DemonstrationData, resuming: bool = False) -> None:
         """Read and check all input. Call it before `Trainer.fit`."""

@@ -56,6 +56,6 @@ def suggest(
         for rule in sorted(dict.fromkeys(rules), key=lambda rule: len(rule_text(rule))):
             where = problem.fires(rule).where
             if not rule.is_intercept and problem.counts[where].any():
-                entry = rule_text(rule), float(step_gains(problem, fit, rule).sum())
+                entry = rule_text(rule), float(step_gains(problem, fit, rule)[1].sum())
                 found.setdefault((Rule(rule.action), where.tobytes()), entry)
     return sorted(found.values(), key=lambda entry: -entry[1])[:count]

@@ -1,0 +1,71 @@
+"""Running fits, and laying results out."""
+
+import os
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+import lfir
+
+DATA = Path(os.environ.get("LFIR_DATA", Path(__file__).parents[2] / "shared" / "data"))
+SEEDS = range(5)
+_SCRATCH = TemporaryDirectory(prefix="lfir-benchmarks-")
+SCRATCH = Path(_SCRATCH.name)
+
+
+class Run(NamedTuple):
+    model: lfir.Model
+    seconds: float
+    gigabytes: float
+    folder: Path
+
+
+def measured(command: Sequence[object], threads: int = 1) -> tuple[float, float]:
+    """Wall seconds and peak gigabytes of a Python command."""
+    env = os.environ | {"OMP_NUM_THREADS": str(threads), "XDG_CACHE_HOME": str(SCRATCH)}
+    began, log = time.monotonic(), SCRATCH / "log.txt"
+    with log.open("w") as out:
+        process = subprocess.Popen(
+            [sys.executable, *map(str, command)], env=env, stdout=out, stderr=out
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(log.read_text()[-3000:])
+    return time.monotonic() - began, usage.ru_maxrss / 1e6
+
+
+def run_fit(*args: object, threads: int = 1) -> Run:
+    """`lfir fit` in a process of its own, start-up, test and report included."""
+    folder = SCRATCH / f"run{time.monotonic_ns()}"
+    cost = measured(["-m", "lfir", "fit", *args, "--run_dir", folder], threads)
+    return Run(lfir.load(folder), *cost, folder)
+
+
+def fit(frame, **options) -> lfir.Model:
+    with warnings.catch_warnings(action="ignore"):
+        return lfir.fit(frame, **options)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [headers, ["---"] * len(headers), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def each(values: Iterable[float], form: str = ".3f") -> str:
+    """One figure per seed."""
+    return ", ".join(format(value, form) for value in values)
+
+
+def span(values: Sequence[float], form: str = ".0f") -> str:
+    return f"{np.mean(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def listing(rules: Iterable[object]) -> str:
+    return "```text\n" + "\n".join(map(repr, rules)) + "\n```"

@@ -1,0 +1,220 @@
+"""Rewards against known truth, and on clinical data."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import shortest_path
+
+from benchmarks.common import DATA, SCRATCH, SEEDS, each, fit, listing, run_fit, table
+from benchmarks.synthetic import mdps
+from lfir.data.demonstrations import Options
+from lfir.irl.dynamics import counted
+from lfir.irl.planning import route
+from lfir.irl.soft import anchor_reward
+from lfir.logic.formula import Action
+from lfir.model import total
+from lfir.worlds.toll import TollRoads, entry_costs
+
+BUS_STATES = 90
+BUS = {"episode": "bus_id", "time": "period", "action": "action", "state": "state"}
+BUS |= {"anchor_action": "replace", "discount": 0.9999, "ignore": "period"}
+REWARD = {**mdps.COLUMNS, "anchor_action": "idle", "discount": mdps.DISCOUNT}
+
+
+def bus_data(groups: list[int]) -> tuple[pd.DataFrame, np.ndarray]:
+    """Rust's sample, and his transitions: a replaced engine moves on from state 0."""
+    months = pd.read_csv(DATA / "rust_bus/bus_months.csv")
+    months = months[months.group.isin(groups) & (months.period > 0)]
+    keep = np.zeros((BUS_STATES, BUS_STATES))
+    for step, share in months.increment.value_counts(normalize=True).items():
+        keep[range(BUS_STATES), np.minimum(np.arange(BUS_STATES) + int(step), BUS_STATES - 1)] += (
+            share
+        )
+    frame = months[["bus_id", "period", "state"]].assign(
+        action=np.where(months["replace"], "replace", "keep")
+    )
+    return frame, np.stack([keep, np.tile(keep[0], (BUS_STATES, 1))])
+
+
+def bus_estimates(groups: list[int], folder) -> tuple[list[float], list[float]]:
+    """Replacement cost, slope and log-likelihood; and the first two's standard errors."""
+    frame, transitions = bus_data(groups)
+    (rules := folder / "bus.txt").write_text("reward keep <- true\nreward keep <- true per state\n")
+    model = fit(
+        frame,
+        **BUS,
+        transitions=transitions,
+        rules=str(rules),
+        discover=False,
+        l2=0,
+        validation=0,
+        test=0,
+    )
+    policy = model.plan(pd.DataFrame({"state": range(BUS_STATES)}), transitions, soft=True)
+    likelihood = np.log(
+        policy.to_numpy()[frame.state, (frame.action == "replace").astype(int)]
+    ).sum()
+    cost, slope = model.reward_rules
+    return [cost.weight, -1000 * slope.weight, likelihood], [
+        cost.standard_error,
+        1000 * slope.standard_error,
+    ]
+
+
+def bus() -> str:
+    published = {
+        "1 to 4": ([1, 2, 3, 4], "9.7558, 2.6275, -300.250"),
+        "4": ([4], "10.0750, 2.2930, -163.584"),
+    }
+    rows = []
+    for name, (groups, theirs) in published.items():
+        (cost, slope, likelihood), errors = bus_estimates(groups, SCRATCH)
+        rows.append(
+            [
+                name,
+                f"{cost:.4f} ({errors[0]:.2f})",
+                f"{slope:.4f} ({errors[1]:.2f})",
+                f"{likelihood:.3f}",
+                theirs,
+            ]
+        )
+    frame, transitions = bus_data([1, 2, 3, 4])
+    unaided = fit(frame, **BUS, transitions=transitions)
+    headers = [
+        "groups",
+        "replacement cost (s.e.)",
+        "maintenance slope (s.e.)",
+        "log-likelihood",
+        "published",
+    ]
+    found = "```text\n" + repr(unaided) + "\n```"
+    return f"{table(headers, rows)}\n\nUnaided, on 85% of the buses of groups 1 to 4:\n\n{found}"
+
+
+def _anchor_estimate(policy: np.ndarray, mdp: mdps.Planted, frame: pd.DataFrame) -> np.ndarray:
+    options = Options.from_mask(
+        [Action(name) for name in mdps.ACTIONS], np.ones(policy.shape, bool)
+    )
+    steps = frame.merge(mdp.states.reset_index(names="state")).sort_values(["machine", "day"])
+    state, goes_on = steps.state.to_numpy(), steps.day.to_numpy() < mdps.LENGTH - 1
+    taken = 3 * state + np.searchsorted(mdps.ACTIONS, steps.action)
+    dynamics = counted(options, taken[goes_on], np.roll(state, -1)[goes_on])
+    return anchor_reward(dynamics, policy.ravel(), options.kind == 0, mdps.DISCOUNT).reshape(-1, 3)
+
+
+def planted() -> str:
+    rows = []
+    for seed in SEEDS:
+        mdp, changed = mdps.machine(seed), mdps.machine(seed, changed=True)
+        frame = mdps.demonstrate(mdp, 40_000, seed)
+        model = fit(frame, **REWARD, seed=seed)
+        at_rows = pd.concat([frame, model.predict_proba(frame)], axis=1)
+        by_state = at_rows.groupby(list(mdp.states))[mdps.ACTIONS].mean()
+        policy = (
+            mdp.states.join(by_state, on=list(mdp.states))[mdps.ACTIONS].fillna(1 / 3).to_numpy()
+        )
+        myopic = np.log(policy / policy[:, :1])
+        estimates = (
+            model.reward(mdp.states).to_numpy(),
+            _anchor_estimate(policy, mdp, frame),
+            myopic,
+        )
+        errors = [np.sqrt(np.mean((found - mdp.reward)[:, 1:] ** 2)) for found in estimates]
+        best, random = (
+            mdps.worth(changed, p)
+            for p in (np.eye(3)[mdps.solve(changed, False).argmax(1)], np.full_like(policy, 1 / 3))
+        )
+        plans = (
+            model.plan(changed.states, changed.transitions).to_numpy(),
+            np.eye(3)[policy.argmax(1)],
+        )
+        kept = [(mdps.worth(changed, plan) - random) / (best - random) for plan in plans]
+        rows.append(
+            [
+                seed,
+                len(model.reward_rules),
+                *(f"{e:.3f}" for e in errors),
+                *(f"{k:.1%}" for k in kept),
+            ]
+        )
+    headers = [
+        "seed",
+        f"rules ({mdps.PLANTED_RULES} planted)",
+        "RMSE",
+        "RMSE, anchor estimate",
+        "RMSE, myopic",
+    ]
+    return table([*headers, "gain kept by planning", "gain kept by policy rules"], rows)
+
+
+def continuous() -> str:
+    correlations, counts = [], []
+    for seed in SEEDS[:3]:
+        frame, truth = mdps.continuous(40_000, seed)
+        model = fit(frame, **REWARD, seed=seed)
+        correlations.append(
+            np.corrcoef(model.reward(frame).to_numpy()[:, 1:].ravel(), truth[:, 1:].ravel())[0, 1]
+        )
+        counts.append(len(model.reward_rules))
+    return f"Correlation by seed: {each(correlations)}, with {each(counts, 'd')} rules (5 planted)."
+
+
+def toll_ratio(model, problems: int, size: int) -> float:
+    """The cost of the routes planned on the learned reward, over that of the cheapest."""
+    world, rng, costs = TollRoads((8, 12)), np.random.default_rng(0), np.zeros(2)
+    for _ in range(problems):
+        start = world.problem(size, rng, test=True)
+        passed, price = (
+            route(world, start, partial(total, model.reward_rules), 1.0),
+            entry_costs(start.graph),
+        )
+        paid = sum(price[state.at] for state in passed[1:]) if world.solved(passed[-1]) else np.inf
+        costs += (
+            paid,
+            shortest_path(start.graph.edges * price, indices=start.at)[start.graph.target],
+        )
+    return costs[0] / costs[1]
+
+
+def toll() -> str:
+    rows = []
+    for seed in SEEDS:
+        model = run_fit("--config", "toll_roads", "--seed_everything", seed).model
+        rows.append(
+            [
+                seed,
+                "; ".join(f"`{rule!r}`" for rule in model.reward_rules),
+                f"{toll_ratio(model, 100, 200):.3f}",
+            ]
+        )
+    return table(["seed", "reward rules", "cost / cheapest"], rows)
+
+
+def clinical() -> str:
+    mimic = [
+        "mimic4",
+        "--data.root",
+        DATA / "mimic4_demo",
+        "--model.anchor_action",
+        "none",
+        "--model.discount",
+        0.9,
+    ]
+    rows, shown = [], []
+    for name, flags in (("ICU-Sepsis", ["icu_sepsis"]), ("MIMIC-IV demo", mimic)):
+        model, seconds, *_ = run_fit("--config", *flags)
+        losses = [f"{model.metrics[key]:.3f}" for key in ("test/log_loss", "test/reward_log_loss")]
+        rows.append([name, len(model.rules), len(model.reward_rules), *losses, f"{seconds:.0f}"])
+        rules = [rule for rule in model.reward_rules if not rule._rule.is_intercept]
+        strongest = sorted(rules, key=lambda rule: -abs(rule.weight) / rule.standard_error)[:4]
+        shown.append(f"The best-supported reward rules of {name}:\n\n{listing(strongest)}")
+    headers = [
+        "data",
+        "policy rules",
+        "reward rules",
+        "log loss, policy rules",
+        "log loss, implied policy",
+        "seconds",
+    ]
+    return "\n\n".join([table(headers, rows), *shown])

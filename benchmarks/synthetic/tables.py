@@ -1,0 +1,96 @@
+"""Decision logs whose true policy is known."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+COLUMNS = {"episode": "patient", "time": "hour", "action": "action"}
+ACTIONS = ["fluids", "treat", "wait"]
+PLANTED = """
+-2.0 treat <- true
+-1.5 fluids <- true
++3.0 treat <- temperature > 38.2 and not within(3 steps, action = "treat")
++2.0 treat <- lactate > 2.5 and rising(lactate)
++1.2 treat <- ward = "icu" and age > 70
++2.5 fluids <- pressure <= 95
++1.5 fluids <- previously(action = "fluids")
+-2.0 fluids <- creatinine > 2 and ever(action = "treat")
+"""
+LENGTH = 20
+
+
+class Logged(NamedTuple):
+    frame: pd.DataFrame
+    policy: pd.DataFrame
+
+
+def draw(p: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (p.cumsum(-1) > rng.random((*p.shape[:-1], 1))).argmax(-1)
+
+
+def _logged(columns: dict, taken: np.ndarray, p: np.ndarray, actions: list[str]) -> Logged:
+    episodes, length = taken.shape
+    keys = {"patient": np.arange(episodes)[:, None], "hour": np.arange(length)}
+    columns = keys | columns | {"action": np.array(actions)[taken]}
+    frame = pd.DataFrame({k: np.broadcast_to(v, taken.shape).ravel() for k, v in columns.items()})
+    return Logged(frame, pd.DataFrame(p.reshape(-1, len(actions)), columns=actions))
+
+
+def planted(steps: int, seed: int, useless: int = 10, lapses: float = 0.0) -> Logged:
+    """Follows `PLANTED`, written here without lfir; acts at random in a share `lapses`."""
+    rng = np.random.default_rng(seed)
+    shape = (steps // LENGTH, LENGTH)
+
+    def drifting() -> np.ndarray:
+        series = rng.normal(size=shape)
+        for t in range(1, LENGTH):
+            series[:, t] = 0.7 * series[:, t - 1] + 0.51**0.5 * series[:, t]
+        return series
+
+    c = {
+        "temperature": (37.5 + 0.9 * drifting()).round(1),
+        "lactate": np.exp(0.6 + 0.5 * drifting()).round(2),
+        "pressure": (112 + 18 * drifting()).round(1),
+        "creatinine": np.exp(0.3 + 0.5 * drifting()).round(2),
+        "age": rng.integers(20, 95, (shape[0], 1)),
+        "ward": rng.choice(["icu", "medical", "surgical"], (shape[0], 1)),
+    }
+    c |= {f"noise{index}": drifting().round(3) for index in range(useless)}
+    taken, p = np.zeros(shape, int), np.zeros((*shape, 3))
+    for t in range(LENGTH):
+        now = {name: np.broadcast_to(values, shape)[:, t] for name, values in c.items()}
+        treated, rising = taken[:, :t] == 1, now["lactate"] > c["lactate"][:, max(t - 1, 0)]
+        treat = -2.0 + 3.0 * ((now["temperature"] > 38.2) & ~treated[:, -3:].any(1))
+        treat += 2.0 * ((now["lactate"] > 2.5) & rising)
+        treat += 1.2 * ((now["ward"] == "icu") & (now["age"] > 70))
+        fluids = -1.5 + 2.5 * (now["pressure"] <= 95) + 1.5 * (taken[:, :t][:, -1:] == 0).any(1)
+        fluids -= 2.0 * ((now["creatinine"] > 2) & treated.any(1))
+        p[:, t] = (1 - lapses) * softmax(np.c_[fluids, treat, 0 * treat], axis=1) + lapses / 3
+        taken[:, t] = draw(p[:, t], rng)
+    return _logged(c, taken, p, ACTIONS)
+
+
+def smooth(steps: int, seed: int) -> Logged:
+    """A multinomial logit over six counts and two categories, with five actions."""
+    rng = np.random.default_rng(seed)
+    shape = (steps // LENGTH, LENGTH)
+    c = {
+        f"count{index}": rng.poisson(mean, shape) for index, mean in enumerate((1, 2, 3, 5, 8, 20))
+    }
+    logits = rng.normal(0, 0.5, 5) + sum(
+        ((values - values.mean()) / values.std())[..., None] * rng.normal(0, 0.45, 5)
+        for values in c.values()
+    )
+    for name, levels in (("region", 4), ("channel", 3)):
+        code = rng.integers(levels, size=shape)
+        c[name] = np.array([f"{name[0]}{level}" for level in range(levels)])[code]
+        logits = logits + rng.normal(0, 0.5, (levels, 5))[code]
+    p = softmax(logits, axis=-1)
+    return _logged(c, draw(p, rng), p, list("abcde"))
+
+
+def log_loss(p: pd.DataFrame, taken: pd.Series) -> float:
+    chances = p.to_numpy()[np.arange(len(p)), p.columns.get_indexer(taken)]
+    return float(-np.log(np.maximum(chances, 1e-12)).mean())

@@ -1,0 +1,110 @@
+"""The three puzzle worlds, and the Blocksworld problems of the 2000 planning competition."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from benchmarks.common import DATA, SEEDS, each, run_fit, table
+from lfir.datamodules import SortingData
+from lfir.model import total
+from lfir.worlds.blocksworld import BlocksWorld, Towers
+from lfir.worlds.world import play
+
+WORLDS = ("blocksworld", "sorting", "path")
+
+
+def read_pddl(path: Path) -> Towers:
+    """A block that the goal puts on nothing belongs on the ground."""
+    start, goal = path.read_text().lower().split("(:goal")
+    names = re.search(r"\(:objects([^)]*)\)", start)[1].split()
+
+    def below(text: str) -> tuple[int, ...]:
+        on = dict(re.findall(r"\(on\s+([^\s)]+)\s+([^\s)]+)\)", text))
+        return tuple(names.index(on[name]) if name in on else len(names) for name in names)
+
+    return Towers(below(start), below(goal))
+
+
+def competition(model) -> str:
+    lengths = pd.read_csv(DATA / "ipc2000_blocks/plan_lengths.csv")
+    problems = [
+        read_pddl(DATA / f"ipc2000_blocks/problems/{name}.pddl") for name in lengths.problem
+    ]
+    moves = play(
+        BlocksWorld((4, 11)), problems, partial(total, model.rules), np.random.default_rng(0)
+    )
+    return f"{np.isfinite(moves).sum()} of {len(moves)}, {moves.sum() / lengths.optimal_moves_computed.sum():.3f}"
+
+
+def fewest_swaps(seed: int) -> float:
+    """The optimum on a seed's test problems: slots less cycles."""
+    torch.manual_seed(seed)
+    graphs = [csr_array(np.eye(50)[list(values)]) for values in SortingData().problems(50)]
+    return np.mean([50 - connected_components(graph)[0] for graph in graphs])
+
+
+def solved() -> str:
+    rows = []
+    for world in WORLDS:
+        for seed in SEEDS:
+            model, seconds, gigabytes, _ = run_fit("--config", world, "--seed_everything", seed)
+            found = model.metrics
+            moves = f"{found.get('test/moves_50', np.nan):.2f}"
+            moves += f" (optimal {fewest_swaps(seed):.2f})" if world == "sorting" else ""
+            rows.append(
+                [
+                    world,
+                    seed,
+                    len(model.rules),
+                    f"{np.mean([r.nodes for r in model.rules]):.1f}",
+                    f"{found['test/solved_10']:.1%}",
+                    f"{found['test/solved_50']:.1%}",
+                    moves,
+                    competition(model) if world == "blocksworld" else "",
+                    f"{seconds:.0f}",
+                    f"{gigabytes:.2f}",
+                ]
+            )
+    headers = [
+        "world",
+        "seed",
+        "rules",
+        "nodes per rule",
+        "solved at 10",
+        "solved at 50",
+        "moves at 50",
+    ]
+    return table([*headers, "IPC solved, moves / optimal", "seconds", "GB"], rows)
+
+
+def adversarial() -> str:
+    rows = []
+    for world in WORLDS:
+        for mode, rollouts in (("rollouts", 100), ("offline", 0)):
+            flags = [
+                "--config",
+                world,
+                "--config",
+                "adversarial",
+                "--model.objective.rollouts",
+                rollouts,
+            ]
+            runs = [run_fit(*flags, "--seed_everything", seed) for seed in SEEDS[:2]]
+            solved = [
+                each((r.model.metrics[f"test/solved_{n}"] for r in runs), ".1%") for n in (10, 50)
+            ]
+            moves = each((r.model.metrics.get("test/moves_50", np.nan) for r in runs), ".1f")
+            rules = each((len(r.model.rules) for r in runs), "d")
+            rows.append(
+                [world, mode, rules, *solved, moves, each((r.seconds for r in runs), ".0f")]
+            )
+    return table(
+        ["world", "sampler", "rules", "solved at 10", "solved at 50", "moves at 50", "seconds"],
+        rows,
+    )

@@ -1,0 +1,137 @@
+"""One suite for every backbone config."""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+
+import lfir.generator
+from lfir.bundled import CONFIGS
+from lfir.data.scenes import fact_vocabulary
+from lfir.generator.contracts import Part
+from lfir.generator.generator import Lesson, sample_uniformly, teaching_loss
+from lfir.generator.tutor import Tutor
+from lfir.irl.objectives import Likelihood
+from lfir.logic import formula as f
+from lfir.logic.parsing import parse_rule
+from lfir.training.command import Command
+from tests.support import SCHEMA, random_demonstrations
+
+BACKBONES = sorted(path.stem for path in CONFIGS.glob("backbones/*.yaml"))
+
+
+def build(backbone):
+    configs = [f"--config={CONFIGS / name}.yaml" for name in ("sorting", f"backbones/{backbone}")]
+    generator = Command("fit", configs, None).model.generator
+    torch.nn.init.normal_(generator.match.weight, std=0.2)  # Far from the prior.
+    return generator
+
+
+@pytest.fixture(scope="module", params=BACKBONES)
+def generator(request):
+    return build(request.param)
+
+
+@pytest.fixture(scope="module")
+def tutor():
+    data = random_demonstrations(0)[1]
+    problem = Likelihood().problem(data, None, 0, None)
+    return Tutor(problem, fact_vocabulary(data.states, SCHEMA), data.episode)
+
+
+@pytest.fixture
+def lesson(tutor):
+    windows = tutor.windows(np.array([0, 4, 8, 11]), tutor.problem.fit([], []).point.probabilities)
+    trees = sorted(sample_uniformly(tutor.grammar, 24, np.random.default_rng(0)).trees, key=len)
+    assert not windows.mask.all()
+    return Lesson(tutor.grammar, tutor.spelling, windows, np.arange(24) % 4, trees)
+
+
+def test_every_part_is_in_some_backbone():
+    used = {type(module) for name in BACKBONES for module in build(name).modules()}
+    offered = [part for part in vars(lfir.generator).values() if inspect.isclass(part)]
+    assert {p for p in offered if issubclass(p, Part) and not inspect.isabstract(p)} <= used
+
+
+def test_a_samples_log_probability_is_its_teacher_forced_one(generator, lesson):
+    samples = generator.sample(*lesson[:4], np.random.default_rng(0))
+    forced = generator(lesson._replace(trees=samples.trees))[0]
+    np.testing.assert_allclose(forced.detach(), samples.log_probabilities, atol=2e-3)
+    assert max(map(len, samples.trees)) > 4
+
+
+def test_no_position_sees_a_later_one(generator, lesson):
+    seen = []
+    hook = generator.match.register_forward_hook(lambda _m, _in, out: seen.append(out))
+    index = lesson.grammar.index
+    head, conjunction = lesson.trees[0][0], index["and", None, ()]
+    rain, true, negation = (
+        index["literal", f.Predicate("rain"), ()],
+        index["true", None, ()],
+        index["not", None, ()],
+    )
+    trees = [
+        [head, conjunction, rain, negation, rain],
+        [head, conjunction, rain, conjunction, true, rain],
+    ]
+    generator(lesson._replace(owner=np.array([0, 0]), trees=trees))
+    hook.remove()
+    torch.testing.assert_close(seen[0][0, :4], seen[0][1, :4], atol=1e-4, rtol=0)
+    assert not torch.allclose(seen[0][0, 4], seen[0][1, 4], atol=1e-3)
+
+
+def test_padding_changes_nothing(generator, lesson):
+    together = generator(lesson)[0]
+    real = int(lesson.windows.mask[1].sum())
+    alone = type(lesson.windows)(*(field[1:2, :real] for field in lesson.windows))
+    short = generator(lesson._replace(windows=alone, owner=np.array([0]), trees=lesson.trees[1:2]))[
+        0
+    ]
+    torch.testing.assert_close(short[0], together[1], atol=1e-4, rtol=0)
+
+
+def test_the_window_matters_and_all_three_parts_learn(generator, lesson):
+    log_probability, entropy = generator(lesson)
+    assert not torch.allclose(
+        generator(lesson._replace(owner=3 - lesson.owner))[0], log_probability
+    )
+    generator.zero_grad()
+    teaching_loss(log_probability, entropy, 0.2).backward()
+    for part in (generator.trajectory_reader, generator.ast_reader, generator.decoder):
+        assert all(p.grad is not None and p.grad.isfinite().all() for p in part.parameters())
+        assert sum(p.grad.abs().sum() for p in part.parameters()) > 0
+
+
+def test_it_runs_in_bfloat16(generator, lesson):
+    with torch.autocast("cpu", torch.bfloat16):
+        assert generator(lesson)[0].isfinite().all()
+        assert len(generator.sample(*lesson[:4], np.random.default_rng(0)).trees) == 24
+
+
+def test_every_sample_is_a_valid_rule_and_encoding_inverts_decoding(tutor):
+    grammar, encoded = tutor.grammar, 0
+    for tree in sample_uniformly(grammar, 1500, np.random.default_rng(1)).trees:
+        rule = grammar.decode(tree)
+        assert not f.free(rule.body) & ~f.scope_of(rule.action)
+        if tokens := grammar.encode(rule):
+            assert grammar.decode(tokens) == rule
+            encoded += 1
+    assert encoded > 1300
+
+
+def test_teaching_makes_a_rare_tree_common(tutor, lesson):
+    generator, rng = build("gru"), np.random.default_rng(0)
+    rule = parse_rule("give(X, Y) <- near(X, Y) and exists Z: owns(Y, Z) and red(Z)")
+    lesson = lesson._replace(trees=[tutor.grammar.encode(rule)] * 24)
+
+    def share():
+        return generator.sample(*lesson[:4], rng).trees.count(lesson.trees[0]) / 24
+
+    assert share() == 0
+    optimiser = torch.optim.Adam(generator.parameters(), 3e-3)
+    for _ in range(80):
+        optimiser.zero_grad()
+        teaching_loss(*generator(lesson), 0.0).backward()
+        optimiser.step()
+    assert share() > 0.15

@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lfir
+from benchmarks.rewards import REWARD, bus_estimates, toll_ratio
+from benchmarks.synthetic import mdps
+from lfir.datamodules import TableData
+from lfir.model import RewardScale
+from tests.support import fit, needs_data, run
+
+MDP = mdps.machine(7)
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return mdps.demonstrate(MDP, 24_000, 7)
+
+
+@pytest.fixture(scope="module")
+def model(frame):
+    return fit(frame, **REWARD)
+
+
+def test_a_far_sighted_experts_reward_is_recovered_where_the_policy_misleads(model, frame):
+    found = model.reward(MDP.states)
+    assert np.sqrt(np.mean((found.to_numpy() - MDP.reward)[:, 1:] ** 2)) < 0.12
+    assert (found["idle"] == 0).all()
+    assert len(model.reward_rules) <= mdps.PLANTED_RULES + 3
+    worn = frame[frame.wear == 6].drop_duplicates("machine")
+    assert (worn.action == "service").mean() > (worn.action == "idle").mean()
+    assert (model.reward(worn)["service"] < 0).all()
+    assert model.metrics["test/reward_log_loss"] < model.metrics["test/log_loss"] + 0.005
+
+
+def test_planning_on_the_reward_survives_a_change_of_dynamics(model):
+    changed = mdps.machine(7, changed=True)
+    best = mdps.worth(changed, np.eye(3)[mdps.solve(changed, soft=False).argmax(1)])
+    random = mdps.worth(changed, np.full((80, 3), 1 / 3))
+    planned = mdps.worth(changed, model.plan(changed.states, changed.transitions).to_numpy())
+    assert (planned - random) / (best - random) > 0.95
+
+
+def test_continuous_states_use_fitted_transitions():
+    frame, truth = mdps.continuous(12_000, 9)
+    found = fit(frame, **REWARD, max_epochs=8).reward(frame).to_numpy()
+    assert np.corrcoef(found[:, 1:].ravel(), truth[:, 1:].ravel())[0, 1] > 0.95
+
+
+def test_supplied_rules_get_weights_and_errors_in_units_of_the_temperature(frame):
+    Path("rules.txt").write_text("reward run <- wear > 4\nreward service <- true per wear")
+    cool, warm = (
+        fit(frame, **REWARD, rules="rules.txt", discover=False, temperature=t) for t in (1, 2)
+    )
+    assert len(cool.reward_rules) == 4
+    for one, two in zip(cool.reward_rules, warm.reward_rules, strict=True):
+        assert (two.weight, two.standard_error) == pytest.approx(
+            (2 * one.weight, 2 * one.standard_error), rel=1e-5
+        )
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("groups", "published"),
+    [([1, 2, 3, 4], (9.7558, 2.6275, -300.250)), ([4], (10.0750, 2.2930, -163.584))],
+)
+def test_rusts_published_estimates_are_reproduced(groups, published, tmp_path):
+    assert bus_estimates(groups, tmp_path)[0] == pytest.approx(published, abs=0.001)
+
+
+def test_a_reward_from_small_graphs_plans_cheap_routes_in_large_ones(capsys):
+    run(
+        "fit",
+        "--config=toll_roads",
+        "--run_dir=run",
+        "--model.search.patience=2",
+        "--model.uniform=true",
+    )
+    assert "up to shaping" in " ".join(capsys.readouterr().out.split())
+    assert toll_ratio(lfir.load("run"), problems=10, size=200) < 1.02
+
+
+def test_an_ending_is_told_from_a_cut_off():
+    rows = [(e, t, t, "ab"[(e + t) % 2], int(t == 1)) for e in range(40) for t in range(2)]
+    frame = pd.DataFrame(rows, columns=["e", "t", "place", "act", "done"])
+    mass = {}
+    for terminal in (None, "done"):
+        data = TableData(frame, "e", "act", "t", ignore=["done"], terminal=terminal)
+        mass[terminal] = data.mdp(0, RewardScale(0.9, 1, "a")).dynamics.expect(np.ones(2)).tolist()
+    assert mass == {None: [1, 1, 1, 1], "done": [1, 1, 0, 0]}
+
+
+@pytest.mark.parametrize(
+    ("options", "rules", "message"),
+    [
+        ({"anchor_action": "idel"}, "", "Did you mean 'idle'"),
+        ({"discount": None}, "", "needs --model.discount"),
+        ({"discount": 1.0}, "", "--data.terminal"),
+        ({"legal": {"idle": "can_idle"}}, "", "not legal in"),
+        ({"state": "wear", "transitions": np.ones((3, 10, 10))}, "", "not probabilities"),
+        ({"state": "wear", "transitions": np.zeros((2, 10, 10))}, "", "order idle, run, service"),
+        ({}, "reward idle <- busy", "the anchor's reward is 0"),
+        ({}, "reward run <- previously(busy)", "present state alone"),
+    ],
+)
+def test_an_ill_posed_reward_is_refused(frame, options, rules, message):
+    Path("rules.txt").write_text(rules)
+    with pytest.raises(lfir.InputError, match=message):
+        fit(
+            frame[:3000].assign(can_idle=frame.action == "idle"),
+            **REWARD | options,
+            rules="rules.txt",
+        )

@@ -1,0 +1,111 @@
+from random import Random
+
+import pytest
+
+from lfir.errors import InputError
+from lfir.logic import formula as f
+from lfir.logic.formula import Action, Literal, Predicate, Rule, Scale
+from lfir.logic.parsing import parse_rule, parse_rules
+from lfir.logic.printing import define_long_parts, definition_lines, rule_text
+from lfir.logic.sentences import effect
+from lfir.logic.signature import Signature
+from tests.support import SCHEMA, random_formula
+
+NAMES = [
+    "age",
+    "Time [h]: x",
+    "and",
+    "a`b\\c",
+    "line\nbreak",
+    "1",
+    "größe",
+    "at-robby",
+    "#x",
+    "notes",
+]
+TABLE = Signature(
+    {"treat": 0}, {"fever": 0}, ["age"], {"ward": ["icu"], "act": ["treat"]}, ["act"], ["steps"]
+)
+
+
+def test_relational_rules_parse_back_to_the_same_tree_with_or_without_definitions():
+    rng = Random(0)
+    for _ in range(150):
+        rules = [Rule(Action("give", 2), random_formula(rng, depth=5)) for _ in range(3)]
+        assert [parse_rule(rule_text(rule)) for rule in rules] == rules
+        names = define_long_parts(rules, {}, SCHEMA.facts)
+        text = "\n".join([*definition_lines(names), *(rule_text(rule, names) for rule in rules)])
+        written = parse_rules(text, SCHEMA.signature)
+        assert [line.rule for line in written.lines] == rules
+        assert written.definitions == names
+
+
+def test_table_rules_parse_back_whatever_the_names():
+    rng = Random(0)
+
+    def literal():
+        number = rng.choice([0.0, -3.0, 38.25, 1e-7, 2e21])
+        test = rng.choice([("holds",), ("missing",), ("=", rng.choice(NAMES) + '"'), ("=", number)])
+        if rng.random() < 0.5:
+            test = (rng.choice(f.COMPARISONS), number, rng.random() < 0.5)
+        when, span = rng.choice(
+            [("now", 0), ("ever", 0), ("steps", 1), ("steps", 3), ("hours", 0.5)]
+        )
+        predicate = Predicate(rng.choice(NAMES), *test)._replace(when=when, span=float(span))
+        return Literal(predicate, (), rng.random() < 0.5)
+
+    for _ in range(300):
+        body = f.conjoin(literal(), f.join("or", [literal(), literal()]))
+        scale = rng.choice([None, Scale(rng.choice(NAMES), rng.choice([0.0, 4.5, -2.0]))])
+        rule = Rule(Action(rng.choice(NAMES)), body, scale)
+        assert parse_rule(rule_text(rule)) == rule
+
+
+def test_a_denied_threshold_stays_denied_and_says_that_it_covers_missing_values():
+    rule = parse_rule("treat <- not not not age <= 4")
+    assert rule_text(rule) == "treat <- not age <= 4"
+    assert effect(rule, -0.6931) == (
+        "The odds of treat are divided by 2 when age is above 4 (or not measured)."
+    )
+
+
+def test_marks_and_comments_are_read():
+    (line,) = parse_rules("# note\r\n\nreward pin negative -2 treat <- age<-1 # why").lines
+    assert line[1:] == (-2, True, True, -1)
+    assert rule_text(line.rule) == "treat <- age < -1"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "\ntreat <- fever and aeg > 3",
+            "line 2, column 20: unknown name 'aeg'. Did you mean 'age'",
+        ),
+        ("traet <- fever", "column 1: unknown action 'traet'. Did you mean 'treat'"),
+        ('treat <- ward = "ICU"', "Did you mean 'icu'"),
+        ("treat <- fever and", "column 19: the line ends too early"),
+        ("treat <- fever & age > 3", "column 16: unexpected '&'"),
+        ("treat <- age", "is numeric"),
+        ('treat <- act = "treat"', "the decision itself"),
+        ("treat <- within(2 hours, fever)", "time column of dates"),
+        ("treat <- true per ward", "numeric column"),
+        ("treat <- " + "not " * 5000 + "fever", "nested more than"),
+    ],
+)
+def test_a_mistake_is_located_and_explained(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_rules(text, TABLE, "mine.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("give(X, Y) <- exists Z: near(X, Z) and near(Z, Y)", "two variables at a time"),
+        ("take(X) <- near(X, Q)", "Q is not bound"),
+        ("take(X) <- near(X)", "takes 2 argument"),
+    ],
+)
+def test_misused_variables_are_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_rules(text, SCHEMA.signature)

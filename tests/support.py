@@ -1,0 +1,106 @@
+"""Random inputs, the plain oracle, and ways to run the command."""
+
+import subprocess
+import sys
+import warnings
+from itertools import product
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+
+import lfir
+from benchmarks.common import DATA
+from lfir.cli import main
+from lfir.data.scenes import FactSchema, Scene, demonstrate
+from lfir.logic import formula as f
+from lfir.logic.formula import Junction, Literal, Predicate
+
+ROOT = Path(__file__).parent.parent
+SCHEMA = FactSchema({"rain": 0, "red": 1, "near": 2, "owns": 2}, {"wait": 0, "take": 1, "give": 2})
+TINY = ["--data.steps=300", "--data.test_sizes=[8]", "--data.test_problems=5"]
+TINY += ["--trainer.max_epochs=2", "--model.search.edits=100", "--model.search.proposals=32"]
+TABLE = ["--config=table", "--data.episode=patient", "--data.time=hour", "--data.action=action"]
+
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public data is not in {DATA}")
+
+
+def random_scenes(seed, steps=70):
+    rng, scenes = np.random.default_rng(seed), []
+    for _ in range(steps):
+        n = int(rng.integers(1, 5))
+        facts = {
+            k: np.argwhere(rng.random((n,) * arity) < 0.35) for k, arity in SCHEMA.facts.items()
+        }
+        legal = [(1, a, 0) for a in range(n)] + [(2, *pair) for pair in product(range(n), repeat=2)]
+        scenes.append(
+            Scene(n, facts, np.array([(0, 0, 0), *(a for a in legal if rng.random() < 0.7)]))
+        )
+    return scenes
+
+
+def random_demonstrations(seed, steps=70):
+    scenes, rng = random_scenes(seed, steps), Random(seed)
+    chosen = [rng.randrange(len(scene.legal)) for scene in scenes]
+    return scenes, demonstrate(scenes, chosen, np.arange(steps) // 5, SCHEMA)
+
+
+def random_formula(rng, scope=3, depth=4):
+    slots, roll = [slot for slot in (0, 1) if scope >> slot & 1], rng.random()
+    if depth == 0 or roll < 0.15:
+        name = rng.choice(list(SCHEMA.facts)) if slots else "rain"
+        test = rng.choice(["holds", "+", "*"]) if SCHEMA.facts[name] == 2 else "holds"
+        args = tuple(rng.choice(slots) for _ in range(SCHEMA.facts[name]))
+        return Literal(Predicate(name, test), args, rng.random() < 0.4)
+    if roll < 0.55:
+        parts = [random_formula(rng, scope, depth - 1) for _ in range(rng.randint(2, 3))]
+        return f.join(rng.choice(["and", "or"]), parts)
+    var = rng.randrange(2)
+    body = random_formula(rng, scope | 1 << var, depth - 1)
+    return f.quantify(rng.choice(["exists", "forall"]), var, body)
+
+
+def holds(formula, scene, objects):
+    """The oracle: a plain loop over groundings."""
+    if isinstance(formula, Literal):
+        name, test = formula.predicate[:2]
+        true = {tuple(args) for args in scene.facts[name].tolist()}
+        for _ in range(scene.objects if test != "holds" else 0):
+            true |= {(a, d) for a, b in true for c, d in true if b == c}
+        true |= {(a, a) for a in range(scene.objects) if test == "*"}
+        return (tuple(objects[slot] for slot in formula.args) in true) != formula.negated
+    if isinstance(formula, Junction):
+        values = [holds(part, scene, objects) for part in formula.parts]
+    else:
+        rebound = [
+            (o, objects[1]) if formula.var == 0 else (objects[0], o) for o in range(scene.objects)
+        ]
+        values = [holds(formula.body, scene, binding) for binding in rebound]
+    return all(values) if formula.op in ("and", "forall") else any(values)
+
+
+def run(*args):
+    assert main([str(arg) for arg in args]) == 0
+
+
+def refusal(capsys, *args):
+    """The short error that a command ends with."""
+    capsys.readouterr()
+    assert main([str(arg) for arg in args]) == 2
+    message = capsys.readouterr().err.rpartition("Error: ")[2]
+    assert len(message) < 600
+    return message
+
+
+def process(*args, **options):
+    command = [sys.executable, "-m", "lfir", *map(str, args)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done
+
+
+def fit(frame, **options):
+    """A quick `lfir.fit` that keeps its notes to itself."""
+    with warnings.catch_warnings(action="ignore"):
+        return lfir.fit(frame, **{"patience": 2, "proposals": 32, "uniform": True} | options)

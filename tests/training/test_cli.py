@@ -1,0 +1,167 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+import yaml
+
+import lfir
+from benchmarks.synthetic import tables
+from lfir.bundled import CONFIGS
+from lfir.training import checkpoints
+from lfir.training.command import Command
+from tests.support import TABLE, TINY, refusal, run
+
+NEEDS = {
+    "facts": ["--data.path=x"],
+    "table": [*TABLE[1:], "--data.path=x"],
+    "mimic3": ["--data.root=x"],
+    "mimic4": ["--data.root=x"],
+    "multi_gpu": ["--trainer.accelerator=cpu", "--trainer.devices=2"],
+}
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.rglob("*.yaml")), ids=lambda path: path.stem)
+def test_every_config_builds(path):
+    base = (
+        [] if "data" in yaml.safe_load(path.read_text()) else [f"--config={CONFIGS}/sorting.yaml"]
+    )
+    command = Command("fit", [*base, f"--config={path}", *NEEDS.get(path.stem, [])], Path("run"))
+    assert command.model.brief.settings.proposals > 0
+    assert command.model.uniform == (path.stem == "uniform")
+    assert list(Path().iterdir()) == []
+
+
+def test_a_fit_fills_a_new_folder_and_its_config_repeats_it(capsys):
+    run("fit", "--seed_everything=3", *TINY, "--config", "sorting", "--config", "backbones/gru")
+    (folder,) = Path("runs").iterdir()
+    assert "swap(X, Y) <-" in capsys.readouterr().out
+    written = {
+        "config.yaml",
+        "rules.json",
+        "rules.txt",
+        "metrics.json",
+        "report.html",
+        "checkpoints",
+    }
+    assert written <= {path.name for path in folder.iterdir()}
+    assert "run_dir" not in (folder / "config.yaml").read_text()
+    run("fit", "--config", folder / "config.yaml", "--run_dir=again")
+    assert Path("again/rules.json").read_text() == (folder / "rules.json").read_text()
+    run("fit", "--config", folder / "config.yaml", "--run_dir=other", "--seed_everything=4")
+    assert Path("other/rules.json").read_text() != (folder / "rules.json").read_text()
+
+
+def test_the_generator_alone_finds_rules_and_the_trainer_trains_it():
+    flags = ["--model.search.edits=0", "--model.search.proposals=256", "--trainer.max_epochs=4"]
+    flags += ["--trainer.gradient_clip_val=1", "--trainer.accumulate_grad_batches=2"]
+    run("fit", "--config=blocksworld", *TINY, *flags, "--run_dir=run")
+    losses = pd.read_csv("run/logs/version_0/metrics.csv")["train/generator_loss"].dropna()
+    assert losses.iloc[-1] < losses.iloc[0]
+    assert "goal_on" in lfir.load("run").to_text()
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--config=sortin"], "Did you mean 'sorting'"),
+        ([], "--config"),
+        (["--config=sorting", "--model.search.max_rule=3"], "max_rule"),
+        (["--config=sorting", "--model.search.max_rules=0"], "at least 1"),
+        (["--config=sorting", "--data.steps=many"], "steps"),
+        (["--config=sorting", "--model.decoder=nowhere.Decoder"], "nowhere"),
+        (["--config=sorting", "--model.decoder.width=32"], "Make them equal"),
+        (
+            ["--config=sorting", "--trainer.overfit_batches=2"],
+            "--trainer.overfit_batches cannot apply",
+        ),
+        (["--config=sorting", "--trainer.precision=bf16-true"], "--trainer.precision"),
+        (["--config=sorting", *TINY, "--model.rules=none.txt"], "none.txt"),
+        (["--config=mimic4"], "--data.root"),
+        (["--config=mimic4", "--data.root=nowhere"], "nowhere is not a folder"),
+        ([*TABLE, "--data.path=gone.csv"], "gone.csv"),
+        (["--config=broken.yaml"], "broken.yaml"),
+    ],
+)
+def test_a_mistake_gets_a_short_error_and_leaves_nothing(args, message, capsys):
+    Path("broken.yaml").write_text("model: [")
+    assert message in refusal(capsys, "fit", *args)
+    assert not Path("runs").exists()
+
+
+def test_a_used_folder_or_output_is_not_overwritten(planted_run, capsys):
+    Path("mine").mkdir()
+    Path("mine/notes.txt").write_text("keep")
+    assert "Choose another --run_dir" in refusal(
+        capsys, "fit", "--config=sorting", "--run_dir=mine"
+    )
+    assert "already exists" in refusal(
+        capsys, "predict", "--run_dir", planted_run, "--output=mine/notes.txt"
+    )
+    assert [path.read_text() for path in Path("mine").iterdir()] == ["keep"]
+
+
+@pytest.mark.parametrize("name", ["Time [h]: x", "1", "no", "[a]", "{x}", "null"])
+def test_any_column_name_can_be_given_as_a_flag(name):
+    frame = tables.planted(400, 0, useless=0).frame
+    for role, column in (("time", "hour"), ("action", "action")):
+        frame.rename(columns={column: name}).to_csv("log.csv", index=False)
+        flags = ["--data.path=log.csv", f"--data.{role}", name, "--model.discover=false"]
+        run("fit", *TABLE, *flags, f"--run_dir={role}")
+        assert lfir.load(role)._schema.choices == tables.ACTIONS
+        assert name in [lfir.load(role)._schema.time, *lfir.load(role)._schema.outcomes]
+        run("test", f"--run_dir={role}")
+
+
+def test_validate_test_and_predict_work_from_a_folder_or_its_checkpoint(planted_run, capsys):
+    expected = json.loads((planted_run / "metrics.json").read_text())["test/log_loss"]
+    for where in (f"--run_dir={planted_run}", f"--ckpt_path={planted_run}/checkpoints/last.ckpt"):
+        run("test", where)
+        run("validate", where)
+        printed = capsys.readouterr().out
+        assert f"{expected:.4g}" in printed
+        assert "val/log_loss" in printed
+        run("predict", where, "--data.path", planted_run.parent / "log.csv", "--output=p.csv")
+        direct = lfir.load(planted_run).predict_proba(planted_run.parent / "log.csv")
+        pd.testing.assert_frame_equal(pd.read_csv("p.csv")[tables.ACTIONS], direct)
+        Path("p.csv").unlink()
+
+
+def test_relational_predictions_sum_to_one_per_step(world_runs):
+    run("predict", "--run_dir", world_runs("path"), "--output=p.csv")
+    sums = pd.read_csv("p.csv").groupby(["episode", "step"]).probability.sum()
+    assert sums.to_numpy() == pytest.approx(1)
+
+
+def test_the_command_line_beats_the_checkpoint_but_other_data_is_refused(capsys):
+    run("fit", "--config=sorting", *TINY, "--run_dir=run")
+    resume = ["fit", "--ckpt_path=run/checkpoints/last.ckpt"]
+    run(*resume, "--trainer.max_epochs=4", "--model.search.max_rules=1")
+    assert len(lfir.load("run").rules) == 1
+    assert checkpoints.read(Path("run"))["lfir"]["search"]["round"] == 4
+    assert "other steps" in refusal(capsys, *resume, "--data.steps=200")
+
+
+def test_a_trained_generator_starts_a_fit_on_another_vocabulary(world_runs, capsys):
+    flags = ["fit", "--config=path", *TINY, f"--model.pretrained={world_runs('sorting')}"]
+    run(*flags, "--model.learning_rate=0", "--run_dir=run")
+    before, after = (
+        checkpoints.read(Path(f))["state_dict"] for f in (world_runs("sorting"), "run")
+    )
+    torch.testing.assert_close(before, after)
+    assert "backbone of its run" in refusal(capsys, *flags, "--config=backbones/gru")
+
+
+def test_fast_dev_run_works():
+    run("fit", "--config=sorting", *TINY, "--trainer.fast_dev_run=true", "--run_dir=run")
+    assert lfir.load("run").rules
+
+
+def test_icu_sepsis_gives_a_reward_without_the_features_that_leak():
+    flags = ["--data.stays=300", "--trainer.max_epochs=2", "--model.search.edits=50"]
+    run("fit", "--config=icu_sepsis", *flags, "--run_dir=run")
+    model = lfir.load("run")
+    assert not {"input_4hourly", "max_dose_vaso", "state"} & set(model._schema.features)
+    assert model.metrics["test/reward_log_loss"] < 3  # A uniform policy has 3.2.
+    assert "Transitions between states are known" in Path("run/report.html").read_text()
