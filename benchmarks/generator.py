@@ -74,7 +74,7 @@ def first_rule(bench: Bench, trees: int = TREES, seconds: float = SECONDS) -> tu
 
 
 def window_advantage(bench: Bench) -> float:
-    """Nats per tree by which the best trees are likelier with their own windows than with others."""
+    """Nats by which the best trees are likelier with their own windows than with others."""
     lesson = bench.tutor.lesson(bench.rng, windows=256)
     shuffled = lesson._replace(owner=bench.rng.permutation(256)[lesson.owner])
     with torch.no_grad():
@@ -82,7 +82,7 @@ def window_advantage(bench: Bench) -> float:
 
 
 def alone() -> str:
-    rows = []
+    rows, controls = [], {}
     for world in WORLDS:
         for backbone in BACKBONES:
             gains, advantages = [], []
@@ -91,7 +91,7 @@ def alone() -> str:
                 gains.append(first_rule(bench))
                 advantages += [window_advantage(bench)] if bench.generator else []
             by_count, by_time = np.array(gains).T
-            control = (by_count, by_time) if backbone == "uniform" else control
+            control = controls.setdefault(world, (by_count, by_time))
             leads = [
                 f"{a.mean() / b.mean() - 1:+.0%}"
                 for a, b in zip((by_count, by_time), control, strict=True)

@@ -21,6 +21,19 @@ from lfir.search.screen import Screen
 from lfir.worlds.blocksworld import BlocksWorld
 from lfir.worlds.world import record
 
+WRITE_TABLE = """
+import sys
+from benchmarks.synthetic.tables import planted
+planted(int(sys.argv[1]), 0, useless=24).frame.to_csv(sys.argv[2], index=False)
+"""
+EXTRACT = """
+import sys, yaml
+from lfir.bundled import config_path
+from lfir.datamodules import MimicData
+options = yaml.safe_load(config_path("mimic4").read_text())["data"]["init_args"]
+assert len(MimicData(sys.argv[1], **options).frame) > 20_000
+"""
+
 
 def _dense(formula: f.Formula, facts: dict) -> torch.Tensor:
     """Truth values (S, N or 1, N or 1) as float32."""
@@ -129,19 +142,15 @@ def ranks() -> str:
 def demo() -> str:
     run = run_fit("--config", "blocksworld", threads=2)
     moves = run.model.metrics["test/moves_50"]
-    return f"The BlocksWorld demo on two cores: {run.seconds:.0f} s, {run.gigabytes:.2f} GB, {moves:.1f} moves at 50."
+    cost = f"{run.seconds:.0f} s, {run.gigabytes:.2f} GB"
+    return f"The BlocksWorld demo on two cores: {cost}, {moves:.1f} moves at 50."
 
 
 def large_table() -> str:
     rows, columns = [], [f"--data.{key}={name}" for key, name in tables.COLUMNS.items()]
     for steps in (100_000, 1_000_000):
         path = SCRATCH / "large.csv"
-        measured(
-            [
-                "-c",
-                f"from benchmarks.synthetic.tables import planted; planted({steps}, 0, 24).frame.to_csv({str(path)!r}, index=False)",
-            ]
-        )
+        measured(["-c", WRITE_TABLE, steps, path])
         model, seconds, gigabytes, _ = run_fit("--config", "table", "--data.path", path, *columns)
         rows.append(
             [
@@ -168,7 +177,7 @@ def large_mimic() -> str:
             file.write(header + b"\n")
             for copy in range(copies):
                 file.write(body.replace(b"@copy@", b"%d" % (copy + 1)))
-    job = f"import yaml; from lfir.bundled import config_path; from lfir.datamodules import MimicData; c = yaml.safe_load(config_path('mimic4').read_text())['data']['init_args']; assert len(MimicData({str(root)!r}, **c).frame) % {copies} == 0"
-    (first, gigabytes), (again, _) = (measured(["-c", job], threads=2) for _ in range(2))
+    (first, gigabytes), (again, _) = (measured(["-c", EXTRACT, root], threads=2) for _ in range(2))
     shutil.rmtree(root)
-    return f"{copies * len(frame):,} chart rows: {first:.0f} s and {gigabytes:.2f} GB; {again:.0f} s from the cache."
+    cost = f"{first:.0f} s and {gigabytes:.2f} GB; {again:.0f} s from the cache"
+    return f"{copies * len(frame):,} chart rows: {cost}."

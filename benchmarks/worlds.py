@@ -39,7 +39,8 @@ def competition(model) -> str:
     moves = play(
         BlocksWorld((4, 11)), problems, partial(total, model.rules), np.random.default_rng(0)
     )
-    return f"{np.isfinite(moves).sum()} of {len(moves)}, {moves.sum() / lengths.optimal_moves_computed.sum():.3f}"
+    ratio = moves.sum() / lengths.optimal_moves_computed.sum()
+    return f"{np.isfinite(moves).sum()} of {len(moves)}, {ratio:.3f}"
 
 
 def fewest_swaps(seed: int) -> float:

@@ -92,7 +92,7 @@ def _run_lightning(options: argparse.Namespace, rest: list[str]) -> None:
             raise InputError(f"{origin} has no {storage.CONFIG}. Name a run, or pass --config.")
         configs = configs or [origin / storage.CONFIG]
         run_dir = run_dir or (origin if begun else None)
-        resuming = bool(run_dir) and run_dir.resolve() == origin.resolve()
+        resuming = run_dir is not None and run_dir.resolve() == origin.resolve()
         if fitting and begun and checkpoint.absolute() == origin / storage.CHECKPOINT:
             unsaved = not checkpoint.exists() and not (origin / storage.RULES).exists()
             checkpoint = None if unsaved else checkpoint  # It was killed in its first round.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from lfir.logic.printing import definition_lines, rule_text
 if TYPE_CHECKING:
     from lfir.explanation import Explanation
 
-TableLike = pd.DataFrame | str | Path
+TableLike: TypeAlias = pd.DataFrame | str | Path
 
 
 @dataclass(frozen=True)

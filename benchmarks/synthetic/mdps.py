@@ -88,7 +88,7 @@ def demonstrate(mdp: Planted, steps: int, seed: int) -> pd.DataFrame:
 
 
 def continuous(steps: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """Real-valued wear and demand and a useless column, with the true reward (steps, A) of each row.
+    """Real-valued wear and demand and a useless column, with each row's true reward (steps, A).
 
     The expert is solved on a fine grid; a row's values lie anywhere within their cell.
     """

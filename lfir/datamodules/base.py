@@ -15,7 +15,7 @@ from lfir.logic.parsing import parse_rules
 from lfir.model import Model, RewardScale
 from lfir.worlds.world import World
 
-LESSONS = 8
+LESSONS = 6
 
 
 class DemonstrationData(LightningDataModule, ABC):

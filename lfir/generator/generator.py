@@ -19,7 +19,7 @@ from lfir.logic.grammar import HOLES, MAX_LENGTH, Cursor, Grammar
 from lfir.logic.packed import Array
 
 # The share of choices left to the prior. Without it, samples collapse onto the trees taught.
-_STRAY = 0.15
+_STRAY = 0.1
 
 
 class Lesson(NamedTuple):

@@ -44,7 +44,7 @@ def spell(grammar: Grammar) -> Spelling:
     hashes = [[zlib.crc32(s.encode()) % _BUCKETS for s in (t.name, repr(t))] for t in tokens]
     letters = [list(t.name.encode()[:_CHARACTERS].ljust(_CHARACTERS, b"\0")) for t in tokens]
     lists = (hashes, [traits(token) for token in tokens], letters)
-    return Spelling(*map(torch.tensor, lists), torch.as_tensor(grammar.children.max(0) + 1))
+    return Spelling(*map(torch.tensor, (*lists, grammar.children.max(0) + 1)))
 
 
 class Symbols(nn.Module):

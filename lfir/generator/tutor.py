@@ -17,7 +17,8 @@ _TREES_PER_WINDOW = 8
 _TOP_K = 3
 _LESSON_WINDOWS = 24
 _PULL = 0.5  # How much a tree's gain elsewhere counts in ranking it for a window.
-_TAUGHT, _ALIKE = 32, 0.98
+_TAUGHT = 32
+_ALIKE = 0.7  # The correlation of per-step gains above which a tree is a near copy.
 
 
 class Tutor:

@@ -98,7 +98,7 @@ class Problem:
     def ridge(self, rules: Sequence[Rule]) -> Array:
         """The L2 strength per rule. Intercepts get only enough to stay finite."""
         strength = [min(self.l2, 1e-3) if rule.is_intercept else self.l2 for rule in rules]
-        return strength * self.units(rules) ** 2
+        return np.array(strength) * self.units(rules) ** 2
 
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
         def at(weights: Array) -> Point:

@@ -22,7 +22,9 @@ line: (rule | definition)?
 rule: flags [NUMBER] call ["<-" formula] ["per" scale]
 !flags: ("reward" | "pin" | "positive" | "negative")*
 definition: "define" call ":" formula
-scale: name | "(" name SIGN NUMBER ")"
+scale: name | "(" name sign NUMBER ")"
+!sign: "+" | "-"
+!closure: "+" | "*"
 call: name ["(" NAME ("," NAME)* ")"]
 
 ?formula: either | either "->" formula -> implies
@@ -37,7 +39,7 @@ call: name ["(" NAME ("," NAME)* ")"]
     | "previously" "(" test ")" -> previously
     | "ever" "(" test ")" -> ever
     | "within" "(" NUMBER NAME "," test ")" -> within
-    | name [CLOSURE] "(" NAME ("," NAME)* ")" -> fact
+    | name [closure] "(" NAME ("," NAME)* ")" -> fact
     | test
 test: name -> holds
     | name COMPARE (NUMBER | STRING) -> compare
@@ -52,8 +54,6 @@ QUOTED: /`[^`]*`/
 STRING: /"(\\.|[^"\\])*"/
 NUMBER: /[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?/
 COMPARE: /<=|>=|<(?!-(?![\d.]))|>|=/
-CLOSURE: "+" | "*"
-SIGN: "+" | "-"
 %ignore /\s+/
 %ignore /#.*/
 """
@@ -180,7 +180,9 @@ class _Reader:
         if self.signature and name not in self.signature.numbers:
             hint = nearest(name, self.signature.numbers)
             self.fail(token.column, f"'per' needs a numeric column, not {name!r}. {hint}")
-        return Scale(name, self.value(origin) * (1 if sign == "-" else -1) if sign else 0.0)
+        if sign is None:
+            return Scale(name)
+        return Scale(name, self.value(origin) * (1 if sign.children[0] == "-" else -1) + 0.0)
 
     def formula(self, tree: Any, slots: dict[str, int]) -> Formula:
         kind, inner = tree.data, tree.children
@@ -222,7 +224,9 @@ class _Reader:
                     )
             if len(variables) > 2:
                 self.fail(token.column, "a fact takes at most two arguments.")
-            predicate = Predicate(self.text(token), str(closure or "holds"))
+            predicate = Predicate(
+                self.text(token), str(closure.children[0]) if closure else "holds"
+            )
             args = tuple(slots[variable] for variable in variables)
         else:
             token, predicate = self.test(tree)

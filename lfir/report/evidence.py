@@ -94,7 +94,8 @@ def log_loss(
 
 def losses_without(rules: Sequence[WeightedRule], dataset: Dataset) -> dict[Rule, float]:
     """How much the held-out log loss rises when a rule goes and the others are refitted."""
-    test, seen, found = dataset.part("test"), dataset.seen.sample(_REFIT_STEPS), {}
+    test, seen = dataset.part("test"), dataset.seen.sample(_REFIT_STEPS)
+    found: dict[Rule, float] = {}
     if test is None:
         return found
     test = test.sample(_REFIT_STEPS)

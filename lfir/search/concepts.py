@@ -101,7 +101,8 @@ class Concepts:
     def _random(self, rng: Random) -> Formula:
         relations, roll = self.vocabulary.literals[3], rng.random()
         if relations and (roll < 0.25 or not self.formulas[1]):
-            other = rng.choice([*relations, f.TRUE])
+            others: list[Formula] = [*relations, f.TRUE]
+            other = rng.choice(others)
             other = f.negate(other) if rng.random() < 0.5 else other
             return f.guarded("exists", 1, rng.choice(relations), other)
         if not self.formulas[1]:

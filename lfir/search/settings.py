@@ -27,7 +27,7 @@ class SearchSettings:
     penalty: float = 1.0
     forbid: list[str] = field(default_factory=list)
     scaled: bool = True
-    proposals: int = 256
+    proposals: int = 512
     edits: int = 800
     patience: int = 8
     max_steps: int = 60_000

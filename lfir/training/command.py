@@ -31,8 +31,8 @@ _REFUSED = {
     "barebones": "a fit needs its callbacks",
     "default_root_dir": "use --run_dir instead",
 }
-_PATHS = ("data.init_args.path", "data.init_args.root", "data.init_args.transitions")
-_PATHS += ("data.init_args.cache_dir", "model.rules", "model.pretrained")
+_PATHS = [f"data.init_args.{name}" for name in ("path", "root", "transitions", "cache_dir")]
+_PATHS += ["model.rules", "model.pretrained"]
 
 
 class Command(LightningCLI):
@@ -66,7 +66,7 @@ class Command(LightningCLI):
             raise InputError(_short(error, name)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parts = {"trajectory_reader": GatedReader, "ast_reader": TreeAstReader}
+        parts: dict[str, Any] = {"trajectory_reader": GatedReader, "ast_reader": TreeAstReader}
         parts |= {"decoder": PathDecoder, "objective": Likelihood}
         parser.set_defaults({f"model.{name}": lazy_instance(part) for name, part in parts.items()})
 

@@ -144,7 +144,8 @@ class RuleLearner(LightningModule):
             key = [self.brief.seed, self.discovery.round, batch, self.global_rank]
             track = self._taught[(batch + self.discovery.round) % len(self._taught)]
             lesson = track.tutor.lesson(np.random.default_rng(key))
-            loss = loss + teaching_loss(*self.generator(lesson), self.entropy_weight)
+            log_probability, entropy = self.generator(lesson)
+            loss = loss + teaching_loss(log_probability, entropy, self.entropy_weight)
             self._record({"train/generator_loss": loss.item()})
         return loss
 

@@ -44,8 +44,9 @@ def fit_table(
     with torch.random.fork_rng([]), run.quiet_lightning():
         torch.manual_seed(seed)
         source = TableData(**data)
-        parts = {"objective": Likelihood(**objective), "search": SearchSettings(**search)}
-        module = RuleLearner(**parts | learner)
+        learner.setdefault("objective", Likelihood(**objective))
+        learner.setdefault("search", SearchSettings(**search))
+        module = RuleLearner(**learner)
         trainer = Trainer(**limits, **run.folder_options(folder))
         config = _config(data, module, learner, limits, seed)
         model = run.run_fit(trainer, module, source, folder, (yaml.safe_dump(config), config))

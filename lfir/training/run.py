@@ -47,7 +47,7 @@ _NOISE = (
 
 
 def is_first_process() -> bool:
-    return rank_zero_only.rank == 0
+    return getattr(rank_zero_only, "rank", 0) == 0
 
 
 def choose_run_dir(asked: str | Path | None, resuming: bool) -> Path:

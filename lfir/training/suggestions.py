@@ -1,6 +1,7 @@
 """The trained generator's best trees for one episode, for `explain`."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -39,7 +40,7 @@ def stored_generator(run_dir: Path) -> tuple[Generator, Vocabulary]:
     return generator, checkpoints.vocabulary_from(checkpoint["lfir"]["vocabulary"])
 
 
-def _subclasses(base: type) -> list[type]:
+def _subclasses(base: Any) -> list[type]:
     return [found for child in base.__subclasses__() for found in (child, *_subclasses(child))]
 
 

@@ -175,7 +175,8 @@ class _Extraction:
             ordered, running = "orders.hadm_id = ordering_visit", "orders.hadm_id = steps.hadm_id"
         self.connection.execute(
             f"""CREATE TABLE treated AS
-                WITH named AS (SELECT drug, class FROM (SELECT DISTINCT drug FROM prescribed), classes
+                WITH named AS (SELECT drug, class
+                               FROM (SELECT DISTINCT drug FROM prescribed), classes
                                WHERE regexp_matches(drug, pattern, 'i')),
                      orders AS (SELECT subject_id, hadm_id, class, started, stopped
                                 FROM prescribed JOIN named USING (drug) JOIN visits USING (hadm_id))
