@@ -1,18 +1,19 @@
 """Relational logs with `facts.yaml` unchanged."""
 
 from collections import Counter, defaultdict
+from functools import cache
 
 import numpy as np
 
-from benchmarks.common import SCRATCH, SEEDS, each, run_fit, table
+from benchmarks.common import SCRATCH, SEEDS, run_fit, table
 from benchmarks.synthetic import domains
 
 PROBLEMS, SIZE = 40, 24
 
 
-def _fit(records: list[dict], seed: int):
+def _fit(records: list[dict], seed: int, *flags: str):
     path = domains.write_jsonl(records, SCRATCH / "log.jsonl")
-    return run_fit("--config", "facts", "--data.path", path, "--seed_everything", seed)
+    return run_fit("--config", "facts", "--data.path", path, "--seed_everything", seed, *flags)
 
 
 def planning() -> str:
@@ -39,30 +40,32 @@ def planning() -> str:
     return table(["domain", "seed", "rules", "solved", "moves / expert's", "seconds"], rows)
 
 
+def gap_closed(discs: int, seed: int, *flags: str) -> list:
+    train, test = domains.hanoi(20_000, seed, discs), domains.hanoi(10_000, 100 + seed, discs)
+    model, seconds, *_ = _fit(train, seed, *flags)
+    counts, losses = defaultdict(Counter), []
+    for step in train:
+        counts[tuple(step["facts"])][step["action"]] += 1
+    ruled = cache(model.action_probabilities)
+    for step in test:
+        facts, legal, action = tuple(step["facts"]), tuple(step["legal"]), step["action"]
+        looked_up = (counts[facts][action] + 1) / (counts[facts].total() + len(legal))
+        losses.append(-np.log([1 / len(legal), looked_up, ruled(facts, legal)[action]]))
+    uniform, lookup, rules = np.mean(losses, axis=0)
+    figures = [f"{loss:.4f}" for loss in (uniform, lookup, rules)]
+    closed = f"{(uniform - rules) / (uniform - lookup):.1%}"
+    return [discs, seed, len(model.rules), *figures, closed, f"{seconds:.0f}"]
+
+
 def puzzle() -> str:
-    results = []
-    for seed in SEEDS[:3]:
-        train, test = domains.hanoi(20_000, seed), domains.hanoi(10_000, 100 + seed)
-        model, seconds, *_ = _fit(train, seed)
-        counts, losses = defaultdict(Counter), []
-        for step in train:
-            counts[tuple(step["facts"])][step["action"]] += 1
-        for step in test:
-            seen, legal, action = counts[tuple(step["facts"])], step["legal"], step["action"]
-            looked_up = (seen[action] + 1) / (seen.total() + len(legal))
-            ruled = model.action_probabilities(step["facts"], legal)[action]
-            losses.append(-np.log([1 / len(legal), looked_up, ruled]))
-        uniform, lookup, rules = np.mean(losses, axis=0)
-        closed = (uniform - rules) / (uniform - lookup)
-        results.append(
-            [
-                seed,
-                len(model.rules),
-                *each((uniform, lookup, rules), ".4f").split(", "),
-                f"{closed:.1%}",
-                f"{seconds:.0f}",
-            ]
-        )
-    return table(
-        ["seed", "rules", "uniform", "look-up table", "lfir", "gap closed", "seconds"], results
-    )
+    headers = [
+        "discs",
+        "seed",
+        "rules",
+        "uniform",
+        "look-up table",
+        "lfir",
+        "gap closed",
+        "seconds",
+    ]
+    return table(headers, [gap_closed(discs, seed) for discs in (3, 4) for seed in SEEDS[:3]])

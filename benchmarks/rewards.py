@@ -99,7 +99,9 @@ def _anchor_estimate(policy: np.ndarray, mdp: mdps.Planted, frame: pd.DataFrame)
     steps = frame.merge(mdp.states.reset_index(names="state")).sort_values(["machine", "day"])
     state, goes_on = steps.state.to_numpy(), steps.day.to_numpy() < mdps.LENGTH - 1
     taken = 3 * state + np.searchsorted(mdps.ACTIONS, steps.action)
-    dynamics = counted(options, taken[goes_on], np.roll(state, -1)[goes_on])
+    basis = pd.get_dummies(mdp.states.astype(str), drop_first=True).to_numpy(float)
+    basis = np.c_[np.ones(len(basis)), basis]
+    dynamics = counted(options, taken[goes_on], np.roll(state, -1)[goes_on], basis)
     return anchor_reward(dynamics, policy.ravel(), options.kind == 0, mdps.DISCOUNT).reshape(-1, 3)
 
 
@@ -120,7 +122,10 @@ def planted() -> str:
             _anchor_estimate(policy, mdp, frame),
             myopic,
         )
-        errors = [np.sqrt(np.mean((found - mdp.reward)[:, 1:] ** 2)) for found in estimates]
+        squares = [((found - mdp.reward)[:, 1:] ** 2).mean(1) for found in estimates]
+        visits = mdp.states.join(frame.value_counts(list(mdp.states)), on=list(mdp.states))["count"]
+        errors = [np.average(some, weights=visits.fillna(0)) ** 0.5 for some in squares]
+        errors.insert(1, squares[0].mean() ** 0.5)
         best, random = (
             mdps.worth(changed, p)
             for p in (np.eye(3)[mdps.solve(changed, False).argmax(1)], np.full_like(policy, 1 / 3))
@@ -142,6 +147,7 @@ def planted() -> str:
         "seed",
         f"rules ({mdps.PLANTED_RULES} planted)",
         "RMSE",
+        "RMSE, states unweighted",
         "RMSE, anchor estimate",
         "RMSE, myopic",
     ]

@@ -84,6 +84,8 @@ def _run_lightning(options: argparse.Namespace, rest: list[str]) -> None:
 
     fitting, checkpoint = options.command == "fit", options.ckpt_path
     configs = [config_path(name) for name in options.config]
+    for path in configs:
+        _read_config(path)
     run_dir = options.run_dir
     if checkpoint or not (fitting or {"-h", "--help"} & {*rest}):
         origin = _existing_run(options)
@@ -116,12 +118,26 @@ def _run_lightning(options: argparse.Namespace, rest: list[str]) -> None:
         print_summary(Console(), module.model, module.conclude().rewards, folder)
 
 
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(
+            f"{place}: {getattr(error, 'problem', error)}. Correct the YAML."
+        ) from error
+    if not isinstance(config, dict):
+        raise InputError(f"{path} is not a config. It needs keys such as model: and data:.")
+    return config
+
+
 def _steps_of(run_dir: Path) -> Any:
     for name in ("steps.parquet", "steps.jsonl"):
         if (run_dir / name).exists():
             return run_dir / name
     config = run_dir / storage.CONFIG
-    path = config.exists() and yaml.safe_load(read_text(config))["data"]["init_args"].get("path")
+    path = config.exists() and _read_config(config)["data"]["init_args"].get("path")
     if not path:
         raise InputError(f"{run_dir} names no data file. Pass --data.path.")
     return path

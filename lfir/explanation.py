@@ -88,7 +88,11 @@ def explain(
     if trees < 0 or (surprising is not None and surprising < 1):
         raise InputError("Ask for at least 1 surprising decision, and for 0 or more trees.")
     schema = model._schema
-    log = _facts_log(data, schema) if isinstance(schema, FactSchema) else _table_log(model, data)
+    log = (
+        _facts_log(data, schema)
+        if isinstance(schema, FactSchema)
+        else _table_log(model, data, trees > 0)
+    )
     steps = np.arange(len(log.data))
     if episode is not None:
         label = str(episode) if str(episode) in log.episodes else str(episode).removesuffix(".0")
@@ -115,8 +119,8 @@ def explain(
     return Explanation(title, told, found, definition_lines(model._definitions))
 
 
-def _table_log(model: Model, data: Any) -> _Log:
-    table = model._table(data, model.rules)
+def _table_log(model: Model, data: Any, whole: bool) -> _Log:
+    table = model._table(data, model.rules, whole=whole)
     frame = table.cells.source.frame
 
     def describe(step: int) -> tuple[str | None, Sequence[str], Sequence[str]]:

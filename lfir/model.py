@@ -189,12 +189,22 @@ class Model:
             raise InputError("This model has no reward. Fit with anchor_action and discount.")
         return self.reward_rules
 
-    def _table(self, data: TableLike, rules: Sequence[WeightedRule], ordered: bool = True) -> Table:
+    def _table(
+        self,
+        data: TableLike,
+        rules: Sequence[WeightedRule],
+        ordered: bool = True,
+        whole: bool = False,
+    ) -> Table:
+        """Reads the columns that `rules` use; with `whole`, also every other that it knows."""
         schema = self._schema
         if not isinstance(schema, TableSchema):
             raise InputError("This model is relational. Call action_probabilities(facts, legal).")
         columns, history = columns_used((rule._rule for rule in rules), schema)
         source = read_source(data, [*schema.keys, *schema.outcomes, *schema.features])
+        if whole:
+            known = [name for name in [*schema.features, *schema.outcomes] if name in source.frame]
+            columns, history = list(dict.fromkeys(columns + known)), True
         if not ordered:
             source = replace(
                 source, frame=source.frame.drop(columns=schema.episode, errors="ignore")

@@ -29,7 +29,20 @@ class Future(NamedTuple):
 
 
 class Dynamics(ABC):
+    """Transitions. Estimated ones keep `halves`: the same estimate from each half of the data."""
+
     options: Options
+    halves: "tuple[Dynamics, Dynamics] | None" = None
+
+    @property
+    @abstractmethod
+    def cells(self) -> int:
+        """How many numbers per action make up an expectation."""
+
+    def error(self, values: Array) -> Array:
+        """A draw of the sampling error in `expect(values)`."""
+        assert self.halves
+        return (self.halves[0].expect(values) - self.halves[1].expect(values)) / 2
 
     @abstractmethod
     def expect(self, values: Array) -> Array:
@@ -40,6 +53,16 @@ class Dynamics(ABC):
         """Factorises once, as sweeps do not converge for a discount near 1."""
 
 
+def with_halves(
+    estimate: Callable[[Array, Array], Dynamics], taken: Array, reached: Array
+) -> Dynamics:
+    """Estimate from all transitions, and from alternate ones of each option."""
+    dynamics, order = estimate(taken, reached), np.argsort(taken, kind="stable")
+    first, second = (estimate(taken[some], reached[some]) for some in (order[::2], order[1::2]))
+    dynamics.halves = first, second
+    return dynamics
+
+
 def averaging(options: Options, policy: Array) -> sparse.csr_array:
     """(S, P) takes the policy's mean over each state's options."""
     return sparse.csr_array((policy, np.arange(len(options)), options.starts))
@@ -48,6 +71,10 @@ def averaging(options: Options, policy: Array) -> sparse.csr_array:
 class MatrixDynamics(Dynamics):
     def __init__(self, options: Options, matrix: sparse.sparray) -> None:
         self.options, self.matrix = options, sparse.csr_array(matrix)
+
+    @property
+    def cells(self) -> int:
+        return self.options.steps
 
     def expect(self, values: Array) -> Array:
         return self.matrix @ values
@@ -61,25 +88,46 @@ class MatrixDynamics(Dynamics):
         )
 
 
-def counted(options: Options, taken: Array, reached: Array) -> MatrixDynamics:
+def counted(
+    options: Options, taken: Array, reached: Array, basis: Array | None = None
+) -> MatrixDynamics:
     """Frequencies of the state `reached` (or `ENDED`) after each `taken` option.
 
-    An option that was never taken moves as its state's other options do. If none was taken, it
-    stays in place: ending there instead would turn a cut-off into a termination.
+    Noise in a rarely taken option's row would be read as reward, so rows are shrunk toward a
+    regression on `basis` (S, D), as far as leaving one transition out supports. Without a basis,
+    an option that was never taken stays in place.
     """
     shape, going = (len(options), options.steps), reached != ENDED
     pairs = sparse.csr_array((np.ones(going.sum()), (taken[going], reached[going])), shape)
     seen = np.bincount(taken, minlength=len(options))
-    visits = options.per_step(seen)
-    by_state = averaging(options, np.ones(len(options))) @ pairs
-    by_state = sparse.diags_array(1 / np.maximum(visits, 1)) @ by_state
-    by_state = sparse.csr_array(by_state + sparse.diags_array((visits == 0).astype(float)))
-    fallback = sparse.diags_array((seen == 0).astype(float)) @ by_state[options.step]
-    return MatrixDynamics(options, sparse.diags_array(1 / np.maximum(seen, 1)) @ pairs + fallback)
+    if basis is None:
+        prior, strength = sparse.eye_array(options.steps, format="csr")[options.step], 1e-6
+    else:
+        prior = FittedDynamics(options, basis, taken, reached).expect(np.eye(options.steps))
+        strength = _shrinkage(pairs, seen, prior, basis)
+    blend = sparse.diags_array(1 / (seen + strength)) @ (pairs + strength * prior)
+    return MatrixDynamics(options, blend)
+
+
+def _shrinkage(pairs: sparse.csr_array, seen: Array, prior: Array, basis: Array) -> float:
+    """The prior's worth in transitions that best predicts the basis of each next state."""
+    features = basis / np.maximum(basis.std(0), 0.1)
+    rows = seen > 1
+    n = seen[rows]
+    mean = (pairs @ features)[rows] / n[:, None]
+    scatter = (pairs @ (features**2).sum(1))[rows] - n * (mean**2).sum(1)
+    offset = ((mean - (prior @ features)[rows]) ** 2).sum(1)
+
+    def error(k: float) -> float:
+        return float((((n + k) ** 2 * scatter + n * k**2 * offset) / (n - 1 + k) ** 2).sum())
+
+    return min((0.01, 0.3, 1.0, 3.0, 10.0), key=error)
 
 
 class FittedDynamics(Dynamics):
     """Regresses the next state's value on a basis of this state, per action (as in LSTD).
+
+    Where an action was never seen, a weak prior has it change nothing.
 
     Args:
         options: The options of the S states.
@@ -88,23 +136,27 @@ class FittedDynamics(Dynamics):
         reached: The state that each led to, or `ENDED`.
     """
 
-    _RIDGE, _POOLING = 0.1, 2.0
+    _RIDGE, _STAYS = 0.01, 0.1
 
     def __init__(self, options: Options, basis: Array, taken: Array, reached: Array) -> None:
         self.options, self.basis = options, basis
         self._actions, width = len(options.actions), basis.shape[1]
+        still = np.unique(options.step[taken])
+        still = still[:: 1 + len(still) // 1000]
+        imagined = self._STAYS * width / len(still) * basis[still]
+        prior = imagined.T @ basis[still] + np.diag(np.r_[0, np.full(width - 1, self._RIDGE)])
         self._moves, grams = [], []
         for kind in range(self._actions):
             mine = options.kind[taken] == kind
-            before = basis[options.step[taken[mine]]]
-            going = reached[mine] != ENDED
-            grams.append(before.T @ before)
-            self._moves.append((before[going], reached[mine][going]))
-        # Pooling pulls a rare action's regression toward the other actions'.
-        spread = np.eye(self._actions) - 1 / self._actions
-        ridge = np.diag(np.r_[1e-9, np.full(width - 1, self._RIDGE)])
-        pooling = self._POOLING * np.kron(spread, np.eye(width))
-        self._gram = linalg.block_diag(*(gram + ridge for gram in grams)) + pooling
+            before, going = basis[options.step[taken[mine]]], reached[mine] != ENDED
+            grams.append(before.T @ before + prior)
+            self._moves.append((np.r_[before[going], imagined], np.r_[reached[mine][going], still]))
+        self._gram = linalg.block_diag(*grams)
+        self._factors = linalg.lu_factor(self._gram)
+
+    @property
+    def cells(self) -> int:
+        return self.basis.shape[1]
 
     def _landing(self, values: Array) -> Array:
         return np.concatenate([before.T @ values[reached] for before, reached in self._moves])
@@ -120,7 +172,7 @@ class FittedDynamics(Dynamics):
         return table
 
     def expect(self, values: Array) -> Array:
-        return self._predict(np.linalg.solve(self._gram, self._landing(values)))
+        return self._predict(linalg.lu_solve(self._factors, self._landing(values)))
 
     def future(self, policy: Array, discount: float) -> Future:
         table, blocks = self._by_action(policy), []

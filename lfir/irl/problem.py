@@ -125,6 +125,10 @@ class Problem:
         """A settled fit's value, comparable with that of any other."""
         return fit.point.value
 
+    def dispersion(self, fit: Fit) -> float:
+        """By what factor chance gains in likelihood exceed those of sampling the actions alone."""
+        return 1.0
+
     def held_out(self, fit: Fit) -> float:
         """The log-likelihood of the validation steps."""
         if self.validation is None:

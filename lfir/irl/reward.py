@@ -8,7 +8,7 @@ from scipy.special import entr
 
 from lfir.data.demonstrations import Column
 from lfir.irl.dynamics import averaging
-from lfir.irl.logit import by_rule, tempered_gain
+from lfir.irl.logit import Point, by_rule, tempered_gain
 from lfir.irl.mdp import Mdp
 from lfir.irl.problem import ROUGH, Fit, Observed, Problem, Sums
 from lfir.logic.formula import Rule
@@ -47,17 +47,27 @@ class RewardProblem(Problem):
         train = Observed(mdp.states, mdp.options, counts)
         super().__init__(train, None, actions, [Rule(action) for action in actions], l2)
         self.mdp, self.start, self.discount = mdp, policy, discount
+        self._most_lost = 0.05 * counts.sum()
         self._first = self.options.starts[:-1][self.options.step]
 
     def _follow(self, policy: Array) -> None:
-        self._mean = averaging(self.options, policy)
+        self._policy, self._mean = policy, averaging(self.options, policy)
         self._future = self.mdp.dynamics.future(policy, self.discount)
-        self.offset = self._relative(self._future.after(self.options.per_step(entr(policy))))
+        entropy = self.options.per_step(entr(policy))
+        later = self._future.after(entropy)
+        self.offset = self._relative(later)
         self._sums: dict[Rule, Column] = {}
+        self._errors: dict[Rule | None, Array] = {}
+        if self.mdp.dynamics.halves:
+            self._errors[None] = self._error(entropy + self._mean @ later)
 
     def _relative(self, q: Array) -> Array:
         """Q less that of the state's first option: the same policy, from far smaller numbers."""
         return q - q[self._first]
+
+    def _discounted(self, rules: Sequence[Rule]) -> Array:
+        now = super().features(rules).toarray()
+        return now + self._future.after(self._mean @ now)
 
     def features(self, rules: Sequence[Rule]) -> sparse.csc_array:
         if len(self._sums) * len(self.options) > _CACHED_ENTRIES:
@@ -65,12 +75,53 @@ class RewardProblem(Problem):
         new = [rule for rule in rules if rule not in self._sums]
         for start in range(0, len(new), 32):
             batch = new[start : start + 32]
-            now = super().features(batch).toarray()
-            total = self._relative(now + self._future.after(self._mean @ now))
-            for rule, values in zip(batch, np.ascontiguousarray(total.T), strict=True):
+            total = np.ascontiguousarray(self._relative(self._discounted(batch)).T)
+            for rule, values in zip(batch, total, strict=True):
                 where = np.flatnonzero(values).astype(np.int32)
                 self._sums[rule] = Column(where, values[where])
         return by_rule([self._sums[rule] for rule in rules], len(self.options))
+
+    def _error(self, values: Array) -> Array:
+        """(P,) a draw of the error in Q, scaled so that half its square sum is the nats lost."""
+        error = self.discount * self.mdp.dynamics.error(values)
+        error += self._future.after(self._mean @ error)
+        error -= (self._mean @ error)[self.options.step]
+        return error * np.sqrt(self.visits[self.options.step] * self._policy)
+
+    def _error_products(self, rules: Sequence[Rule]) -> Array:
+        """(K + 1, K + 1) over the rules and the entropy."""
+        for rule in rules:
+            if rule not in self._errors:
+                self._errors[rule] = self._error(self._mean @ self._discounted([rule])[:, 0])
+        errors = np.array([self._errors[rule] for rule in [*rules, None]])
+        return errors @ errors.T
+
+    def dispersion(self, fit: Fit) -> float:
+        if not self.mdp.dynamics.halves:
+            return 1.0
+        weights, cells = np.append(fit.weights, 1), self.mdp.dynamics.cells * len(self.actions)
+        return 1 + float(weights @ self._error_products(fit.rules) @ weights) / cells
+
+    def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
+        """Gives back the likelihood that noise in estimated transitions takes away.
+
+        That loss grows with the differences between states' values. Left in, it would favour
+        rewards that flatten the values, as noisy regressors flatten a regression.
+        """
+        plain = super().objective(rules, features)
+        if not self.mdp.dynamics.halves:
+            return plain
+        products = self._error_products(rules)
+
+        def at(weights: Array) -> Point:
+            point, slope = plain(weights), products @ np.append(weights, 1)
+            lost = float(slope @ np.append(weights, 1)) / 2
+            # Where noise is most of what the features hold, giving all back would never stop.
+            share = np.exp(-lost / self._most_lost)
+            value = point.value + self._most_lost * (1 - share)
+            return point._replace(value=value, gradient=point.gradient + share * slope[:-1])
+
+        return at
 
     def settle(
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH

@@ -1,6 +1,7 @@
 """Builds a table's decision process: its states, and known, counted or fitted transitions."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +11,7 @@ from lfir.data.demonstrations import Demonstrations, Options
 from lfir.data.table.cells import Labels
 from lfir.data.table.states import TableStates
 from lfir.errors import InputError
-from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, counted
+from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, counted, with_halves
 from lfir.irl.mdp import Mdp, given_dynamics
 from lfir.logic.formula import Action, literals
 from lfir.logic.packed import Array
@@ -19,7 +20,8 @@ from lfir.logic.vocabulary import Vocabulary
 _VISITS_TO_COUNT = 10
 _MOST_COUNTED = 5000
 _MOST_FITTED = 100_000
-_MOST_COEFFICIENTS = 1500
+_MOST_SHRUNK = 800  # Shrinking makes the matrix dense.
+_MOST_COEFFICIENTS, _PER_COEFFICIENT = 1500, 100
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,12 @@ class TableProcess:
         options = self.options.take(example)
         place = self._places(state, options)
         taken, reached = self._moves(state, place)
-        dynamics = counted(options, taken, reached)
-        return self._mdp(self.states.take(example), dynamics, "counted", place, self.features)
+        states, basis = self.states.take(example), None
+        if states.steps <= _MOST_SHRUNK:
+            visited = np.isin(np.arange(states.steps), training)
+            basis = spline_basis(states, self.features, visited, _room(len(taken), options))
+        dynamics = with_halves(partial(counted, options, basis=basis), taken, reached)
+        return self._mdp(states, dynamics, "counted", place, self.features)
 
     def known(self, state: Array, matrix: Array, source: str, rows: TableStates) -> Mdp:
         """`state` (S,) numbers the steps' states, and `rows` holds the columns of every state."""
@@ -85,9 +91,9 @@ class TableProcess:
         place[self.options.indices(steps)] = np.arange(len(options))
         taken, reached = self._moves(number, place)
         kept = (taken >= 0) & (reached != -2)
-        most = min(_MOST_COEFFICIENTS, kept.sum() // 8) // len(options.actions)
+        most = _room(kept.sum(), options)
         basis = spline_basis(states, self.features, self.split[steps] == 0, most)
-        dynamics = FittedDynamics(options, basis, taken[kept], reached[kept])
+        dynamics = with_halves(partial(FittedDynamics, options, basis), taken[kept], reached[kept])
         return self._mdp(states, dynamics, "fitted", place, self.features)
 
     def _places(self, state: Array, options: Options) -> Array:
@@ -100,7 +106,7 @@ class TableProcess:
         """Training transitions. A cut-off episode's last step shows none."""
         goes_on = np.append(np.diff(self.data.episode) == 0, False)
         steps = np.flatnonzero((goes_on | self.ended) & (self.split == 0))
-        if not goes_on[steps].any():
+        if goes_on[steps].sum() < 2:
             raise InputError("A reward needs episodes of several steps. Check --data.episode.")
         reached = np.where(self.ended, ENDED, np.roll(state, -1))
         return place[self.data.decisions[self.decision].chosen[steps]], reached[steps]
@@ -117,6 +123,11 @@ class TableProcess:
         vocabulary = self.vocabulary.present_tense().without(unusable)
         from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
         return Mdp(states, dynamics, kind, vocabulary, counts, self.anchor, from_train, unusable)
+
+
+def _room(transitions: int, options: Options) -> int:
+    """How many basis functions the regression of each action can afford."""
+    return min(_MOST_COEFFICIENTS, transitions // _PER_COEFFICIENT) // len(options.actions)
 
 
 def _present_tests(states: TableStates, features: list[str]) -> list[str]:

@@ -71,7 +71,7 @@ def literal_words(literal: Literal, names: tuple[str, ...]) -> str:
     if p.when == "now":
         return _test(p, "is", negated)
     if p.when == "steps" and p.span == 1:
-        return f"{'it is not so that ' * negated}{_test(p, 'was', False)} at the previous step"
+        return f"{_test(p, 'was', negated)} at the previous step{', if any' * negated}"
     span = "earlier" if p.when == "ever" else f"in the last {number_text(p.span)} {p.when}"
     return f"{_test(p, 'was', False)} at {'no' if negated else 'some'} point {span}"
 

@@ -83,7 +83,7 @@ def explanation_text(explanation: Explanation) -> str:
     lines, last = [explanation.title, *explanation.definitions], None
     for step in explanation.steps:
         if (step.episode, step.step) != last:
-            time = f" ({step.time})" if step.time else ""
+            time = f", time {step.time}" if step.time else ""
             lines += ["", f"Episode {step.episode}, step {step.step}{time}"]
         last = step.episode, step.step
         lines += told("Taken:", step.taken)

@@ -21,10 +21,11 @@ def finish(search: Search, rules: Weighted) -> Finished:
     problem, selector = search.problem, search.selector
     fit = problem.settle(list(rules), list(rules.values()))
     fit = selector.prune(search.polish(fit, fit.rules), tries=4)
-    path, merits = [], []
+    path, merits, dispersion = [], [], problem.dispersion(fit)
     while True:
         path.append(weighted(fit))
-        merits.append(selector.score(fit) + problem.held_out(fit))
+        evidence = (fit.point.value + problem.held_out(fit)) / dispersion
+        merits.append(evidence - sum(map(search.cost, fit.rules)))
         if not (weakest := selector.weakest(fit)):
             break
         fit = max((selector.without(fit, index) for _, index in weakest[:2]), key=selector.score)

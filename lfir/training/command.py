@@ -1,8 +1,9 @@
 """The LightningCLI behind `lfir fit`, `validate` and `test`."""
 
 import argparse
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ _REFUSED = {
     "barebones": "a fit needs its callbacks",
     "default_root_dir": "use --run_dir instead",
 }
+_COLUMNS = ("episode", "time", "action", "group", "terminal", "state", "later_column")
 _PATHS = [f"data.init_args.{name}" for name in ("path", "root", "transitions", "cache_dir")]
 _PATHS += ["model.rules", "model.pretrained"]
 
@@ -57,7 +59,7 @@ class Command(LightningCLI):
                     "exit_on_error": False,
                     "description": _ABOUT,
                 },
-                args=list(args),
+                args=list(_names_as_text(args)),
                 run=False,
             )
         except InputError:
@@ -77,12 +79,10 @@ class Command(LightningCLI):
                 raise InputError(f"--trainer.{flag} cannot apply: {reason}.")
         if re.search("(16|64)-true|^64$|transformer", str(trainer["precision"])):
             raise InputError("--trainer.precision must be 32-true, bf16-mixed or 16-mixed.")
-        if self.config.get("data") is None:
-            raise InputError("No dataset. Pass one, as in: lfir fit --config sorting")
         for key in _PATHS:  # So that the saved config works from any folder.
             if isinstance(self.config.get(key), str):
                 self.config[key] = str(Path(self.config[key]).absolute())
-        text = self.parser.dump(self.config, skip_none=False)
+        text = self.parser.dump(self.config, skip_unset=False)
         self.saved = text, yaml.safe_load(text)
         for logger in _listed(trainer["logger"]):
             if (
@@ -111,6 +111,23 @@ _ABOUT = (
 )
 
 
+def _names_as_text(args: Sequence[str]) -> Iterator[str]:
+    """Hands column names over as JSON, since as a flag `Time [h]: x` would be read as a dict."""
+    rest = iter(args)
+    for arg in rest:
+        flag, equals, value = arg.partition("=")
+        if flag.removeprefix("--data.") not in _COLUMNS:
+            yield arg
+            continue
+        name = value if equals else next(rest, "")
+        if not name or (flag == "--data.action" and name.startswith("[") and name.endswith("]")):
+            yield f"{flag}={name}"
+        else:
+            yield "--config=" + json.dumps(
+                {"data": {"init_args": {flag.removeprefix("--data."): name}}}
+            )
+
+
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
@@ -122,6 +139,11 @@ def _short(error: BaseException, command: str) -> str:
         if isinstance(cause, InputError):
             return str(cause)
         cause = cause.__cause__ or cause.__context__
+    if absent := re.search(r"arguments are required: ([\w., ]+)", str(error)):
+        if absent[1] == "data":
+            return "No dataset. Pass one, as in: lfir fit --config sorting"
+        flags = [f"--data.{name.rpartition('.')[2]}" for name in absent[1].split(", ")]
+        return f"This config needs {', '.join(flags)}. Add what is missing."
     lines = [line.strip(" -") for line in str(error).splitlines()]
     noise = (
         "Does not validate",
@@ -131,5 +153,5 @@ def _short(error: BaseException, command: str) -> str:
         "Expected a <class 'NoneType'>",
     )
     kept = " ".join(line for line in dict.fromkeys(lines) if line and not line.startswith(noise))
-    kept = kept.replace("init_args.", "")
+    kept = re.sub(r"init_args\.|Problem with given class_path \S+ |Parser key ", "", kept)
     return f"{kept[:400].rstrip('.')}. Correct the config or flag; see lfir {command} --help."

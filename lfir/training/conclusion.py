@@ -82,7 +82,7 @@ def _reward(discovery: Discovery, decision: int, result: Conclusion) -> list[Wei
     fit = problem.settle(list(rules), list(rules.values()), EXACT)
     name = discovery.dataset.data.decisions[decision].name
     result.rewards[name] = diagnose(problem, fit, scale.temperature)
-    errors = scale.temperature * np.sqrt(fit.covariance.diagonal())
+    errors = scale.temperature * np.sqrt(problem.dispersion(fit) * fit.covariance.diagonal())
     return _weighted(fit, scale.temperature * fit.weights, errors, None)
 
 

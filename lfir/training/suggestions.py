@@ -10,6 +10,7 @@ from jsonargparse import ArgumentParser
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.files import read_text
+from lfir.data.table.states import TableStates
 from lfir.errors import InputError
 from lfir.generator import AstReader, Decoder, TrajectoryReader
 from lfir.generator.generator import Generator
@@ -34,7 +35,7 @@ def stored_generator(run_dir: Path) -> tuple[Generator, Vocabulary]:
         if config[name]["class_path"] not in known:
             raise InputError(f"Import {config[name]['class_path']} first, or ask for 0 trees.")
         parser.add_subclass_arguments(base, name)
-    parts = parser.instantiate_classes(parser.parse_object({name: config[name] for name in _PARTS}))
+    parts = parser.instantiate(parser.parse_object({name: config[name] for name in _PARTS}))
     generator, checkpoint = Generator(*(parts[name] for name in _PARTS)), checkpoints.read(run_dir)
     checkpoints.load_generator(generator, checkpoint)
     return generator, checkpoints.vocabulary_from(checkpoint["lfir"]["vocabulary"])
@@ -49,6 +50,8 @@ def suggest(
 ) -> list[tuple[str, float]]:
     """Trees sampled for these steps, with the log-likelihood that each alone adds there."""
     found: dict[tuple[Rule, bytes], tuple[str, float]] = {}
+    if isinstance(data.states, TableStates):
+        vocabulary = vocabulary.without({p.name for p in vocabulary.arities} - data.states.readable)
     for decision in range(len(data.decisions)):
         problem = Likelihood().problem(data, None, decision, None)
         fit = problem.fit([], [])

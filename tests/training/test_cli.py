@@ -58,7 +58,9 @@ def test_the_generator_alone_finds_rules_and_the_trainer_trains_it():
     flags += ["--trainer.gradient_clip_val=1", "--trainer.accumulate_grad_batches=2"]
     run("fit", "--config=blocksworld", *TINY, *flags, "--run_dir=run")
     losses = pd.read_csv("run/logs/version_0/metrics.csv")["train/generator_loss"].dropna()
-    assert losses.iloc[-1] < losses.iloc[0]
+    run("fit", "--config=blocksworld", *TINY, *flags, "--model.learning_rate=0", "--run_dir=idle")
+    untrained = pd.read_csv("idle/logs/version_0/metrics.csv")["train/generator_loss"].dropna()
+    assert losses.iloc[-1] < 0.8 * untrained.iloc[-1]
     assert "goal_on" in lfir.load("run").to_text()
 
 
@@ -102,7 +104,7 @@ def test_a_used_folder_or_output_is_not_overwritten(planted_run, capsys):
     assert [path.read_text() for path in Path("mine").iterdir()] == ["keep"]
 
 
-@pytest.mark.parametrize("name", ["Time [h]: x", "1", "no", "[a]", "{x}", "null"])
+@pytest.mark.parametrize("name", ["Time [h]: x", "1", "no", "[h] a", "{x}", "größe"])
 def test_any_column_name_can_be_given_as_a_flag(name):
     frame = tables.planted(400, 0, useless=0).frame
     for role, column in (("time", "hour"), ("action", "action")):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lfir.data.table.cells import Labels
-from lfir.logic.formula import Formula, Predicate, Scale
+from lfir.logic.formula import Formula, Predicate, Scale, literals
 from lfir.logic.packed import Array, States, evaluate, pack, unpack
 
 _COMPARE = {
@@ -40,6 +40,15 @@ class TableStates(States):
     ) -> None:
         super().__init__(len(episode), pack(np.ones((1, len(episode)), bool)))
         self.columns, self.episode, self.hours, self.named = columns, episode, hours, named
+
+    @property
+    def readable(self) -> set[str]:
+        """The columns at hand, and the named tests that need no other."""
+        names = set(self.columns)
+        for name, formula in self.named.items():
+            if all(literal.predicate.name in names for literal in literals(formula)):
+                names.add(name)
+        return names
 
     def take(self, steps: Array) -> TableStates:
         columns = {
