@@ -107,7 +107,7 @@ def _anchor_estimate(policy: np.ndarray, mdp: mdps.Planted, frame: pd.DataFrame)
 
 def planted() -> str:
     rows = []
-    for seed in SEEDS:
+    for seed in range(10):
         mdp, changed = mdps.machine(seed), mdps.machine(seed, changed=True)
         frame = mdps.demonstrate(mdp, 40_000, seed)
         model = fit(frame, **REWARD, seed=seed)

@@ -143,6 +143,12 @@ def _steps_of(run_dir: Path) -> Any:
     return path
 
 
+def _own_backbone(run_dir: Path) -> bool:
+    model = _read_config(run_dir / storage.CONFIG)["model"]
+    parts = [model[name] for name in ("trajectory_reader", "ast_reader", "decoder")]
+    return all(part["class_path"].startswith("lfir.") for part in parts)
+
+
 def _apply(options: argparse.Namespace) -> None:
     run_dir = _existing_run(options)
     model, output = load(options.ckpt_path or run_dir), options.output
@@ -153,7 +159,7 @@ def _apply(options: argparse.Namespace) -> None:
     if options.command == "predict":
         write_predictions(model, path, output)
     else:
-        usual = 3 if model._suggest and not options.surprising else 0
+        usual = 3 if model._suggest and not options.surprising and _own_backbone(run_dir) else 0
         trees = usual if options.trees is None else options.trees
         explanation = model.explain(path, options.episode, options.surprising, trees)
         if not output:

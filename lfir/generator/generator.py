@@ -121,7 +121,7 @@ class Generator(nn.Module):
         first = _start_nodes(len(tokens), tokens.device)
         written = torch.cat([first, _written(tokens, holes)[:, :-1]], dim=1)
         reading = self._read(lesson.spelling, lesson.windows, lesson.owner)
-        prior = self._tensor(lesson.grammar.prior).float()[holes[..., 0]]
+        prior = self._tensor(lesson.grammar.prior.astype(np.float32))[holes[..., 0]]
         prior = prior.masked_fill(~masks, -1e9).log_softmax(-1)
         learned = (self._logits(reading, written, holes, 0).float() + prior).log_softmax(-1)
         entropy = -(learned.exp() * learned).sum(-1)

@@ -55,7 +55,10 @@ class Problem:
         actions: Those that rules may be about.
         intercepts: The rules that every search starts from.
         signs: Rules whose weight must be positive (1) or negative (-1).
+        thoroughness: Multiplies the number of candidates that get an exact fit.
     """
+
+    thoroughness = 1
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from lfir.irl.problem import ROUGH, Fit, Observed, Problem, Sums
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 
-_CACHED_ENTRIES = 20_000_000
+_CACHED_ENTRIES, _SMALL = 20_000_000, 5000
 
 
 class RewardProblem(Problem):
@@ -47,6 +47,8 @@ class RewardProblem(Problem):
         train = Observed(mdp.states, mdp.options, counts)
         super().__init__(train, None, actions, [Rule(action) for action in actions], l2)
         self.mdp, self.start, self.discount = mdp, policy, discount
+        # Shaping makes very different rewards nearly equivalent, which fools the cheap scores.
+        self.thoroughness = 6 if len(self.options) < _SMALL else 1
         self._most_lost = 0.05 * counts.sum()
         self._first = self.options.starts[:-1][self.options.step]
 

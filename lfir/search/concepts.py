@@ -7,7 +7,7 @@ import numpy as np
 
 from lfir.logic import formula as f
 from lfir.logic.formula import Formula
-from lfir.logic.packed import Array, States, evaluate
+from lfir.logic.packed import Array, States, evaluate, pack
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.cost import Cost
 
@@ -25,6 +25,7 @@ class Concepts:
     def __init__(self, vocabulary: Vocabulary, states: States, cost: Cost) -> None:
         self.vocabulary, self.states, self.cost = vocabulary, states, cost
         self.limit = max(50, min(_MOST, _MOST_BYTES // states.present.nbytes))
+        self._steps = pack(np.ones((1, states.steps), bool))
         self.restore([])
 
     @property
@@ -42,8 +43,7 @@ class Concepts:
         if formula in self.truths or f.size(formula) > _LARGEST:
             return
         truth = evaluate(formula, self.states, self.truths)
-        present = self.states.present
-        real = present if f.free(formula) else np.bitwise_or.reduce(present, keepdims=True)
+        real = self.states.present if f.free(formula) else self._steps
         holds, fails = truth[:, 0] & real, ~truth[:, 0] & real
         if not (holds.any() and fails.any()):
             return

@@ -3,11 +3,20 @@
 import math
 from functools import lru_cache
 
-from lfir.logic.formula import CACHED, CLOSURES, COMPARISONS, Formula, Junction, Literal, Rule
+from lfir.logic.formula import (
+    CACHED,
+    CLOSURES,
+    COMPARISONS,
+    Formula,
+    Junction,
+    Literal,
+    Rule,
+    literals,
+)
 from lfir.logic.vocabulary import Vocabulary, family
 
 # These small extras break ties toward what reads most easily.
-_NEGATION, _CLOSURE, _CHOICE = 0.02, 0.3, 1.0
+_NEGATION, _CLOSURE, _CHOICE, _FURTHER = 0.02, 0.3, 1.0, 2.0
 
 
 class Cost:
@@ -19,6 +28,7 @@ class Cost:
         simple = sum(p.when == "now" and not p.change for p, _ in families)
         self._simple = math.log(2 * max(simple, 2))
         self._any = math.log(2 * max(len(families), 2)) + 0.1
+        self._rows = not vocabulary.relational
         self._weight = math.log(max(steps, 2)) / 2
         self.formula = lru_cache(CACHED)(self._formula)
 
@@ -26,7 +36,9 @@ class Cost:
         if rule.is_intercept:
             return 0.0
         scale = self._simple + _CHOICE if rule.scale else 0.0
-        full = self._weight + self.formula(rule.body) + scale
+        # On a row, several short rules read better than one long one that fits about as well.
+        further = max(len(literals(rule.body)) - 1, 0) if self._rows else 0
+        full = self._weight + self.formula(rule.body) + scale + _FURTHER * further
         # A low penalty admits more rules, but does not make their further conditions cheaper.
         return full + (self.penalty - 1) * (self._weight + self._simple)
 

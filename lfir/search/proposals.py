@@ -107,7 +107,9 @@ class Proposer:
         wide = 1 if self.vocabulary.relational else 3  # Tables are far cheaper to extend.
         parents = [*map(Rule, some(actions, 30, rng)), *some(current, 2 * wide, rng)]
         for _ in range(3):
-            found = [self.extend(gains, parent, 6) for parent in parents]
+            found = [
+                self.extend(gains, parent, 6 * self.problem.thoroughness) for parent in parents
+            ]
             moves += top([move for level in found for move in level], 20 * wide)
             leaders = top([move for level in found for move in level[:3]], 6 * wide)
             parents = [move.rule for move in leaders[:wide] + some(leaders[wide:], 2 * wide, rng)]

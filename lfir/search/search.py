@@ -12,6 +12,7 @@ from lfir.logic.vocabulary import Vocabulary
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost
 from lfir.search.proposals import Move, Proposer, some, top
+from lfir.search.regrouping import mergers, splits
 from lfir.search.selection import Selector
 from lfir.search.settings import SearchSettings
 
@@ -98,6 +99,7 @@ class Search:
         fit = selector.prune(
             self.polish(fit, [r for r in fit.rules if r not in before.rules]), None, 4
         )
+        fit = self._regroup(fit, shared)
         stalled = selector.score(fit) < selector.score(before) + _PROGRESS
         fit = self.problem.settle(fit.rules, fit.weights)
         self.current, self.barred = weighted(fit), []
@@ -108,6 +110,14 @@ class Search:
             self.best, self.best_score = dict(self.current), score
         if stalled:
             self._escape(shared)
+
+    def _regroup(self, fit: Fit, rng: Random) -> Fit:
+        for moves, most in ((mergers, 4), (splits, 2)) if self.settings.edits else ():
+            found = list(moves(self.selector, fit))
+            for dropped, added in some(found, most * self.problem.thoroughness, rng):
+                if all(self.proposer.allowed(rule.body) for rule in added):
+                    fit = self.selector.regroup(fit, dropped, added)
+        return fit
 
     def polish(self, fit: Fit, rules: Sequence[Rule]) -> Fit:
         """Simplify some rules and move their thresholds, until neither helps."""

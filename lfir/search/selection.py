@@ -83,6 +83,15 @@ class Selector:
         better = len(trial.rules) <= self.limit and self.score(trial) > self.score(fit) + MARGIN
         return trial if better else None
 
+    def regroup(self, fit: Fit, dropped: Sequence[Rule], added: dict[Rule, float]) -> Fit:
+        """The fit with some rules exchanged for others, if that is better."""
+        kept = {r: w for r, w in zip(fit.rules, fit.weights, strict=True) if r not in dropped}
+        stale = len(kept) + len(dropped) > len(fit.rules)
+        if stale or any(self.twins(rule, list(kept)) for rule in added):
+            return fit
+        trial = self.prune(self.problem.fit([*kept, *added], [*kept.values(), *added.values()]))
+        return trial if self.score(trial) > self.score(fit) + MARGIN else fit
+
     def rank(self, fit: Fit, rules: Sequence[Rule]) -> Array:
         """Net gains once the other weights adjust, of adding each rule or swapping it in."""
         problem, p = self.problem, fit.point.probabilities
@@ -119,13 +128,14 @@ class Selector:
     def add(self, fit: Fit, rules: Sequence[Rule]) -> Fit:
         """Take the most useful candidates one at a time, ranking the rest anew after each."""
         failures, rules = 0, [rule for rule in rules if rule not in fit.rules]
+        effort = self.problem.thoroughness
         for _ in range(_ADDITIONS):
             if not rules:
                 break
             gains = self.rank(fit, rules)
-            rules = [rules[i] for i in np.argsort(-gains)[:60] if gains[i] > -8]
+            rules = [rules[i] for i in np.argsort(-gains)[:60] if gains[i] > -8 * effort]
             better = None
-            while rules and not better and failures < _FAILURES:
+            while rules and not better and failures < _FAILURES * effort:
                 better = self.attempt(fit, rules.pop(0), None)
                 failures += better is None
             if not better:

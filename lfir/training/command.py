@@ -79,6 +79,8 @@ class Command(LightningCLI):
                 raise InputError(f"--trainer.{flag} cannot apply: {reason}.")
         if re.search("(16|64)-true|^64$|transformer", str(trainer["precision"])):
             raise InputError("--trainer.precision must be 32-true, bf16-mixed or 16-mixed.")
+        if re.search("spawn|fork|notebook|fsdp|deepspeed", str(trainer["strategy"]).lower()):
+            raise InputError("--trainer.strategy must be auto or ddp: each process keeps a search.")
         for key in _PATHS:  # So that the saved config works from any folder.
             if isinstance(self.config.get(key), str):
                 self.config[key] = str(Path(self.config[key]).absolute())

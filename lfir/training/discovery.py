@@ -66,6 +66,12 @@ class Discovery:
         self.policy = [
             _track(self.policy_search(self.sample, d), self.sample.episode) for d in self.decisions
         ]
+        for search, _ in self.policy if brief.discover else ():
+            if len(search.problem.intercepts) >= search.selector.limit:
+                raise InputError(
+                    f"The {len(search.problem.intercepts)} intercept(s) leave no room for a rule. "
+                    "Raise --model.search.max_rules."
+                )
         self.reward: list[Track] = []
         self.round = 0
 

@@ -19,7 +19,7 @@ _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _GROUPING = "[ '\u00a0\u202f\u2019]"
 _POINT = rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+){_EXPONENT}"
 _COMMA = rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+){_EXPONENT}"
-_DECORATED = r"[<>=~($€£\s+-]*\d[\d.,]*\s*[%)$€£]?|[+-]?\d[\d.,]* [^\d\s]{1,8}"
+_DECORATED = r"[<>=~($€£\s+-]*\d[\d.,]*\s*[%)$€£-]?|[+-]?\d[\d.,]* [^\d\s]{1,8}"
 
 
 class Labels(NamedTuple):
@@ -48,7 +48,7 @@ class Cells:
         series = self.source.frame[column]
         codes, values = pd.factorize(series.astype("str") if series.dtype == object else series)
         texts = pd.concat([pd.Series(values).astype("str"), pd.Series([""])], ignore_index=True)
-        return np.where(codes < 0, len(values), codes), texts.str.strip()
+        return np.where(codes < 0, len(values), codes), texts.str.replace("\u00a0", " ").str.strip()
 
     def _absent(self, texts: pd.Series, spellings: tuple[str, ...]) -> pd.Series:
         return texts.str.lower().isin(spellings) | texts.isin(self.missing)

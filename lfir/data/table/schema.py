@@ -19,7 +19,7 @@ from lfir.logic.parsing import parse_formula
 from lfir.logic.signature import Signature
 
 MAX_ACTIONS = 1000
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|mrn|key|index)$|^unnamed: )|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|mrn)$|^index$|^unnamed: )|[a-z](Id|ID)$")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}")
 
 
