@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import shortest_path
 from benchmarks.common import DATA, SCRATCH, SEEDS, each, fit, listing, run_fit, table
 from benchmarks.synthetic import mdps
 from lfir.data.demonstrations import Options
-from lfir.irl.dynamics import counted
+from lfir.irl.counting import Network, counted
 from lfir.irl.planning import route
 from lfir.irl.soft import anchor_reward
 from lfir.logic.formula import Action
@@ -99,9 +99,8 @@ def _anchor_estimate(policy: np.ndarray, mdp: mdps.Planted, frame: pd.DataFrame)
     steps = frame.merge(mdp.states.reset_index(names="state")).sort_values(["machine", "day"])
     state, goes_on = steps.state.to_numpy(), steps.day.to_numpy() < mdps.LENGTH - 1
     taken = 3 * state + np.searchsorted(mdps.ACTIONS, steps.action)
-    basis = pd.get_dummies(mdp.states.astype(str), drop_first=True).to_numpy(float)
-    basis = np.c_[np.ones(len(basis)), basis]
-    dynamics = counted(options, taken[goes_on], np.roll(state, -1)[goes_on], basis)
+    moves = taken[goes_on], np.roll(state, -1)[goes_on]
+    dynamics = counted(options, *moves, Network(options, mdp.states.to_numpy(), *moves))
     return anchor_reward(dynamics, policy.ravel(), options.kind == 0, mdps.DISCOUNT).reshape(-1, 3)
 
 

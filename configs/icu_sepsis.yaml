@@ -6,5 +6,6 @@ model:
   discount: 0.99
   search:
     max_rules: 60
+    max_nodes: 4
 data:
   class_path: lfir.datamodules.IcuSepsisData

@@ -88,42 +88,6 @@ class MatrixDynamics(Dynamics):
         )
 
 
-def counted(
-    options: Options, taken: Array, reached: Array, basis: Array | None = None
-) -> MatrixDynamics:
-    """Frequencies of the state `reached` (or `ENDED`) after each `taken` option.
-
-    Noise in a rarely taken option's row would be read as reward, so rows are shrunk toward a
-    regression on `basis` (S, D), as far as leaving one transition out supports. Without a basis,
-    an option that was never taken stays in place.
-    """
-    shape, going = (len(options), options.steps), reached != ENDED
-    pairs = sparse.csr_array((np.ones(going.sum()), (taken[going], reached[going])), shape)
-    seen = np.bincount(taken, minlength=len(options))
-    if basis is None:
-        prior, strength = sparse.eye_array(options.steps, format="csr")[options.step], 1e-6
-    else:
-        prior = FittedDynamics(options, basis, taken, reached).expect(np.eye(options.steps))
-        strength = _shrinkage(pairs, seen, prior, basis)
-    blend = sparse.diags_array(1 / (seen + strength)) @ (pairs + strength * prior)
-    return MatrixDynamics(options, blend)
-
-
-def _shrinkage(pairs: sparse.csr_array, seen: Array, prior: Array, basis: Array) -> float:
-    """The prior's worth in transitions that best predicts the basis of each next state."""
-    features = basis / np.maximum(basis.std(0), 0.1)
-    rows = seen > 1
-    n = seen[rows]
-    mean = (pairs @ features)[rows] / n[:, None]
-    scatter = (pairs @ (features**2).sum(1))[rows] - n * (mean**2).sum(1)
-    offset = ((mean - (prior @ features)[rows]) ** 2).sum(1)
-
-    def error(k: float) -> float:
-        return float((((n + k) ** 2 * scatter + n * k**2 * offset) / (n - 1 + k) ** 2).sum())
-
-    return min((0.01, 0.3, 1.0, 3.0, 10.0), key=error)
-
-
 class FittedDynamics(Dynamics):
     """Regresses the next state's value on a basis of this state, per action (as in LSTD).
 

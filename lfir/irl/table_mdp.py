@@ -11,7 +11,8 @@ from lfir.data.demonstrations import Demonstrations, Options
 from lfir.data.table.cells import Labels
 from lfir.data.table.states import TableStates
 from lfir.errors import InputError
-from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, counted, with_halves
+from lfir.irl.counting import Network, counted
+from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, with_halves
 from lfir.irl.mdp import Mdp, given_dynamics
 from lfir.logic.formula import Action, literals
 from lfir.logic.packed import Array
@@ -20,7 +21,7 @@ from lfir.logic.vocabulary import Vocabulary
 _VISITS_TO_COUNT = 10
 _MOST_COUNTED = 5000
 _MOST_FITTED = 100_000
-_MOST_SHRUNK = 800  # Shrinking makes the matrix dense.
+_MOST_SHRUNK, _MOST_FACTORS = 800, 12  # Shrinking makes the matrix dense.
 _MOST_COEFFICIENTS, _PER_COEFFICIENT = 1500, 100
 
 
@@ -65,11 +66,13 @@ class TableProcess:
         options = self.options.take(example)
         place = self._places(state, options)
         taken, reached = self._moves(state, place)
-        states, basis = self.states.take(example), None
-        if states.steps <= _MOST_SHRUNK:
-            visited = np.isin(np.arange(states.steps), training)
-            basis = spline_basis(states, self.features, visited, _room(len(taken), options))
-        dynamics = with_halves(partial(counted, options, basis=basis), taken, reached)
+        states, network = self.states.take(example), None
+        if states.steps <= _MOST_SHRUNK and 0 < len(columns) <= _MOST_FACTORS:
+            codes = [
+                np.unique(column[example], return_inverse=True)[1] for column in columns.values()
+            ]
+            network = Network(options, np.array(codes).T, taken, reached)
+        dynamics = with_halves(partial(counted, options, network=network), taken, reached)
         return self._mdp(states, dynamics, "counted", place, self.features)
 
     def known(self, state: Array, matrix: Array, source: str, rows: TableStates) -> Mdp:
@@ -91,7 +94,7 @@ class TableProcess:
         place[self.options.indices(steps)] = np.arange(len(options))
         taken, reached = self._moves(number, place)
         kept = (taken >= 0) & (reached != -2)
-        most = _room(kept.sum(), options)
+        most = min(_MOST_COEFFICIENTS, kept.sum() // _PER_COEFFICIENT) // len(options.actions)
         basis = spline_basis(states, self.features, self.split[steps] == 0, most)
         dynamics = with_halves(partial(FittedDynamics, options, basis), taken[kept], reached[kept])
         return self._mdp(states, dynamics, "fitted", place, self.features)
@@ -123,11 +126,6 @@ class TableProcess:
         vocabulary = self.vocabulary.present_tense().without(unusable)
         from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
         return Mdp(states, dynamics, kind, vocabulary, counts, self.anchor, from_train, unusable)
-
-
-def _room(transitions: int, options: Options) -> int:
-    """How many basis functions the regression of each action can afford."""
-    return min(_MOST_COEFFICIENTS, transitions // _PER_COEFFICIENT) // len(options.actions)
 
 
 def _present_tests(states: TableStates, features: list[str]) -> list[str]:

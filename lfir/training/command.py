@@ -156,4 +156,4 @@ def _short(error: BaseException, command: str) -> str:
     )
     kept = " ".join(line for line in dict.fromkeys(lines) if line and not line.startswith(noise))
     kept = re.sub(r"init_args\.|Problem with given class_path \S+ |Parser key ", "", kept)
-    return f"{kept[:400].rstrip('.')}. Correct the config or flag; see lfir {command} --help."
+    return f"{kept[:400].rstrip('.!')}. Correct the config or flag; see lfir {command} --help."

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from benchmarks.synthetic.mdps import machine
+from benchmarks.synthetic.tables import draw
 from lfir.data.demonstrations import Options
-from lfir.irl.dynamics import ENDED, FittedDynamics, MatrixDynamics, counted
+from lfir.irl.counting import Network, counted
+from lfir.irl.dynamics import ENDED, FittedDynamics, MatrixDynamics
 from lfir.irl.soft import anchor_reward, optimal_q, policy_q, soft_policy, soft_value
 from lfir.logic.formula import Action
 
@@ -65,3 +68,20 @@ def test_a_regression_on_state_indicators_matches_counting_and_both_have_true_ad
     np.testing.assert_allclose(futures[0].after(c), futures[1].after(c), atol=0.01)
     for future in futures:
         assert u @ future.after(c) == pytest.approx(future.transposed(u) @ c)
+
+
+@pytest.mark.parametrize("factored", [True, False])
+def test_shrinkage_helps_where_columns_move_apart_and_does_no_harm_elsewhere(factored):
+    rng, mdp = np.random.default_rng(0), machine(0)
+    truth = mdp.transitions.transpose(1, 0, 2).reshape(240, 80)
+    truth = 0.9 * (truth if factored else rng.dirichlet(np.full(80, 0.03), 240))
+    options, taken = (
+        Options.from_mask(ACTIONS, np.ones((80, 3), bool)),
+        rng.integers(240, size=9000),
+    )
+    reached = draw(np.c_[np.full(240, 0.1), truth][taken], rng) - 1
+    plain, shrunk = (
+        np.abs(counted(options, taken, reached, network).matrix.toarray() - truth).sum()
+        for network in (None, Network(options, mdp.states.to_numpy(), taken, reached))
+    )
+    assert shrunk < (0.4 if factored else 1.1) * plain
