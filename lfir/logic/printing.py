@@ -106,9 +106,10 @@ class _Printer:
         """`level` is how tightly the context binds; `last` that nothing follows in it."""
         if self.definitions:
             for prefix, candidate in (("", formula), ("not ", negate(formula))):
-                if name := self.definitions.get(definition_key(candidate)):
-                    arguments = [names[slot] for slot in free_slots(formula)]
-                    return prefix + call_text(name_text(name), arguments)
+                for form, order in ((definition_key(candidate), 1), (swap(candidate), -1)):
+                    if name := self.definitions.get(form):
+                        arguments = [names[slot] for slot in free_slots(formula)[::order]]
+                        return prefix + call_text(name_text(name), arguments)
         return self.expanded(formula, names, level, last)
 
     def expanded(self, formula: Formula, names: tuple[str, ...], level: int, last: bool) -> str:
@@ -121,12 +122,23 @@ class _Printer:
         if not formula.parts:
             return "true" if formula == TRUE else "false"
         bracket = level > _IMPLIES  # Even `and` inside `or`: readers need not know precedence.
-        own, final = _AND if formula.op == "and" else _OR, len(formula.parts) - 1
+        own, parts = _AND if formula.op == "and" else _OR, self._gathered(formula)
+        final = len(parts) - 1
         text = f" {formula.op} ".join(
             self.text(part, names, own, index == final and (last or bracket))
-            for index, part in enumerate(formula.parts)
+            for index, part in enumerate(parts)
         )
         return f"({text})" if bracket else text
+
+    def _gathered(self, junction: Junction) -> list[Formula]:
+        """The parts, with those that together make up a definition as one."""
+        parts = list(junction.parts)
+        for defined in self.definitions:
+            for form in (defined, swap(defined), negate(defined), negate(swap(defined))):
+                members = parts_of(junction.op, form)
+                if 1 < len(members) < len(parts) and all(member in parts for member in members):
+                    parts = [form, *(part for part in parts if part not in members)]
+        return parts
 
     def _quantified(self, formula: Quantified, names: tuple[str, ...]) -> str:
         variable = fresh_variable(self.used)

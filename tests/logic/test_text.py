@@ -109,3 +109,10 @@ def test_a_mistake_is_located_and_explained(text, message):
 def test_misused_variables_are_refused(text, message):
     with pytest.raises(InputError, match=message):
         parse_rules(text, SCHEMA.signature)
+
+
+def test_a_definition_keeps_its_name_within_a_longer_list():
+    written = parse_rules('define frail: age > 80 and fever\ntreat <- frail and ward = "icu"')
+    assert (
+        rule_text(written.lines[0].rule, written.definitions) == 'treat <- frail and ward = "icu"'
+    )
