@@ -199,7 +199,9 @@ class _Narrator:
                     actual = self._value(Predicate(scale.column, ">"), step)
                     because.append(f"{scale.column} [{actual}]")
                 text = rule_text(rule._rule, self.model._definitions)
-                contributions.append(Contribution(text, float(rule.weight * values[at]), because))
+                contributions.append(
+                    Contribution(text, float(rule.weight * values[at]), [*dict.fromkeys(because)])
+                )
         inside = ",".join(names[index] for index in objects[: action.arity])
         label = f"{action.name}({inside})" if inside else action.name
         contributions.sort(key=lambda contribution: -contribution.amount)

@@ -83,7 +83,7 @@ class MimicData(MadeTable):
             drugs, ignored_routes, step, ages, min_visits, years, patients, split_seed
         )
         self.root, self.cache_dir = Path(root), Path(cache_dir or default_folder())
-        self.optional = tuple(f"on_{name}" for name in drugs)
+        self.optional = tuple(f"{kind}_{name}" for kind in ("on", "order") for name in drugs)
 
     def make(self) -> pd.DataFrame:
         return mimic_steps(self.root, self.recipe, self.cache_dir)

@@ -8,7 +8,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from lfir.logic.formula import COMPARISONS, Formula, Literal, Predicate, Scale, map_literals
+from lfir.logic.formula import (
+    COMPARISONS,
+    Formula,
+    Junction,
+    Literal,
+    Predicate,
+    Quantified,
+    Scale,
+    join,
+    map_literals,
+    quantify,
+)
 
 _OPPOSITE = {"<=": ">", ">": "<=", "<": ">=", ">=": "<"}
 
@@ -128,11 +139,19 @@ class Vocabulary:
             level_now = p.test in COMPARISONS and p.when == "now" and not p.change
             if literal.negated and level_now and p.name in self.complete:
                 return Literal(p._replace(test=_OPPOSITE[p.test]))
-            if p.name in self.symmetric and literal.args == (1, 0):
-                return literal._replace(args=(0, 1))
             return literal
 
-        return map_literals(formula, turn)
+        return self._outward(map_literals(formula, turn), 1)
+
+    def _outward(self, formula: Formula, newest: int) -> Formula:
+        """Symmetric relations with the variable that was bound last in second place."""
+        if isinstance(formula, Quantified):
+            return quantify(formula.op, formula.var, self._outward(formula.body, formula.var))
+        if isinstance(formula, Junction):
+            return join(formula.op, [self._outward(part, newest) for part in formula.parts])
+        if formula.predicate.name in self.symmetric and len(set(formula.args)) == 2:
+            return formula._replace(args=(1 - newest, newest))
+        return formula
 
     def without(self, names: Collection[str]) -> Vocabulary:
         arities = {p: arity for p, arity in self.arities.items() if p.name not in names}

@@ -9,8 +9,9 @@ from lfir.data.dataset import Dataset
 from lfir.data.demonstrations import Decision, Demonstrations, column, logits
 from lfir.irl.objectives import observed
 from lfir.irl.problem import Problem
-from lfir.logic.formula import TRUE, Rule
+from lfir.logic.formula import TRUE, Literal, Predicate, Rule
 from lfir.logic.packed import Array
+from lfir.logic.printing import number_text
 from lfir.model import WeightedRule, total
 
 FEWEST = 10
@@ -71,7 +72,13 @@ def evidence(rule: Rule, dataset: Dataset) -> dict[str, str]:
         rates = [HIDDEN, HIDDEN]
     if rule.is_intercept:
         return {"Chosen overall": rates[0]}
-    if rule.body != TRUE:
+    if rule.scale and rule.body == TRUE:
+        name, origin = rule.scale
+        cut = origin or float(f"{np.median(dataset.data.states.factor(rule.scale)):.2g}")
+        halves = evidence(Rule(rule.action, Literal(Predicate(name, ">", cut))), dataset)
+        found[f"Chosen above {number_text(cut)}"] = halves["Chosen when it applies"]
+        found["Chosen otherwise"] = halves["Chosen otherwise"]
+    elif rule.body != TRUE:
         found |= {"Chosen when it applies": rates[0], "Chosen otherwise": rates[1]}
         if test := dataset.part("test"):
             fires, chosen, step, group = _cases(rule, test)

@@ -71,6 +71,12 @@ def _card(
         facts = {"Standard error": f"{rule.standard_error or 0:.2g}"} | facts
     else:
         bounds = " to ".join(map(odds, rule.interval)) if rule.interval else "too few cases"
+        if (
+            rule.interval
+            and not inner.is_intercept
+            and min(rule.weight * end for end in rule.interval) <= 0
+        ):
+            bounds += " (not confirmed)"
         facts = {"95% interval": bounds} | facts
     return {
         "action": rule.action,
