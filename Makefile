@@ -3,10 +3,14 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint check benchmarks
+.PHONY: demo report test lint check benchmarks
 
 demo: .venv/.installed
 	$(BIN)/lfir fit --config blocksworld
+
+report: .venv/.installed
+	$(BIN)/lfir fit --config table --data.path "$$CSV" --data.episode "$$EPISODE" \
+		--data.time "$$TIME" --data.action "$$ACTION"
 
 test: .venv/.installed
 	$(BIN)/pytest

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from benchmarks.common import SEEDS, each, span, table
-from lfir.bundled import config_path
+from lfir.configuration import config_path
 from lfir.generator.generator import teaching_loss
 from lfir.training.command import Command
 from lfir.training.run import quiet_lightning

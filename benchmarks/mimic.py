@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import DATA, SCRATCH, fit, table
 from benchmarks.peers import PEERS, history_features, macro, size, tuned
-from lfir.bundled import config_path
+from lfir.configuration import config_path
 from lfir.datamodules import MimicData
 
 FOLDS, RESAMPLES = 5, 300

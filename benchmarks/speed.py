@@ -28,7 +28,7 @@ planted(int(sys.argv[1]), 0, useless=24).frame.to_csv(sys.argv[2], index=False)
 """
 EXTRACT = """
 import sys, yaml
-from lfir.bundled import config_path
+from lfir.configuration import config_path
 from lfir.datamodules import MimicData
 options = yaml.safe_load(config_path("mimic4").read_text())["data"]["init_args"]
 assert len(MimicData(sys.argv[1], **options).frame) > 20_000

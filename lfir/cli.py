@@ -6,18 +6,16 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import yaml
 from rich.console import Console
 
-from lfir import storage
 from lfir.api import load
-from lfir.bundled import config_path
-from lfir.data.files import read_text, write_text
+from lfir.configuration import config_path, read_config
+from lfir.data.files import write_text
 from lfir.errors import InputError
 from lfir.report.export import write_predictions
 from lfir.report.terminal import print_figures, print_summary
+from lfir.stored_run import StoredRun
 
 _COMMANDS = {
     "fit": "Discover rules, test them and write a run folder.",
@@ -44,12 +42,8 @@ def main(args: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: print(
                 f"Note: {message}", file=sys.stderr
             )
-            if options.command not in ("predict", "explain"):
-                _run_lightning(options, rest)
-            elif rest:
-                raise InputError(f"Unknown option {rest[0]}. See lfir {options.command} --help.")
-            else:
-                _apply(options)
+            handlers = {"fit": _fit, "validate": _evaluate, "test": _evaluate}
+            handlers.get(options.command, _apply)(options, rest)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
@@ -72,45 +66,38 @@ def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
     parser.add_argument("--output", type=Path, help="A new HTML file, instead of the terminal.")
 
 
-def _existing_run(options: argparse.Namespace) -> Path:
+def _stored_run(options: argparse.Namespace) -> StoredRun:
     if not options.run_dir and not options.ckpt_path:
         raise InputError(f"lfir {options.command} needs a run. Pass --run_dir or --ckpt_path.")
-    return options.ckpt_path.absolute().parent.parent if options.ckpt_path else options.run_dir
+    return StoredRun.of(options.ckpt_path) if options.ckpt_path else StoredRun(options.run_dir)
 
 
-def _run_lightning(options: argparse.Namespace, rest: list[str]) -> None:
+def _arguments(options: argparse.Namespace, rest: list[str], stored: StoredRun | None) -> list[str]:
+    """The run's own config, then the given ones, then the flags."""
+    configs = [config_path(name) for name in options.config]
+    if stored and stored.config.exists():
+        configs.insert(0, stored.config)
+    elif stored and not configs:
+        raise InputError(f"{stored.config} does not exist. Name a run, or pass --config.")
+    for path in configs:
+        read_config(path)  # For an error that names the file and line.
+    return [*(f"--config={path}" for path in configs), *rest]
+
+
+def _fit(options: argparse.Namespace, rest: list[str]) -> None:
     from lfir.training import run
     from lfir.training.command import Command
 
-    fitting, checkpoint = options.command == "fit", options.ckpt_path
-    configs = [config_path(name) for name in options.config]
-    for path in configs:
-        _read_config(path)
-    run_dir = options.run_dir
-    if checkpoint or not (fitting or {"-h", "--help"} & {*rest}):
-        origin = _existing_run(options)
-        begun = (origin / storage.CONFIG).exists()
-        if not begun and not configs:
-            raise InputError(f"{origin} has no {storage.CONFIG}. Name a run, or pass --config.")
-        configs = configs or [origin / storage.CONFIG]
-        run_dir = run_dir or (origin if begun else None)
-        resuming = run_dir is not None and run_dir.resolve() == origin.resolve()
-        if fitting and begun and checkpoint.absolute() == origin / storage.CHECKPOINT:
-            unsaved = not checkpoint.exists() and not (origin / storage.RULES).exists()
-            checkpoint = None if unsaved else checkpoint  # It was killed in its first round.
-    else:
-        resuming = False
-    folder = run.choose_run_dir(run_dir, resuming) if fitting else None
+    checkpoint, folder, resuming = options.ckpt_path, options.run_dir, False
+    stored = _stored_run(options) if checkpoint else None
+    if stored and stored.config.exists():
+        folder = folder or stored.folder
+        resuming = folder.resolve() == stored.folder.resolve()
+        checkpoint = None if stored.stopped_before(checkpoint) else checkpoint
+    folder = run.choose_run_dir(folder, resuming)
     with run.quiet_lightning():
-        command = Command(options.command, [f"--config={path}" for path in configs] + rest, folder)
+        command = Command("fit", _arguments(options, rest, stored), folder)
         trainer, module, source = command.trainer, command.model, command.datamodule
-        if not fitting:
-            figures = run.run_evaluation(
-                trainer, module, source, load(checkpoint or run_dir), options.command
-            )
-            if trainer.is_global_zero:
-                print_figures(Console(), figures)
-            return
         for note in source.dataset.notes if run.is_first_process() else ():
             warnings.warn(note, stacklevel=1)
         run.run_fit(trainer, module, source, folder, command.saved, checkpoint)
@@ -118,48 +105,34 @@ def _run_lightning(options: argparse.Namespace, rest: list[str]) -> None:
         print_summary(Console(), module.model, module.conclude().rewards, folder)
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        config = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path}, line {mark.line + 1}" if mark else path
-        raise InputError(
-            f"{place}: {getattr(error, 'problem', error)}. Correct the YAML."
-        ) from error
-    if not isinstance(config, dict):
-        raise InputError(f"{path} is not a config. It needs keys such as model: and data:.")
-    return config
+def _evaluate(options: argparse.Namespace, rest: list[str]) -> None:
+    from lfir.training import run
+    from lfir.training.command import Command
+
+    stored = None if {"-h", "--help"} & {*rest} else _stored_run(options)
+    with run.quiet_lightning():
+        command = Command(options.command, _arguments(options, rest, stored), None)
+        trainer, model = command.trainer, load(options.ckpt_path or options.run_dir)
+        figures = run.run_evaluation(
+            trainer, command.model, command.datamodule, model, options.command
+        )
+    if trainer.is_global_zero:
+        print_figures(Console(), figures)
 
 
-def _steps_of(run_dir: Path) -> Any:
-    for name in ("steps.parquet", "steps.jsonl"):
-        if (run_dir / name).exists():
-            return run_dir / name
-    config = run_dir / storage.CONFIG
-    path = config.exists() and _read_config(config)["data"]["init_args"].get("path")
-    if not path:
-        raise InputError(f"{run_dir} names no data file. Pass --data.path.")
-    return path
-
-
-def _own_backbone(run_dir: Path) -> bool:
-    model = _read_config(run_dir / storage.CONFIG)["model"]
-    parts = [model[name] for name in ("trajectory_reader", "ast_reader", "decoder")]
-    return all(part["class_path"].startswith("lfir.") for part in parts)
-
-
-def _apply(options: argparse.Namespace) -> None:
-    run_dir = _existing_run(options)
-    model, output = load(options.ckpt_path or run_dir), options.output
+def _apply(options: argparse.Namespace, rest: list[str]) -> None:
+    if rest:
+        raise InputError(f"Unknown option {rest[0]}. See lfir {options.command} --help.")
+    stored = _stored_run(options)
+    model, output = load(options.ckpt_path or stored.folder), options.output
     if output and (output.exists() or not output.absolute().parent.is_dir()):
         problem = "already exists" if output.exists() else "is in a folder that does not exist"
         raise InputError(f"{output} {problem}. Choose another --output.")
-    path = options.path or _steps_of(run_dir)
+    path = options.path or stored.steps()
     if options.command == "predict":
         write_predictions(model, path, output)
     else:
-        usual = 3 if model._suggest and not options.surprising and _own_backbone(run_dir) else 0
+        usual = 3 if model._suggest and not options.surprising and stored.has_own_backbone() else 0
         trees = usual if options.trees is None else options.trees
         explanation = model.explain(path, options.episode, options.surprising, trees)
         if not output:

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import lfir
-from lfir.bundled import config_path
+from lfir.configuration import config_path
 from lfir.training.command import Command
 from tests.support import ROOT, run
 

@@ -152,9 +152,12 @@ class RuleLearner(LightningModule):
     def on_train_epoch_end(self) -> None:
         searches = [track.search for track in self.discovery.policy]
         steps = len(self.discovery.sample) * len(searches)
-        self._record(
-            {"search/rules": len(self.model.rules), "search/scored": self.discovery.scored}
-        )
+        effort = {
+            "scored": sum(_gather(self.discovery.scored)),
+            "seconds": monotonic() - self._began,
+        }
+        self._record({f"search/{name}": value for name, value in effort.items()})
+        self._record({"search/rules": len(self.model.rules)})
         if self.discovery.round:
             self._record({"search/cost": -sum(search.best_score for search in searches) / steps})
         if not self.discovery.active(self.trainer.max_epochs):

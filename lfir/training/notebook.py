@@ -20,6 +20,7 @@ from lfir.training import run
 from lfir.training.module import RuleLearner
 from lfir.training.suggestions import suggest
 
+_FILES = ("path", "transitions", "rules", "pretrained")
 _LISTS = ("ignore", "categorical", "keep", "missing", "subgroups", "forbid")
 
 
@@ -30,7 +31,7 @@ def fit_table(
     options = {k: [v] if k in _LISTS and isinstance(v, str) else v for k, v in options.items()}
     if options.get("anchor_action") is not None:
         options["anchor_action"] = str(options["anchor_action"])
-    limits = run.TRAINER_DEFAULTS | {"max_epochs": options.pop("max_epochs", 40)}
+    limits = run.TRAINER_DEFAULTS | {"max_epochs": options.pop("max_epochs", run.MAX_EPOCHS)}
     owners = (TableData, SearchSettings, Likelihood, RuleLearner)
     accepted = [inspect.signature(owner).parameters for owner in owners]
     for name in options:
@@ -66,9 +67,8 @@ def _config(
     def plain(values: dict[str, Any]) -> dict[str, Any]:
         simple = str | int | float | list | tuple | dict | Path
         kept = {k: v for k, v in values.items() if isinstance(v, simple)}
-        return json.loads(
-            json.dumps(kept, default=lambda v: str(v.absolute()) if isinstance(v, Path) else str(v))
-        )
+        files = {k: Path(values[k]).absolute() for k in _FILES if k in kept}
+        return json.loads(json.dumps(kept | files, default=str))
 
     def named(part: object, **init_args: Any) -> dict[str, Any]:
         return {

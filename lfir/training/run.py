@@ -27,8 +27,9 @@ from lfir.training.callbacks import TrackRules, upload_rules
 from lfir.training.metrics import measure
 from lfir.training.module import RuleLearner
 
+MAX_EPOCHS = 40
 TRAINER_DEFAULTS: dict[str, Any] = {
-    "max_epochs": 40,
+    "max_epochs": MAX_EPOCHS,
     "devices": 1,
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 1,

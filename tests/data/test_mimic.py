@@ -7,7 +7,7 @@ import yaml
 
 import lfir
 from benchmarks.common import DATA
-from lfir.bundled import config_path
+from lfir.configuration import config_path
 from lfir.data.mimic.layout import OBSERVATIONS
 from lfir.datamodules import MimicData
 from tests.support import needs_data, run

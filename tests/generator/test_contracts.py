@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import lfir.generator
-from lfir.bundled import CONFIGS
+from lfir.configuration import CONFIGS
 from lfir.data.scenes import fact_vocabulary
 from lfir.generator.contracts import Part
 from lfir.generator.generator import Lesson, sample_uniformly, teaching_loss

@@ -8,7 +8,7 @@ import yaml
 
 import lfir
 from benchmarks.synthetic import tables
-from lfir.bundled import CONFIGS
+from lfir.configuration import CONFIGS
 from lfir.training import checkpoints
 from lfir.training.command import Command
 from tests.support import TABLE, TINY, refusal, run

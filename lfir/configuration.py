@@ -1,7 +1,11 @@
-"""Finds the configs that ship with lfir."""
+"""Finds and reads config files, among them those that ship with lfir."""
 
 from pathlib import Path
+from typing import Any
 
+import yaml
+
+from lfir.data.files import read_text
 from lfir.errors import InputError, nearest
 
 _PACKAGE = Path(__file__).parent
@@ -23,3 +27,17 @@ def config_path(name: str) -> Path:
             f"{name} is neither a file nor a bundled config. {nearest(short, bundled)}"
         )
     return bundled[short]
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(
+            f"{place}: {getattr(error, 'problem', error)}. Correct the YAML."
+        ) from error
+    if not isinstance(config, dict):
+        raise InputError(f"{path} is not a config. It needs keys such as model: and data:.")
+    return config
