@@ -28,6 +28,7 @@ def steps_and_options(version: int) -> tuple[pd.DataFrame, dict]:
         "group": "subject_id",
         "ignore": ["year", "ends"],
     }
+    options["validation"] = config["data"]["init_args"]["validation"]
     return steps, options | {"action": [name for name in steps if name.startswith("order_")]}
 
 

@@ -153,6 +153,9 @@ def run_evaluation(
 ) -> Mapping[str, float]:
     """`validate` or `test` a stored model."""
     source.adopt(model)
+    split = "validation" if command == "validate" else "test"
+    if source.dataset.part(split) is None:
+        raise InputError(f"This run has no {split} steps. Fit again with --data.{split} 0.15.")
     module.source, module.model = source, model
     evaluate = trainer.validate if command == "validate" else trainer.test
     return evaluate(module, datamodule=source, verbose=False)[0]
