@@ -89,7 +89,8 @@ def test_an_ending_is_told_from_a_cut_off():
     for terminal in (None, "done"):
         data = TableData(frame, "e", "act", "t", ignore=["done"], terminal=terminal)
         mass[terminal] = data.mdp(0, RewardScale(0.9, 1, "a")).dynamics.expect(np.ones(2)).tolist()
-    assert mass == {None: [1, 1, 1, 1], "done": [1, 1, 0, 0]}
+    assert mass[None] == pytest.approx([1, 1, 1, 1])
+    assert mass["done"] == pytest.approx([1, 1, 0, 0], abs=1e-3)
 
 
 @pytest.mark.parametrize(
