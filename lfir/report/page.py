@@ -70,7 +70,11 @@ def _card(
     if reward:
         facts = {"Standard error": f"{rule.standard_error or 0:.2g}"} | facts
     else:
-        bounds = " to ".join(map(odds, rule.interval)) if rule.interval else "too few cases"
+        bounds = (
+            " to ".join(map(odds, rule.interval))
+            if rule.interval
+            else "too few cases or exceptions"
+        )
         if (
             rule.interval
             and not inner.is_intercept

@@ -18,7 +18,7 @@ from lfir.search.search import Search, Weighted, starting_rules
 from lfir.search.stability import recurrence
 from lfir.training.discovery import Discovery
 
-_USELESS_ERROR = 10.0
+_USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
 
 
 def conclude(discovery: Discovery, refits: int) -> Conclusion:
