@@ -10,6 +10,7 @@ from typing import Any
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
 from lfir.model import Model, TableLike
+from lfir.stored_run import StoredRun
 
 
 def load(path: str | Path) -> Model:
@@ -19,7 +20,7 @@ def load(path: str | Path) -> Model:
         from lfir.training import checkpoints
 
         model = storage.from_json(checkpoints.read(path)["lfir"]["model"], path)
-        run_dir = path.absolute().parent.parent
+        run_dir = StoredRun.of(path).folder
     else:
         model, run_dir = storage.load(path), path if path.is_dir() else path.parent
     trained = all((run_dir / name).exists() for name in (storage.CONFIG, storage.CHECKPOINT))

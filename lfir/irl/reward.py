@@ -147,8 +147,8 @@ class RewardProblem(Problem):
         """(P,) the gradient and rough curvature for a unit of reward on each option."""
         p, step = fit.point.probabilities, self.options.step
         surprise = self.counts - self.visits[step] * p
-        gradient = surprise + self._mean.T @ self._future.transposed(surprise)
-        later = p * self._future.transposed(surprise)[step]
+        adjoint = self._future.transposed(surprise)
+        gradient, later = surprise + self._mean.T @ adjoint, p * adjoint[step]
         return gradient, self.visits[step] * p * (1 - p) + np.minimum(
             later**2, p * self.visits[step]
         )

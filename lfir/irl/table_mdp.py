@@ -14,7 +14,7 @@ from lfir.errors import InputError
 from lfir.irl.counting import Network, counted
 from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, with_halves
 from lfir.irl.mdp import Mdp, given_dynamics
-from lfir.logic.formula import Action, literals
+from lfir.logic.formula import Action
 from lfir.logic.packed import Array
 from lfir.logic.vocabulary import Vocabulary
 
@@ -121,21 +121,11 @@ class TableProcess:
         for index, name in enumerate(self.names):
             mine = chosen[(self.split == index) & (chosen >= 0)]
             counts[name] = np.bincount(mine, minlength=len(dynamics.options)).astype(float)
-        usable = {*features, *_present_tests(states, features)}
+        usable = states.readable(features, history=False)
         unusable = {*self.states.columns, *self.states.named} - usable
         vocabulary = self.vocabulary.present_tense().without(unusable)
         from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
         return Mdp(states, dynamics, kind, vocabulary, counts, self.anchor, from_train, unusable)
-
-
-def _present_tests(states: TableStates, features: list[str]) -> list[str]:
-    """The named tests that read only the state's columns, and only now."""
-    known = list(features)
-    for name, formula in states.named.items():
-        used = [literal.predicate for literal in literals(formula)]
-        if all(p.name in known and p.when == "now" and not p.change for p in used):
-            known.append(name)
-    return known
 
 
 def rows_by_state(states: TableStates, state: Array, count: int, numbering: str) -> TableStates:

@@ -35,16 +35,21 @@ def shifts(body: Formula, vocabulary: Vocabulary) -> Iterator[Formula]:
             yield f.replace_at(body, position, other._replace(negated=not node.negated))
 
 
+def factor_out(first: Formula, second: Formula) -> tuple[list[Formula], Formula, Formula]:
+    """The conjuncts that two bodies share, and what is left of each."""
+    mine, theirs = f.parts_of("and", first), f.parts_of("and", second)
+    shared = [part for part in mine if part in theirs]
+    own, other = (f.join("and", [p for p in some if p not in shared]) for some in (mine, theirs))
+    return shared, own, other
+
+
 def merges(first: Formula, second: Formula) -> Iterator[Formula]:
     """Single bodies that might do the work of two."""
     yield f.join("or", [first, second])
     yield f.conjoin(first, second)
     yield f.conjoin(first, f.negate(second))
-    mine, theirs = f.parts_of("and", first), f.parts_of("and", second)
-    if shared := [part for part in mine if part in theirs]:
-        own, other = (
-            f.join("and", [p for p in some if p not in shared]) for some in (mine, theirs)
-        )
+    shared, own, other = factor_out(first, second)
+    if shared:
         yield f.conjoin(*shared)
         yield f.conjoin(*shared, f.join("or", [own, other]))
         yield f.conjoin(first, f.negate(other))

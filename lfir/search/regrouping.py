@@ -8,6 +8,7 @@ import numpy as np
 from lfir.irl.problem import Fit
 from lfir.logic import formula as f
 from lfir.logic.formula import Rule
+from lfir.search.edits import factor_out
 from lfir.search.selection import Selector
 
 Regrouping = tuple[list[Rule], dict[Rule, float]]
@@ -28,13 +29,11 @@ def mergers(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
             continue
         mine, theirs = (selector.problem.fires(rule).where for rule in (first, second))
         inside = np.isin(theirs, mine, assume_unique=True).mean() if len(theirs) else 0.5
-        own, other = (f.parts_of("and", rule.body) for rule in (first, second))
-        shared = [part for part in own if part in other]
-        rests = [f.join("and", [p for p in some if p not in shared]) for some in (own, other)]
+        shared, own, other = factor_out(first.body, second.body)
         if sign < 0 and inside > 0.9:
-            body = f.conjoin(first.body, f.negate(rests[1]))
+            body = f.conjoin(first.body, f.negate(other))
         elif sign > 0 and inside < 0.1 and i < j:
-            body = f.conjoin(*shared, f.join("or", rests))
+            body = f.conjoin(*shared, f.join("or", [own, other]))
         else:
             continue
         yield [first, second], {first._replace(body=body): fit.weights[i]}

@@ -51,7 +51,8 @@ def suggest(
     """Trees sampled for these steps, with the log-likelihood that each alone adds there."""
     found: dict[tuple[Rule, bytes], tuple[str, float]] = {}
     if isinstance(data.states, TableStates):
-        vocabulary = vocabulary.without({p.name for p in vocabulary.arities} - data.states.readable)
+        readable = data.states.readable(data.states.columns)
+        vocabulary = vocabulary.without({p.name for p in vocabulary.arities} - readable)
     for decision in range(len(data.decisions)):
         problem = Likelihood().problem(data, None, decision, None)
         fit = problem.fit([], [])

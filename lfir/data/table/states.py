@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -41,12 +41,13 @@ class TableStates(States):
         super().__init__(len(episode), pack(np.ones((1, len(episode)), bool)))
         self.columns, self.episode, self.hours, self.named = columns, episode, hours, named
 
-    @property
-    def readable(self) -> set[str]:
-        """The columns at hand, and the named tests that need no other."""
-        names = set(self.columns)
+    def readable(self, columns: Iterable[str], history: bool = True) -> set[str]:
+        """Some columns and the named tests that need no other; without `history`, only now."""
+        names = set(columns)
         for name, formula in self.named.items():
-            if all(literal.predicate.name in names for literal in literals(formula)):
+            used = [literal.predicate for literal in literals(formula)]
+            now = all(p.when == "now" and not p.change for p in used)
+            if (history or now) and all(p.name in names for p in used):
                 names.add(name)
         return names
 
