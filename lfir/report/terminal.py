@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -61,7 +61,7 @@ def print_figures(console: Console, figures: Mapping[str, float]) -> None:
 def print_summary(
     console: Console, model: Model, rewards: Mapping[str, Any], run_dir: Path | None
 ) -> None:
-    console.print("", *rule_tables(model))
+    console.print("", Group(*rule_tables(model)))
     notes = [note for found in rewards.values() for note in found["notes"]]
     for note in dict.fromkeys(notes) if len(rewards) == 1 else ():
         console.print(Text(f" - {note}"))
