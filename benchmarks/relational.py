@@ -1,14 +1,20 @@
 """Relational logs with `facts.yaml` unchanged."""
 
 from collections import Counter, defaultdict
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
 from benchmarks.common import SCRATCH, SEEDS, run_fit, table
-from benchmarks.synthetic import domains
+from benchmarks.synthetic import domains, puzzles
 
 PROBLEMS, SIZE = 40, 24
+PUZZLES = {
+    "Hanoi, 3 discs": partial(puzzles.hanoi, discs=3),
+    "Hanoi, 4 discs": partial(puzzles.hanoi, discs=4),
+    "London": puzzles.london,
+}
 
 
 def _fit(records: list[dict], seed: int, *flags: str):
@@ -40,8 +46,8 @@ def planning() -> str:
     return table(["domain", "seed", "rules", "solved", "moves / expert's", "seconds"], rows)
 
 
-def gap_closed(discs: int, seed: int, *flags: str) -> list:
-    train, test = domains.hanoi(20_000, seed, discs), domains.hanoi(10_000, 100 + seed, discs)
+def gap_closed(name: str, seed: int, *flags: str) -> list:
+    train, test = PUZZLES[name](20_000, seed), PUZZLES[name](10_000, 100 + seed)
     model, seconds, *_ = _fit(train, seed, *flags)
     counts, losses = defaultdict(Counter), []
     for step in train:
@@ -54,18 +60,18 @@ def gap_closed(discs: int, seed: int, *flags: str) -> list:
     uniform, lookup, rules = np.mean(losses, axis=0)
     figures = [f"{loss:.4f}" for loss in (uniform, lookup, rules)]
     closed = f"{(uniform - rules) / (uniform - lookup):.1%}"
-    return [discs, seed, len(model.rules), *figures, closed, f"{seconds:.0f}"]
+    return [name, seed, len(model.rules), *figures, closed, f"{seconds:.0f}"]
+
+
+def _players(seeds: Sequence[int], *flags: str) -> str:
+    headers = ["puzzle", "seed", "rules", "uniform", "look-up table", "lfir", "gap closed"]
+    rows = [gap_closed(name, seed, *flags) for name in PUZZLES for seed in seeds]
+    return table([*headers, "seconds"], rows)
 
 
 def puzzle() -> str:
-    headers = [
-        "discs",
-        "seed",
-        "rules",
-        "uniform",
-        "look-up table",
-        "lfir",
-        "gap closed",
-        "seconds",
-    ]
-    return table(headers, [gap_closed(discs, seed) for discs in (3, 4) for seed in SEEDS[:3]])
+    return _players(SEEDS)
+
+
+def unnamed() -> str:
+    return _players(SEEDS[:2], "--data.objects", "[]")

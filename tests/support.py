@@ -18,7 +18,9 @@ from lfir.logic import formula as f
 from lfir.logic.formula import Junction, Literal, Predicate
 
 ROOT = Path(__file__).parent.parent
-SCHEMA = FactSchema({"rain": 0, "red": 1, "near": 2, "owns": 2}, {"wait": 0, "take": 1, "give": 2})
+SCHEMA = FactSchema(
+    {"rain": 0, "red": 1, "near": 2, "owns": 2}, {"wait": 0, "take": 1, "give": 2}, ["ann", 'b "2"']
+)
 TINY = ["--data.steps=300", "--data.test_sizes=[8]", "--data.test_problems=5"]
 TINY += ["--trainer.max_epochs=2", "--model.search.edits=100", "--model.search.proposals=32"]
 TABLE = ["--config=table", "--data.episode=patient", "--data.time=hour", "--data.action=action"]
@@ -34,9 +36,9 @@ def random_scenes(seed, steps=70):
             k: np.argwhere(rng.random((n,) * arity) < 0.35) for k, arity in SCHEMA.facts.items()
         }
         legal = [(1, a, 0) for a in range(n)] + [(2, *pair) for pair in product(range(n), repeat=2)]
-        scenes.append(
-            Scene(n, facts, np.array([(0, 0, 0), *(a for a in legal if rng.random() < 0.7)]))
-        )
+        rows = np.array([(0, 0, 0), *(a for a in legal if rng.random() < 0.7)])
+        places = zip(SCHEMA.objects, rng.permutation(4), strict=False)
+        scenes.append(Scene(n, facts, rows, {k: np.array([[i]]) for k, i in places if i < n}))
     return scenes
 
 
@@ -49,10 +51,14 @@ def random_demonstrations(seed, steps=70):
 def random_formula(rng, scope=3, depth=4):
     slots, roll = [slot for slot in (0, 1) if scope >> slot & 1], rng.random()
     if depth == 0 or roll < 0.15:
-        name = rng.choice(list(SCHEMA.facts)) if slots else "rain"
+        if slots and rng.random() < 0.1:
+            own = f.identity(rng.choice(SCHEMA.objects))
+            return Literal(own, (rng.choice(slots),), rng.random() < 0.4)
+        name = rng.choice(list(SCHEMA.facts))
         test = rng.choice(["holds", "+", "*"]) if SCHEMA.facts[name] == 2 else "holds"
-        args = tuple(rng.choice(slots) for _ in range(SCHEMA.facts[name]))
-        return Literal(Predicate(name, test), args, rng.random() < 0.4)
+        named = rng.choices([*SCHEMA.objects, *[""] * 4 * len(slots)], k=SCHEMA.facts[name])
+        args = tuple(rng.choice(slots) for place in named if not place)
+        return Literal(Predicate(name, test).about(*named), args, rng.random() < 0.4)
     if roll < 0.55:
         parts = [random_formula(rng, scope, depth - 1) for _ in range(rng.randint(2, 3))]
         return f.join(rng.choice(["and", "or"]), parts)
@@ -65,11 +71,17 @@ def holds(formula, scene, objects):
     """The oracle: a plain loop over groundings."""
     if isinstance(formula, Literal):
         name, test = formula.predicate[:2]
+        number = {key: index.item() for key, index in scene.named.items()}
+        variables = (objects[slot] for slot in formula.args)
+        if not name:
+            return (next(variables) == number.get(formula.predicate.value)) != formula.negated
+        places = formula.predicate.objects or [""] * len(formula.args)
+        given = tuple(number.get(place) if place else next(variables) for place in places)
         true = {tuple(args) for args in scene.facts[name].tolist()}
         for _ in range(scene.objects if test != "holds" else 0):
             true |= {(a, d) for a, b in true for c, d in true if b == c}
         true |= {(a, a) for a in range(scene.objects) if test == "*"}
-        return (tuple(objects[slot] for slot in formula.args) in true) != formula.negated
+        return (given in true) != formula.negated
     if isinstance(formula, Junction):
         values = [holds(part, scene, objects) for part in formula.parts]
     else:

@@ -1,5 +1,6 @@
 """Runs that earlier releases wrote still open, whole."""
 
+import math
 import shutil
 from pathlib import Path
 
@@ -23,5 +24,8 @@ def test_a_stored_run_predicts_as_it_did_and_resumes(version):
             pd.testing.assert_frame_equal(copy.predict_proba("log.csv").join(rewards), expected)
     facts = lfir.load("relational.json")
     assert facts.action_probabilities(["at(a)", "target(b)"], ["go(b)", "go(c)"])["go(b)"] > 0.9
+    named = lfir.load("named.json")
+    p = named.action_probabilities(["colour(a,red)", "colour(b,tan)"], ["take(a)", "take(b)"])
+    assert p["take(a)"] == pytest.approx(1 / (1 + math.exp(-2.5)))
     run("fit", "--ckpt_path=run/checkpoints/last.ckpt", "--trainer.max_epochs=3")
     assert lfir.load("run").reward_rules

@@ -1,15 +1,11 @@
 """Small relational domains, written only as strings, the way a user's log would be."""
 
 import json
-from collections import deque
 from collections.abc import Callable
-from functools import cache
-from itertools import permutations
 from pathlib import Path
 from random import Random
 
 import numpy as np
-from scipy.special import softmax
 
 
 class Ferry:
@@ -137,52 +133,6 @@ def moves(domain: type, size: int, seed: int, policy: Policy) -> float:
             return turn
         act(world, rng.choice(policy(world)))
     return np.nan
-
-
-Pegs = tuple[int, ...]
-"""Towers of Hanoi: the peg of each disc, smallest first. The goal is peg 2."""
-
-
-def _hanoi_moves(state: Pegs) -> dict[str, Pegs]:
-    tops = {peg: state.index(peg) if peg in state else len(state) for peg in range(3)}
-    return {
-        f"move(d{tops[a]},p{b})": (*state[: tops[a]], b, *state[tops[a] + 1 :])
-        for a, b in permutations(range(3), 2)
-        if tops[a] < tops[b]
-    }
-
-
-@cache
-def _hanoi_distances(discs: int) -> dict[Pegs, int]:
-    distance, queue = {(2,) * discs: 0}, deque([(2,) * discs])
-    while queue:
-        state = queue.popleft()
-        for after in _hanoi_moves(state).values():
-            if after not in distance:
-                distance[after] = distance[state] + 1
-                queue.append(after)
-    return distance
-
-
-def hanoi(steps: int, seed: int, discs: int = 4) -> list[dict]:
-    """Players of mixed skill: partly planners, partly drawn to the goal peg, partly random."""
-    rng, distance, records, episode = np.random.default_rng(seed), _hanoi_distances(discs), [], 0
-    order = [f"smaller(d{a},d{b})" for b in range(discs) for a in range(b)]
-    while len(records) < steps:
-        state, episode = tuple(rng.integers(3, size=discs).tolist()), episode + 1
-        skill, greed = rng.uniform(0.2, 2.0), rng.uniform(0, 1.5)
-        for _ in range(60):
-            if not distance[state]:
-                break
-            options = _hanoi_moves(state)
-            liking = [greed * a.endswith("p2)") - skill * distance[s] for a, s in options.items()]
-            action = str(rng.choice(list(options), p=0.9 * softmax(liking) + 0.1 / len(options)))
-            facts = [*(f"on(d{d},p{peg})" for d, peg in enumerate(state)), *order, "goal(p2)"]
-            records.append(
-                {"episode": episode, "facts": facts, "legal": [*options], "action": action}
-            )
-            state = options[action]
-    return records[:steps]
 
 
 def write_jsonl(records: list[dict], path: Path) -> Path:

@@ -146,7 +146,9 @@ def scene_of(step: Step, schema: FactSchema) -> tuple[Scene, list[str], list[int
             )
         rows.append([kind[name], *(number[arg] for arg in args), 0, 0][:3])
     arrays = {name: np.array(some, np.int16) for name, some in tuples.items()}
-    return Scene(len(names), arrays, np.array(rows, np.int16)), names, [position[a] for a in legal]
+    named = {name: np.array([[number[name]]]) for name in schema.objects if name in number}
+    scene = Scene(len(names), arrays, np.array(rows, np.int16), named)
+    return scene, names, [position[atom] for atom in legal]
 
 
 def chosen_option(step: Step, positions: Sequence[int]) -> int:

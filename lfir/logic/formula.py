@@ -22,9 +22,10 @@ class Predicate(NamedTuple):
     """A named fact, or a test on a table's column.
 
     Attributes:
-        name: The fact or column.
+        name: The fact or column. Empty in `X = "a"`, which says which object a variable is.
         test: `holds`, a closure, a comparison, `=` or `missing`.
-        value: What a comparison or `=` compares with.
+        value: What a comparison or `=` compares with. For a fact about named objects, its
+            arguments joined by commas, with nothing in a variable's place.
         change: Compare the change since the column's previous value, not its level.
         when: `now`, or the part of the past in which the test held: `ever`, `steps` or `hours`.
         span: How many steps or hours to look back.
@@ -36,6 +37,21 @@ class Predicate(NamedTuple):
     change: bool = False
     when: str = "now"
     span: float = 0.0
+
+    @property
+    def objects(self) -> list[str]:
+        """The named object, or "", in each place. Empty if the predicate names none."""
+        about_objects = isinstance(self.value, str) and (self.test != "=" or not self.name)
+        return str(self.value).split(",") if about_objects else []
+
+    def about(self, *objects: str) -> Predicate:
+        """The same fact with named objects as its arguments, except where "" is given."""
+        return self._replace(value=",".join(objects)) if any(objects) else self
+
+
+def identity(name: str) -> Predicate:
+    """True of the named object alone."""
+    return Predicate("", "=", name)
 
 
 class Literal(NamedTuple):

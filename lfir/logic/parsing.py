@@ -39,7 +39,7 @@ call: name ["(" NAME ("," NAME)* ")"]
     | "previously" "(" test ")" -> previously
     | "ever" "(" test ")" -> ever
     | "within" "(" NUMBER NAME "," test ")" -> within
-    | name [closure] "(" NAME ("," NAME)* ")" -> fact
+    | name [closure] "(" argument ("," argument)* ")" -> fact
     | test
 test: name -> holds
     | name COMPARE (NUMBER | STRING) -> compare
@@ -48,6 +48,7 @@ test: name -> holds
     | "rising" "(" name ")" -> rising
     | "falling" "(" name ")" -> falling
 ?name: NAME | QUOTED
+?argument: NAME | STRING
 
 NAME: /{BARE_NAME}/
 QUOTED: /`[^`]*`/
@@ -215,19 +216,13 @@ class _Reader:
 
     def literal(self, tree: Any, slots: dict[str, int]) -> Formula:
         args: tuple[int, ...] = ()
+        if tree.data == "compare" and tree.children[0] in slots:
+            variable, test, other = tree.children
+            if test != "=" or other.type != "STRING":
+                self.fail(test.column, f'test a variable as in {variable} = "name".')
+            return Literal(f.identity(self.named(other)), (slots[variable],))
         if tree.data == "fact":
-            token, closure, *variables = tree.children
-            for variable in variables:
-                if variable not in slots:
-                    self.fail(
-                        variable.column, f"{variable} is not bound. Add 'exists {variable}:'."
-                    )
-            if len(variables) > 2:
-                self.fail(token.column, "a fact takes at most two arguments.")
-            predicate = Predicate(
-                self.text(token), str(closure.children[0]) if closure else "holds"
-            )
-            args = tuple(slots[variable] for variable in variables)
+            token, predicate, args = self.fact(tree, slots)
         else:
             token, predicate = self.test(tree)
         if predicate.name in self.macros:
@@ -239,9 +234,31 @@ class _Reader:
             if predicate.name not in self.signature.names:
                 hint = nearest(predicate.name, [*self.signature.names, *self.macros])
                 self.fail(token.column, f"unknown name {predicate.name!r}. {hint}")
-            if fault := self.signature.fault(predicate, len(args)):
+            if fault := self.signature.fault(predicate, len(predicate.objects or args)):
                 self.fail(token.column, fault)
         return Literal(predicate, args)
+
+    def fact(self, tree: Any, slots: dict[str, int]) -> tuple[Token, Predicate, tuple[int, ...]]:
+        token, closure, *given = tree.children
+        variables = [argument for argument in given if argument.type == "NAME"]
+        for variable in variables:
+            if variable not in slots:
+                self.fail(
+                    variable.column,
+                    f"{variable} is not bound. Add 'exists {variable}:', "
+                    "or put an object's name in double quotes.",
+                )
+        if len(given) > 2:
+            self.fail(token.column, "a fact takes at most two arguments.")
+        predicate = Predicate(self.text(token), str(closure.children[0]) if closure else "holds")
+        objects = ["" if argument in variables else self.named(argument) for argument in given]
+        return token, predicate.about(*objects), tuple(slots[name] for name in variables)
+
+    def named(self, token: Token) -> str:
+        name = self.text(token)
+        if self.signature and (fault := self.signature.object_fault(name)):
+            self.fail(token.column, fault)
+        return name
 
     def test(self, tree: Any) -> tuple[Token, Predicate]:
         kind, inner = str(tree.data), tree.children
@@ -268,6 +285,8 @@ class _Reader:
 def _free_names(tree: Any) -> list[str]:
     if tree.data == "fact":
         return list(dict.fromkeys(map(str, tree.children[2:])))
+    if tree.data == "compare":
+        return [str(tree.children[0])]
     names = [n for child in tree.children if isinstance(child, Tree) for n in _free_names(child)]
     bound = tree.children[0] if tree.data in ("exists", "forall") else None
     return [name for name in dict.fromkeys(names) if name != bound]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from lfir.logic.formula import (
@@ -46,6 +46,10 @@ def name_text(name: str) -> str:
     return "`" + json.dumps(name, ensure_ascii=False)[1:-1].replace("`", r"\u0060") + "`"
 
 
+def _quoted(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
 def number_text(value: float) -> str:
     return repr(float(value) + 0.0).removesuffix(".0")
 
@@ -57,14 +61,14 @@ def fresh_variable(used: list[str]) -> str:
     return name
 
 
-def predicate_text(predicate: Predicate) -> str:
+def _predicate_text(predicate: Predicate) -> str:
     name, test, value = name_text(predicate.name), predicate.test, predicate.value
     if test == "holds" or test in CLOSURES:
         text = name + test.removeprefix("holds")
     elif test == "missing":
         text = f"missing({name})"
     elif isinstance(value, str):
-        text = f"{name} = {json.dumps(value, ensure_ascii=False)}"
+        text = f"{name} = {_quoted(value)}"
     elif predicate.change and value == 0 and test in ("<", ">"):
         text = f"{'rising' if test == '>' else 'falling'}({name})"
     else:
@@ -78,9 +82,23 @@ def predicate_text(predicate: Predicate) -> str:
     return f"within({number_text(predicate.span)} {predicate.when}, {text})"
 
 
-def call_text(name: str, arguments: Iterable[str]) -> str:
-    inside = ", ".join(arguments)
+def call_text(name: str, given: Iterable[str]) -> str:
+    inside = ", ".join(given)
     return f"{name}({inside})" if inside else name
+
+
+def arguments(literal: Literal, names: Sequence[str]) -> list[str]:
+    """A literal's arguments, with `names` for its slots and named objects in quotes."""
+    variables = (names[slot] for slot in literal.args)
+    places = literal.predicate.objects or [""] * len(literal.args)
+    return [_quoted(name) if name else next(variables) for name in places]
+
+
+def literal_text(literal: Literal, names: Sequence[str]) -> str:
+    predicate, denial = literal.predicate, "not " * literal.negated
+    if not predicate.name and literal.args:
+        return f"{denial}{names[literal.args[0]]} = {_quoted(str(predicate.value))}"
+    return denial + call_text(_predicate_text(predicate), arguments(literal, names))
 
 
 def definition_key(formula: Formula) -> Formula:
@@ -108,14 +126,13 @@ class _Printer:
             for prefix, candidate in (("", formula), ("not ", negate(formula))):
                 for form, order in ((definition_key(candidate), 1), (swap(candidate), -1)):
                     if name := self.definitions.get(form):
-                        arguments = [names[slot] for slot in free_slots(formula)[::order]]
-                        return prefix + call_text(name_text(name), arguments)
+                        variables = [names[slot] for slot in free_slots(formula)[::order]]
+                        return prefix + call_text(name_text(name), variables)
         return self.expanded(formula, names, level, last)
 
     def expanded(self, formula: Formula, names: tuple[str, ...], level: int, last: bool) -> str:
         if isinstance(formula, Literal):
-            atom = call_text(predicate_text(formula.predicate), (names[s] for s in formula.args))
-            return f"not {atom}" if formula.negated else atom
+            return literal_text(formula, names)
         if isinstance(formula, Quantified):
             text = self._quantified(formula, names)
             return text if last else f"({text})"

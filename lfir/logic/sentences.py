@@ -4,7 +4,7 @@ import math
 
 from lfir.logic import formula as f
 from lfir.logic.formula import Formula, Junction, Literal, Predicate, Quantified, Rule
-from lfir.logic.printing import call_text, fresh_variable, number_text, reads_as_none
+from lfir.logic.printing import arguments, call_text, fresh_variable, number_text, reads_as_none
 
 _COMPARED = {"<=": "at most", ">": "above", "<": "below", ">=": "at least", "=": "exactly"}
 _DENIED = {"<=": "above", ">": "at most", "<": "at least", ">=": "below", "=": "other than"}
@@ -60,14 +60,15 @@ def _quantified(formula: Quantified, names: tuple[str, str], used: list[str]) ->
 
 def literal_words(literal: Literal, names: tuple[str, ...]) -> str:
     p, negated = literal.predicate, literal.negated
-    if literal.args:
-        first, last = names[literal.args[0]], names[literal.args[-1]]
+    if objects := arguments(literal, names):
+        first, last = objects[0], objects[-1]
+        if not p.name:
+            return f"{names[literal.args[0]]} is {'not ' * negated}{last}"
         if p.test in f.CLOSURES:
             links = "one or more" if p.test == "+" else "zero or more"
             verb = "does not lead" if negated else "leads"
             return f"{first} {verb} to {last} by {links} {p.name} links"
-        fact = call_text(p.name, (names[slot] for slot in literal.args))
-        return f"{fact} {'does not hold' if negated else 'holds'}"
+        return f"{call_text(p.name, objects)} {'does not hold' if negated else 'holds'}"
     if p.when == "now":
         return _test(p, "is", negated)
     if p.when == "steps" and p.span == 1:

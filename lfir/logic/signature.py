@@ -18,6 +18,7 @@ class Signature:
         categories: The values seen in each categorical column.
         outcomes: Columns that hold the decision, and so may be tested only in the past.
         history: The units in which rules can look back; none for relational data.
+        objects: Those that rules may name.
     """
 
     actions: Mapping[str, int]
@@ -26,6 +27,7 @@ class Signature:
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     outcomes: Sequence[str] = ()
     history: Sequence[str] = ()
+    objects: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
@@ -38,6 +40,12 @@ class Signature:
         if action.arity != self.actions[action.name]:
             return f"{action.name!r} takes {self.actions[action.name]} argument(s)."
         return None
+
+    def object_fault(self, name: str) -> str | None:
+        if name in self.objects:
+            return None
+        hint = f"{nearest(name, self.objects)} Or list" if self.objects else "List"
+        return f"rules cannot name the object {name!r}. {hint} it in a log's --data.objects."
 
     def fault(self, predicate: Predicate, arity: int) -> str | None:
         """What is wrong with a literal, if anything."""

@@ -80,6 +80,7 @@ class Vocabulary:
         scales: Columns that may scale a rule.
         complete: Columns that are never missing in training.
         spans: How far rules may look back, by unit.
+        few_states: Whether the steps are a few states over and over, as in a small puzzle.
     """
 
     arities: Mapping[Predicate, int]
@@ -88,6 +89,7 @@ class Vocabulary:
     scales: tuple[Scale, ...] = ()
     complete: Collection[str] = ()
     spans: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    few_states: bool = False
 
     @cached_property
     def literals(self) -> dict[int, list[Literal]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from lfir.logic import formula as f
 from lfir.logic.formula import Formula, Junction, Literal, Predicate
 from lfir.logic.packed import Array, States, evaluate
-from lfir.logic.printing import call_text, formula_text, predicate_text
+from lfir.logic.printing import formula_text, literal_text
 
 _LISTED = 6
 
@@ -34,11 +34,9 @@ class Witness:
     ) -> list[str]:
         """Ground facts that suffice for `formula`, which must hold with `objects` in its slots."""
         if isinstance(formula, Literal):
-            fact = call_text(
-                predicate_text(formula.predicate), (names[objects[s]] for s in formula.args)
-            )
+            fact = literal_text(formula, [names[index] for index in objects] if names else ())
             actual = self.value(formula.predicate, step)
-            return [f"{'not ' * formula.negated}{fact}{f' [{actual}]' if actual else ''}"]
+            return [f"{fact} [{actual}]" if actual else fact]
         if isinstance(formula, Junction):
             true = [part for part in formula.parts if self.holds(part, step, objects)]
             needed = true if formula.op == "and" else true[:1]

@@ -24,12 +24,15 @@ class Cost:
 
     def __init__(self, vocabulary: Vocabulary, steps: float, penalty: float) -> None:
         self.vocabulary, self.penalty = vocabulary, penalty
-        families = {(family(x.predicate), x.args) for x in vocabulary.in_scope[3]}
+        general = [x for x in vocabulary.in_scope[3] if not x.predicate.objects]
+        families = {(family(x.predicate), x.args) for x in general}
         simple = sum(p.when == "now" and not p.change for p, _ in families)
         self._simple = math.log(2 * max(simple, 2))
         self._any = math.log(2 * max(len(families), 2)) + 0.1
         self._rows = not vocabulary.relational
         self._weight = math.log(max(steps, 2)) / 2
+        # On few states most formulas coincide, so a body was chosen among fewer alternatives.
+        self._share = 0.5 if vocabulary.few_states else 1.0
         self.formula = lru_cache(CACHED)(self._formula)
 
     def __call__(self, rule: Rule) -> float:
@@ -44,16 +47,17 @@ class Cost:
 
     def _formula(self, formula: Formula) -> float:
         if isinstance(formula, Literal):
-            return self._literal(formula)
+            return self._share * self._literal(formula)
         if isinstance(formula, Junction):
             return sum(map(self.formula, formula.parts))
-        return _CHOICE + self.formula(formula.body)
+        return self._share * _CHOICE + self.formula(formula.body)
 
     def _literal(self, literal: Literal) -> float:
         p = literal.predicate
         cost = self._simple if p.when == "now" and not p.change else self._any
         cost += _NEGATION * literal.negated + _CLOSURE * (p.test in CLOSURES)
         cost += _CHOICE * (p.when == "hours" or p.span > 1)
+        cost += _CHOICE * sum(map(bool, p.objects))
         ladder = self.vocabulary.ladders.get((p.name, p.change))
         if ladder and p.test in COMPARISONS and not (p.change and p.value == 0):
             cost += _CHOICE + ladder.precision(float(p.value)) / 2

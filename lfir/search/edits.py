@@ -10,7 +10,7 @@ from lfir.search.concepts import Concepts
 
 
 def reductions(body: Formula) -> Iterator[Formula]:
-    """Every way to drop one part or one closure, or to hoist a subtree to the root."""
+    """Every way to drop one part, closure or variable, or to hoist a subtree to the root."""
     for position, node in enumerate(f.walk(body)):
         if isinstance(node, Junction):
             for part in node.parts:
@@ -19,8 +19,29 @@ def reductions(body: Formula) -> Iterator[Formula]:
         elif isinstance(node, Literal) and node.predicate.test in f.CLOSURES:
             plain = node._replace(predicate=node.predicate._replace(test="holds"))
             yield f.replace_at(body, position, plain)
+        elif isinstance(node, Quantified):
+            for part in f.parts_of(f.GUARD_JUNCTION[node.op], node.body):
+                if isinstance(part, Literal) and not part.predicate.name:
+                    named = said_of(node.body, node.var, str(part.predicate.value))
+                    yield f.replace_at(body, position, named)
         if position and not f.free(node) & ~f.free(body):
             yield node
+
+
+def said_of(formula: Formula, slot: int, name: str) -> Formula:
+    """The formula with a named object in place of a free variable."""
+    if not f.free(formula) >> slot & 1:
+        return formula
+    if isinstance(formula, Junction):
+        return f.join(formula.op, [said_of(part, slot, name) for part in formula.parts])
+    if isinstance(formula, Quantified):
+        return f.quantify(formula.op, formula.var, said_of(formula.body, slot, name))
+    predicate, args, negated = formula
+    if not predicate.name:
+        return f.TRUE if (predicate.value == name) != negated else f.FALSE
+    filled = (name if arg == slot else "" for arg in args)
+    places = [place or next(filled) for place in predicate.objects or [""] * len(args)]
+    return Literal(predicate.about(*places), tuple(a for a in args if a != slot), negated)
 
 
 def shifts(body: Formula, vocabulary: Vocabulary) -> Iterator[Formula]:
@@ -30,7 +51,8 @@ def shifts(body: Formula, vocabulary: Vocabulary) -> Iterator[Formula]:
             continue
         for predicate in vocabulary.neighbours(node.predicate):
             yield f.replace_at(body, position, node._replace(predicate=predicate))
-        for other in vocabulary.literals[f.free(node)][:40] if node.args else ():
+        about_objects = node.args or node.predicate.objects
+        for other in vocabulary.literals[f.free(node)][:40] if about_objects else ():
             yield f.replace_at(body, position, other._replace(negated=node.negated))
             yield f.replace_at(body, position, other._replace(negated=not node.negated))
 

@@ -8,8 +8,10 @@ from lfir.data.scenes import fact_vocabulary
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.formula import Rule
+from lfir.logic.parsing import parse_rule
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost
+from lfir.search.edits import reductions, said_of
 from lfir.search.screen import Screen
 from tests.support import SCHEMA, holds, random_demonstrations, random_formula, random_scenes
 
@@ -39,6 +41,18 @@ def test_building_a_formula_keeps_its_meaning():
             assert holds(built, scene, (x, y)) == holds(raw, scene, (x, y))
             assert holds(f.negate(built), scene, (x, y)) != holds(raw, scene, (x, y))
             assert holds(f.swap(built), scene, (y, x)) == holds(raw, scene, (x, y))
+
+
+def test_a_name_can_stand_in_for_a_variable():
+    rng, scenes = Random(0), [s for s in random_scenes(0, steps=12) if "ann" in s.named]
+    assert scenes
+    for formula in (random_formula(rng, depth=3) for _ in range(150)):
+        for scene in scenes:
+            x, ann = rng.randrange(scene.objects), scene.named["ann"].item()
+            named = said_of(formula, 1, "ann")
+            assert holds(named, scene, (x, x)) == holds(formula, scene, (x, ann))
+    wordy = parse_rule('take(X) <- exists Z: Z = "ann" and near(X, Z)').body
+    assert parse_rule('take(X) <- near(X, "ann")').body in reductions(wordy)
 
 
 def plain_sums(problem, rule, p, lift):

@@ -69,6 +69,14 @@ def test_a_denied_threshold_stays_denied_and_says_that_it_covers_missing_values(
     )
 
 
+def test_named_objects_read_aloud():
+    rule = parse_rule('take(X) <- red("ann") and not X = "bob" and near+("ann", X)')
+    assert effect(rule, 0.6931) == (
+        'The odds of take(X) are multiplied by 2 when X is not "bob" and '
+        '"ann" leads to X by one or more near links and red("ann") holds.'
+    )
+
+
 def test_marks_and_comments_are_read():
     (line,) = parse_rules("# note\r\n\nreward pin negative -2 treat <- age<-1 # why").lines
     assert line[1:] == (-2, True, True, -1)
@@ -104,6 +112,11 @@ def test_a_mistake_is_located_and_explained(text, message):
         ("give(X, Y) <- exists Z: near(X, Z) and near(Z, Y)", "two variables at a time"),
         ("take(X) <- near(X, Q)", "Q is not bound"),
         ("take(X) <- near(X)", "takes 2 argument"),
+        ('take(X) <- near("ann")', "takes 2 argument"),
+        ("take(X) <- near(X, ann)", "name in double quotes"),
+        ('take(X) <- near(X, "anne")', "column 20: rules cannot name .* Did you mean 'ann'"),
+        ('take(X) <- X = "bob"', "--data.objects"),
+        ("take(X) <- X > 2", 'as in X = "name"'),
     ],
 )
 def test_misused_variables_are_refused(text, message):
