@@ -47,6 +47,8 @@ def main(args: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # A reader such as `head` has seen enough.
+        return 1
     return 0
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from lfir.logic.formula import (
@@ -35,6 +35,9 @@ KEYWORDS = frozenset(
 BARE_NAME = r"[^\W\d]\w*(?:-[^\W\d]\w*)*"
 _LONG = 6
 _IMPLIES, _OR, _AND = range(3)
+
+Speller = Callable[[str], str]
+"""Writes a named object."""
 
 Definitions = Mapping[Formula, str]
 """Names for subformulas. One with a single free variable is stored with it in slot 0."""
@@ -87,18 +90,18 @@ def call_text(name: str, given: Iterable[str]) -> str:
     return f"{name}({inside})" if inside else name
 
 
-def arguments(literal: Literal, names: Sequence[str]) -> list[str]:
-    """A literal's arguments, with `names` for its slots and named objects in quotes."""
+def arguments(literal: Literal, names: Sequence[str], spell: Speller = _quoted) -> list[str]:
+    """A literal's arguments, with `names` for its slots."""
     variables = (names[slot] for slot in literal.args)
     places = literal.predicate.objects or [""] * len(literal.args)
-    return [_quoted(name) if name else next(variables) for name in places]
+    return [spell(name) if name else next(variables) for name in places]
 
 
-def literal_text(literal: Literal, names: Sequence[str]) -> str:
+def literal_text(literal: Literal, names: Sequence[str], spell: Speller = _quoted) -> str:
     predicate, denial = literal.predicate, "not " * literal.negated
     if not predicate.name and literal.args:
-        return f"{denial}{names[literal.args[0]]} = {_quoted(str(predicate.value))}"
-    return denial + call_text(_predicate_text(predicate), arguments(literal, names))
+        return f"{denial}{names[literal.args[0]]} = {spell(str(predicate.value))}"
+    return denial + call_text(_predicate_text(predicate), arguments(literal, names, spell))
 
 
 def definition_key(formula: Formula) -> Formula:

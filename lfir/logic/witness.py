@@ -34,7 +34,9 @@ class Witness:
     ) -> list[str]:
         """Ground facts that suffice for `formula`, which must hold with `objects` in its slots."""
         if isinstance(formula, Literal):
-            fact = literal_text(formula, [names[index] for index in objects] if names else ())
+            if formula.args and not formula.predicate.name:
+                return []  # That an object is itself, or not another, goes without saying.
+            fact = literal_text(formula, [names[index] for index in objects] if names else (), str)
             actual = self.value(formula.predicate, step)
             return [f"{fact} [{actual}]" if actual else fact]
         if isinstance(formula, Junction):

@@ -46,7 +46,7 @@ def test_a_rule_finds_the_listed_object_and_keeps_it_when_stored():
     assert model.action_probabilities(["colour(a,tan)", "colour(z,red)"], legal)["take(z)"] > 0.9
     without_red = model.action_probabilities(["colour(a,tan)", "colour(z,blue)"], legal)
     assert without_red["take(z)"] == pytest.approx(0.5)
-    assert '"red")' in str(model.explain("log.jsonl", episode=1))
+    assert ", red)" in str(model.explain("log.jsonl", episode=1))
 
 
 def test_a_misspelt_object_is_refused(capsys):
