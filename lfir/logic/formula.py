@@ -40,9 +40,8 @@ class Predicate(NamedTuple):
 
     @property
     def objects(self) -> list[str]:
-        """The named object, or "", in each place. Empty if the predicate names none."""
-        about_objects = isinstance(self.value, str) and (self.test != "=" or not self.name)
-        return str(self.value).split(",") if about_objects else []
+        """A fact's named object, or "", in each place. Empty if it names none."""
+        return self.value.split(",") if isinstance(self.value, str) and self.test != "=" else []
 
     def about(self, *objects: str) -> Predicate:
         """The same fact with named objects as its arguments, except where "" is given."""
@@ -60,6 +59,18 @@ class Literal(NamedTuple):
     predicate: Predicate
     args: tuple[int, ...] = ()
     negated: bool = False
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether this is `X = "a"`. A test on a column has no variable."""
+        return self.predicate.test == "=" and bool(self.args)
+
+    @property
+    def places(self) -> list[str]:
+        """The arguments as written: an object's name, or "" for the next variable."""
+        if self.is_identity:
+            return ["", str(self.predicate.value)]
+        return self.predicate.objects or [""] * len(self.args)
 
 
 class Junction(NamedTuple):

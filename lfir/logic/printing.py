@@ -46,7 +46,7 @@ Definitions = Mapping[Formula, str]
 def name_text(name: str) -> str:
     if re.fullmatch(BARE_NAME, name) and name not in KEYWORDS:
         return name
-    return "`" + json.dumps(name, ensure_ascii=False)[1:-1].replace("`", r"\u0060") + "`"
+    return "`" + _quoted(name)[1:-1].replace("`", r"\u0060") + "`"
 
 
 def _quoted(value: str) -> str:
@@ -93,15 +93,14 @@ def call_text(name: str, given: Iterable[str]) -> str:
 def arguments(literal: Literal, names: Sequence[str], spell: Speller = _quoted) -> list[str]:
     """A literal's arguments, with `names` for its slots."""
     variables = (names[slot] for slot in literal.args)
-    places = literal.predicate.objects or [""] * len(literal.args)
-    return [spell(name) if name else next(variables) for name in places]
+    return [spell(name) if name else next(variables) for name in literal.places]
 
 
 def literal_text(literal: Literal, names: Sequence[str], spell: Speller = _quoted) -> str:
-    predicate, denial = literal.predicate, "not " * literal.negated
-    if not predicate.name and literal.args:
-        return f"{denial}{names[literal.args[0]]} = {spell(str(predicate.value))}"
-    return denial + call_text(_predicate_text(predicate), arguments(literal, names, spell))
+    denial, given = "not " * literal.negated, arguments(literal, names, spell)
+    if literal.is_identity:
+        return denial + " = ".join(given)
+    return denial + call_text(_predicate_text(literal.predicate), given)
 
 
 def definition_key(formula: Formula) -> Formula:

@@ -62,8 +62,8 @@ def literal_words(literal: Literal, names: tuple[str, ...]) -> str:
     p, negated = literal.predicate, literal.negated
     if objects := arguments(literal, names):
         first, last = objects[0], objects[-1]
-        if not p.name:
-            return f"{names[literal.args[0]]} is {'not ' * negated}{last}"
+        if literal.is_identity:
+            return f"{first} is {'not ' * negated}{last}"
         if p.test in f.CLOSURES:
             links = "one or more" if p.test == "+" else "zero or more"
             verb = "does not lead" if negated else "leads"

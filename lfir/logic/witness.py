@@ -34,7 +34,7 @@ class Witness:
     ) -> list[str]:
         """Ground facts that suffice for `formula`, which must hold with `objects` in its slots."""
         if isinstance(formula, Literal):
-            if formula.args and not formula.predicate.name:
+            if formula.is_identity:
                 return []  # That an object is itself, or not another, goes without saying.
             fact = literal_text(formula, [names[index] for index in objects] if names else (), str)
             actual = self.value(formula.predicate, step)

@@ -24,7 +24,7 @@ class Cost:
 
     def __init__(self, vocabulary: Vocabulary, steps: float, penalty: float) -> None:
         self.vocabulary, self.penalty = vocabulary, penalty
-        general = [x for x in vocabulary.in_scope[3] if not x.predicate.objects]
+        general = [x for x in vocabulary.in_scope[3] if not any(x.places)]
         families = {(family(x.predicate), x.args) for x in general}
         simple = sum(p.when == "now" and not p.change for p, _ in families)
         self._simple = math.log(2 * max(simple, 2))
@@ -57,7 +57,7 @@ class Cost:
         cost = self._simple if p.when == "now" and not p.change else self._any
         cost += _NEGATION * literal.negated + _CLOSURE * (p.test in CLOSURES)
         cost += _CHOICE * (p.when == "hours" or p.span > 1)
-        cost += _CHOICE * sum(map(bool, p.objects))
+        cost += _CHOICE * sum(map(bool, literal.places))
         ladder = self.vocabulary.ladders.get((p.name, p.change))
         if ladder and p.test in COMPARISONS and not (p.change and p.value == 0):
             cost += _CHOICE + ladder.precision(float(p.value)) / 2

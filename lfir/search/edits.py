@@ -21,7 +21,7 @@ def reductions(body: Formula) -> Iterator[Formula]:
             yield f.replace_at(body, position, plain)
         elif isinstance(node, Quantified):
             for part in f.parts_of(f.GUARD_JUNCTION[node.op], node.body):
-                if isinstance(part, Literal) and not part.predicate.name:
+                if isinstance(part, Literal) and part.is_identity:
                     named = said_of(node.body, node.var, str(part.predicate.value))
                     yield f.replace_at(body, position, named)
         if position and not f.free(node) & ~f.free(body):
@@ -37,10 +37,10 @@ def said_of(formula: Formula, slot: int, name: str) -> Formula:
     if isinstance(formula, Quantified):
         return f.quantify(formula.op, formula.var, said_of(formula.body, slot, name))
     predicate, args, negated = formula
-    if not predicate.name:
+    if formula.is_identity:
         return f.TRUE if (predicate.value == name) != negated else f.FALSE
     filled = (name if arg == slot else "" for arg in args)
-    places = [place or next(filled) for place in predicate.objects or [""] * len(args)]
+    places = [place or next(filled) for place in formula.places]
     return Literal(predicate.about(*places), tuple(a for a in args if a != slot), negated)
 
 
@@ -51,8 +51,7 @@ def shifts(body: Formula, vocabulary: Vocabulary) -> Iterator[Formula]:
             continue
         for predicate in vocabulary.neighbours(node.predicate):
             yield f.replace_at(body, position, node._replace(predicate=predicate))
-        about_objects = node.args or node.predicate.objects
-        for other in vocabulary.literals[f.free(node)][:40] if about_objects else ():
+        for other in vocabulary.literals[f.free(node)][:40] if node.places else ():
             yield f.replace_at(body, position, other._replace(negated=node.negated))
             yield f.replace_at(body, position, other._replace(negated=not node.negated))
 

@@ -77,6 +77,12 @@ def test_named_objects_read_aloud():
     )
 
 
+def test_a_column_without_a_name_is_not_taken_for_an_object():
+    rule = parse_rule('treat <- `` = "icu"')
+    assert rule_text(rule) == 'treat <- `` = "icu"'
+    assert effect(rule, 0.6931).endswith(' is "icu".')
+
+
 def test_marks_and_comments_are_read():
     (line,) = parse_rules("# note\r\n\nreward pin negative -2 treat <- age<-1 # why").lines
     assert line[1:] == (-2, True, True, -1)
