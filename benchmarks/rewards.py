@@ -14,7 +14,7 @@ from lfir.irl.planning import route
 from lfir.irl.soft import anchor_reward
 from lfir.logic.formula import Action
 from lfir.model import total
-from lfir.worlds.toll import TollRoads, entry_costs
+from lfir.sources.worlds.toll import TollRoads, entry_costs
 
 BUS_STATES = 90
 BUS = {"episode": "bus_id", "time": "period", "action": "action", "state": "state"}

@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from benchmarks.common import DATA, SEEDS, each, run_fit, table
 from lfir.datamodules import SortingData
 from lfir.model import total
-from lfir.worlds.blocksworld import BlocksWorld, Towers
-from lfir.worlds.world import play
+from lfir.sources.worlds.blocksworld import BlocksWorld, Towers
+from lfir.sources.worlds.world import play
 
 WORLDS = ("blocksworld", "sorting", "path")
 

@@ -11,8 +11,8 @@ from rich.console import Console
 
 from lfir.api import load
 from lfir.configuration import config_path, read_config
-from lfir.data.files import write_text
 from lfir.errors import InputError
+from lfir.files import write_text
 from lfir.report.export import write_predictions
 from lfir.report.terminal import print_figures, print_summary
 from lfir.stored_run import StoredRun

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from lfir.data.files import read_text
 from lfir.errors import InputError, nearest
+from lfir.files import read_text
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries them inside the package; in a checkout they lie beside it.

@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lfir.data.demonstrations import Decision, Demonstrations, column
-from lfir.data.facts import Step, demonstrations_of, read_steps, scene_of, step_from
-from lfir.data.scenes import FactSchema
-from lfir.data.table.cells import Labels
-from lfir.data.table.states import TableStates
 from lfir.errors import InputError, nearest
 from lfir.logic.formula import Predicate
-from lfir.logic.packed import Array
+from lfir.logic.packed import Array, Labels
 from lfir.logic.printing import definition_lines, number_text, rule_text
 from lfir.logic.witness import Witness
 from lfir.model import Model, total
+from lfir.sources.facts.records import Step, demonstrations_of, read_steps, scene_of, step_from
+from lfir.sources.facts.scenes import FactSchema
+from lfir.sources.table.states import TableStates
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 
 from lfir.data.demonstrations import Options, logits
-from lfir.data.facts import scene_of, step_from
-from lfir.data.scenes import FactSchema, pack_scenes
-from lfir.data.table.cells import Cells
-from lfir.data.table.encoding import Table, columns_used, encode
-from lfir.data.table.schema import TableSchema
-from lfir.data.table.source import read_source
 from lfir.errors import InputError
 from lfir.logic.formula import Formula, Rule, size
 from lfir.logic.packed import Array, States
 from lfir.logic.parsing import parse_rules
 from lfir.logic.printing import definition_lines, rule_text
+from lfir.sources.facts.records import scene_of, step_from
+from lfir.sources.facts.scenes import FactSchema, pack_scenes
+from lfir.sources.table.cells import Cells
+from lfir.sources.table.encoding import Table, columns_used, encode
+from lfir.sources.table.schema import TableSchema
+from lfir.sources.table.source import read_source
 
 if TYPE_CHECKING:
     from lfir.explanation import Explanation

@@ -5,13 +5,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from lfir.data.files import read_text, write_text
-from lfir.data.scenes import FactSchema
-from lfir.data.table.schema import TableSchema
 from lfir.errors import InputError
+from lfir.files import read_text, write_text
 from lfir.logic.parsing import parse_rules
 from lfir.logic.printing import definition_lines
 from lfir.model import Model, RewardScale, WeightedRule
+from lfir.sources.facts.scenes import FactSchema
+from lfir.sources.table.schema import TableSchema
 
 FORMAT = 1
 RULES, RULES_TEXT, CONFIG, METRICS = "rules.json", "rules.txt", "config.yaml", "metrics.json"

@@ -13,9 +13,9 @@ import pytest
 import lfir
 from benchmarks.common import DATA
 from lfir.cli import main
-from lfir.data.scenes import FactSchema, Scene, demonstrate
 from lfir.logic import formula as f
 from lfir.logic.formula import Junction, Literal, Predicate
+from lfir.sources.facts.scenes import FactSchema, Scene, demonstrate
 
 ROOT = Path(__file__).parent.parent
 SCHEMA = FactSchema(

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.scenes import FactSchema
-from lfir.data.table.cells import Labels
-from lfir.data.table.schema import TableSchema
 from lfir.errors import InputError
-from lfir.logic.packed import Array
+from lfir.logic.packed import Array, Labels
 from lfir.logic.vocabulary import Vocabulary
+from lfir.sources.facts.scenes import FactSchema
+from lfir.sources.table.schema import TableSchema
 
 SPLITS = ("train", "validation", "test", "later")
 

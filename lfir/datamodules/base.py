@@ -13,7 +13,7 @@ from lfir.errors import InputError
 from lfir.irl.mdp import Mdp
 from lfir.logic.parsing import parse_rules
 from lfir.model import Model, RewardScale
-from lfir.worlds.world import World
+from lfir.sources.worlds.world import World
 
 LESSONS = 6
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from lfir.data.dataset import Dataset, split_groups
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.facts import demonstrations_of, infer_schema, read_steps
-from lfir.data.naming import check_named, puzzle_pieces
-from lfir.data.scenes import FactSchema, fact_vocabulary
 from lfir.datamodules.base import DemonstrationData
 from lfir.logic.packed import Array
+from lfir.sources.facts.naming import check_named, puzzle_pieces
+from lfir.sources.facts.records import demonstrations_of, infer_schema, read_steps
+from lfir.sources.facts.scenes import FactSchema, fact_vocabulary
 
 
 def relational_dataset(data: Demonstrations, schema: FactSchema, split: Array) -> Dataset:

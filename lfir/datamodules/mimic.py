@@ -6,13 +6,13 @@ from typing import Literal
 
 import pandas as pd
 
-from lfir.data.mimic.cache import default_folder, mimic_steps
-from lfir.data.mimic.extraction import Recipe
-from lfir.datamodules.made import MadeTable
+from lfir.datamodules.prepared import PreparedTable
 from lfir.errors import InputError
+from lfir.sources.mimic.cache import default_folder, mimic_steps
+from lfir.sources.mimic.extraction import Recipe
 
 
-class MimicData(MadeTable):
+class MimicData(PreparedTable):
     """Eight observations, and the drug classes ordered next. The files tell the version.
 
     Args:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lfir.data.table.states import TableStates
-from lfir.datamodules.made import MadeTable
+from lfir.datamodules.prepared import PreparedTable
 from lfir.errors import InputError
 from lfir.logic.packed import Array
+from lfir.sources.table.states import TableStates
 
 _FEATURES = """
     gender mechvent max_dose_vaso re_admission age Weight_kg GCS HR SysBP MeanBP DiaBP RR Temp_C
@@ -23,7 +23,7 @@ _LIVING = 713  # The remaining states are death, survival and the end.
 _ACTIONS = [f"fluid{fluid}_vaso{vaso}" for fluid in range(5) for vaso in range(5)]
 
 
-class IcuSepsisData(MadeTable):
+class IcuSepsisData(PreparedTable):
     """Stays sampled from the clinicians' estimated policy. Features are standardised.
 
     Args:

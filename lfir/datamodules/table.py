@@ -1,25 +1,28 @@
 """Any table with one row per decision."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
 
 from lfir.data.dataset import SPLITS, Dataset, split_groups
-from lfir.data.table.cells import Cells, Labels
-from lfir.data.table.encoding import Table, encode
-from lfir.data.table.invention import giveaways, invent
-from lfir.data.table.schema import TableSchema, infer_schema
-from lfir.data.table.source import Source, read_source
-from lfir.data.table.states import TableStates
-from lfir.data.table.times import read_times
 from lfir.datamodules.base import DemonstrationData
 from lfir.errors import InputError, nearest
 from lfir.irl.mdp import Mdp
 from lfir.irl.table_mdp import TableProcess, rows_by_state
 from lfir.logic.formula import Action
-from lfir.logic.packed import Array
+from lfir.logic.packed import Array, Labels
 from lfir.model import RewardScale
+from lfir.sources.table.cells import Cells
+from lfir.sources.table.encoding import Table, encode
+from lfir.sources.table.inference import infer_schema
+from lfir.sources.table.invention import giveaways, invent
+from lfir.sources.table.schema import TableSchema
+from lfir.sources.table.source import Source, read_source
+from lfir.sources.table.states import TableStates
+from lfir.sources.table.times import read_times
 
 _NO_ACTION = ("none", "no", "no order", "no_order")
 
@@ -56,6 +59,7 @@ class TableData(DemonstrationData):
 
     unit = "episodes"
     optional: tuple[str, ...] = ()
+    meanings: Mapping[str, str] = MappingProxyType({})
 
     def __init__(
         self,
@@ -112,7 +116,7 @@ class TableData(DemonstrationData):
             if name:
                 source.require(name, f"--data.{option}")
         ignore = [*self.ignore, *(name for name in apart.values() if name)]
-        roles = replace(self.roles, optional=self.optional)
+        roles = replace(self.roles, optional=self.optional, meanings=dict(self.meanings))
         schema, left_out = infer_schema(
             cells, roles, self.binary, ignore, self.categorical, self.keep
         )

@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from lfir.data.dataset import SPLITS, Dataset, split_groups
-from lfir.data.facts import step_of
-from lfir.data.files import write_text
 from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.facts import relational_dataset
 from lfir.errors import InputError
+from lfir.files import write_text
 from lfir.irl.mdp import Mdp, explore
 from lfir.model import Model, RewardScale, total
-from lfir.worlds.blocksworld import BlocksWorld
-from lfir.worlds.path import FindingPath
-from lfir.worlds.sorting import Sorting
-from lfir.worlds.toll import TollRoads
-from lfir.worlds.world import World, play, record
+from lfir.sources.facts.records import step_of
+from lfir.sources.worlds.blocksworld import BlocksWorld
+from lfir.sources.worlds.path import FindingPath
+from lfir.sources.worlds.sorting import Sorting
+from lfir.sources.worlds.toll import TollRoads
+from lfir.sources.worlds.world import World, play, record
 
 
 class WorldData(DemonstrationData):

@@ -8,13 +8,13 @@ from scipy import sparse
 from scipy.special import expit, log_expit
 
 from lfir.data.demonstrations import Demonstrations, column, logits
-from lfir.data.scenes import Scene, demonstrate
 from lfir.irl.logit import Point, by_rule, likelihood
 from lfir.irl.objectives import Likelihood, observed, ruled_actions
 from lfir.irl.problem import ROUGH, Fit, Observed, Problem
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
-from lfir.worlds.world import World, play
+from lfir.sources.facts.scenes import Scene, demonstrate
+from lfir.sources.worlds.world import World, play
 
 _DRAWS, _TURNS = 32, 3
 

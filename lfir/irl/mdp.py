@@ -9,13 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from lfir.data.demonstrations import Options
-from lfir.data.scenes import pack_scenes
 from lfir.errors import InputError
 from lfir.irl.dynamics import Dynamics, MatrixDynamics
 from lfir.logic.formula import Action, Rule, literals
 from lfir.logic.packed import Array, States
 from lfir.logic.vocabulary import Vocabulary
-from lfir.worlds.world import World
+from lfir.sources.facts.scenes import pack_scenes
+from lfir.sources.worlds.world import World
 
 MAX_SIMULATED_STATES = 100_000
 

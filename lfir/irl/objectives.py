@@ -5,7 +5,7 @@ import numpy as np
 from lfir.data.demonstrations import Demonstrations
 from lfir.irl.problem import Observed, Problem
 from lfir.logic.formula import Action, Rule
-from lfir.worlds.world import World
+from lfir.sources.worlds.world import World
 
 
 def observed(data: Demonstrations, decision: int) -> Observed:

@@ -8,7 +8,7 @@ from lfir.irl.dynamics import Dynamics
 from lfir.irl.mdp import explore
 from lfir.irl.soft import optimal_q, soft_policy
 from lfir.logic.packed import Array
-from lfir.worlds.world import Scorer, World
+from lfir.sources.worlds.world import Scorer, World
 
 _NEARLY_ONE = 1 - 1e-7  # Keeps values finite if a reward favours going round in circles.
 

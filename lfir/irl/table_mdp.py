@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations, Options
-from lfir.data.table.cells import Labels
-from lfir.data.table.states import TableStates
 from lfir.errors import InputError
 from lfir.irl.counting import Network, counted
 from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, with_halves
 from lfir.irl.mdp import Mdp, given_dynamics
 from lfir.logic.formula import Action
-from lfir.logic.packed import Array
+from lfir.logic.packed import Array, Labels
 from lfir.logic.vocabulary import Vocabulary
+from lfir.sources.table.states import TableStates
 
 _VISITS_TO_COUNT = 10
 _MOST_COUNTED = 5000

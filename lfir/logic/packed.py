@@ -7,7 +7,7 @@ K rules; in the generator, B batch, T tokens, L tree nodes, D width.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,13 @@ from lfir.logic.formula import Formula, Junction, Literal, Predicate, Scale
 Array: TypeAlias = NDArray[Any]
 ONES = np.uint64(2**64 - 1)
 CACHE_BYTES = 128 << 20
+
+
+class Labels(NamedTuple):
+    """Text values as codes into `names`, -1 where missing."""
+
+    codes: Array
+    names: list[str]
 
 
 def pack(truth: Array) -> Array:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lfir.data.facts import Atom, atoms
 from lfir.explanation import ExplainedStep, Explanation
 from lfir.report.html import render
+from lfir.sources.facts.records import Atom, atoms
 
 _CELL = 30
 

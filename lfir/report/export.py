@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lfir.data.facts import read_steps, scene_of
-from lfir.data.files import replacing
-from lfir.data.scenes import FactSchema, pack_scenes
+from lfir.files import replacing
 from lfir.model import Model, probabilities, total
+from lfir.sources.facts.records import read_steps, scene_of
+from lfir.sources.facts.scenes import FactSchema, pack_scenes
 
 _FORMULA = re.compile(r"(?![+-]?\d[\d.,]*(?:[eE][+-]?\d+)?\Z)\s*[=+\-@\t\r]")
 _STEPS_AT_ONCE = 1024

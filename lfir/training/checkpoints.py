@@ -10,8 +10,8 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.files import replacing
 from lfir.errors import InputError
+from lfir.files import replacing
 from lfir.generator.generator import Generator
 from lfir.logic.formula import Predicate
 from lfir.logic.vocabulary import Vocabulary

@@ -11,9 +11,9 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, distributed
 
 from lfir import storage
-from lfir.data.files import read_text
 from lfir.datamodules.base import DemonstrationData
 from lfir.errors import InputError
+from lfir.files import read_text
 from lfir.generator import (
     AstReader,
     Decoder,

@@ -17,9 +17,9 @@ from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lfir import storage
-from lfir.data.files import write_text
 from lfir.datamodules.base import DemonstrationData
 from lfir.errors import InputError
+from lfir.files import write_text
 from lfir.model import Model
 from lfir.report.page import render_report
 from lfir.training import checkpoints

@@ -9,9 +9,8 @@ from jsonargparse import ArgumentParser
 
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.files import read_text
-from lfir.data.table.states import TableStates
 from lfir.errors import InputError
+from lfir.files import read_text
 from lfir.generator import AstReader, Decoder, TrajectoryReader
 from lfir.generator.generator import Generator
 from lfir.generator.tutor import Tutor, step_gains
@@ -19,6 +18,7 @@ from lfir.irl.objectives import Likelihood
 from lfir.logic.formula import Rule
 from lfir.logic.printing import rule_text
 from lfir.logic.vocabulary import Vocabulary
+from lfir.sources.table.states import TableStates
 from lfir.training import checkpoints
 
 _PARTS = {"trajectory_reader": TrajectoryReader, "ast_reader": AstReader, "decoder": Decoder}

@@ -8,13 +8,13 @@ import torch
 
 import lfir.generator
 from lfir.configuration import CONFIGS
-from lfir.data.scenes import fact_vocabulary
 from lfir.generator.contracts import Part
 from lfir.generator.generator import Lesson, sample_uniformly, teaching_loss
 from lfir.generator.tutor import Tutor
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.parsing import parse_rule
+from lfir.sources.facts.scenes import fact_vocabulary
 from lfir.training.command import Command
 from tests.support import SCHEMA, random_demonstrations
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from lfir.data.demonstrations import column
-from lfir.data.scenes import fact_vocabulary
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.formula import Rule
@@ -13,6 +12,7 @@ from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost
 from lfir.search.edits import reductions, said_of
 from lfir.search.screen import Screen
+from lfir.sources.facts.scenes import fact_vocabulary
 from tests.support import SCHEMA, holds, random_demonstrations, random_formula, random_scenes
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from lfir.data.table.cells import Labels
 from lfir.logic.formula import Formula, Predicate, Scale, literals
-from lfir.logic.packed import Array, States, evaluate, pack, unpack
+from lfir.logic.packed import Array, Labels, States, evaluate, pack, unpack
 
 _COMPARE = {
     "<=": operator.le,

@@ -8,8 +8,8 @@ import yaml
 import lfir
 from benchmarks.common import DATA
 from lfir.configuration import config_path
-from lfir.data.mimic.layout import OBSERVATIONS
 from lfir.datamodules import MimicData
+from lfir.sources.mimic.layout import OBSERVATIONS
 from tests.support import needs_data, run
 
 CONFIG = yaml.safe_load(config_path("mimic4").read_text())["data"]["init_args"]
@@ -110,7 +110,7 @@ def test_the_cache_is_reused_until_a_file_changes_and_is_never_half_written(monk
     assert list(Path("cache").iterdir()) == []
     first = steps(cache_dir="cache")
     with monkeypatch.context() as patch:
-        patch.setattr("lfir.data.mimic.cache.extract", None)
+        patch.setattr("lfir.sources.mimic.cache.extract", None)
         pd.testing.assert_frame_equal(steps(cache_dir="cache"), first)
     Path("db/labevents.csv").write_text("subject_id,itemid,charttime,valuenum\n")
     assert steps(cache_dir="cache").potassium.isna().all()

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import entr
 
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.table.schema import TableSchema
-from lfir.data.table.states import TableStates
 from lfir.logic.formula import Predicate, Scale
 from lfir.logic.packed import Array
 from lfir.logic.vocabulary import Ladder, Vocabulary, snap
+from lfir.sources.table.schema import TableSchema
+from lfir.sources.table.states import TableStates
 
 _LEVELS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 _STEP_SPANS = (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 10.0, 12.0, 14.0, 20.0, 30.0)

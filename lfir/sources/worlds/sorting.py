@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lfir.data.scenes import FactSchema, Scene
 from lfir.logic.packed import Array
-from lfir.worlds.world import World, legal_rows
+from lfir.sources.facts.scenes import FactSchema, Scene
+from lfir.sources.worlds.world import World, legal_rows
 
 Values = tuple[int, ...]
 

@@ -1,14 +1,13 @@
 """Turns a column's cells into labels, numbers or yes/no values, and refuses to guess."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from lfir.data.table.source import Source
-from lfir.logic.packed import Array
+from lfir.logic.packed import Array, Labels
+from lfir.sources.table.source import Source
 
 _MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
 _NO_NUMBER = (*_MISSING, "none", "-", "\u2013", "\u2014", "?", ".")
@@ -20,13 +19,6 @@ _GROUPING = "[ '\u00a0\u202f\u2019]"
 _POINT = rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+){_EXPONENT}"
 _COMMA = rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+){_EXPONENT}"
 _DECORATED = r"[<>=~($€£\s+-]*\d[\d.,]*\s*[%)$€£-]?|[+-]?\d[\d.,]* [^\d\s]{1,8}"
-
-
-class Labels(NamedTuple):
-    """Text values as codes into `names`, -1 where missing."""
-
-    codes: Array
-    names: list[str]
 
 
 @dataclass(frozen=True)

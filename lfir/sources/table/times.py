@@ -8,8 +8,8 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_timedelta64_dtype
 from pandas.tseries.api import guess_datetime_format
 
-from lfir.data.table.cells import Cells
 from lfir.logic.packed import Array
+from lfir.sources.table.cells import Cells
 
 HOURS_IN = {"seconds": 1 / 3600, "minutes": 1 / 60, "hours": 1.0, "days": 24.0}
 _EPOCH = pd.Timestamp(0, tz="UTC")

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from lfir.data.files import replacing
-from lfir.data.mimic.extraction import Recipe, extract
-from lfir.data.mimic.layout import OBSERVATIONS, find_tables
+from lfir.files import replacing
+from lfir.sources.mimic.extraction import Recipe, extract
+from lfir.sources.mimic.layout import OBSERVATIONS, find_tables
 
 _REVISION = 1  # Raise it whenever the same files and recipe would give other steps.
 

@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations, Options
-from lfir.data.scenes import FactSchema, Scene, demonstrate, pack_scenes
 from lfir.logic.packed import Array, States
+from lfir.sources.facts.scenes import FactSchema, Scene, demonstrate, pack_scenes
 
 State = TypeVar("State", bound=Hashable)
 Scorer = Callable[[States, Options], Array]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.data.scenes import FactSchema, Scene
 from lfir.logic.packed import Array
-from lfir.worlds.world import World, legal_rows
+from lfir.sources.facts.scenes import FactSchema, Scene
+from lfir.sources.worlds.world import World, legal_rows
 
 
 class Towers(NamedTuple):

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from lfir.data.files import replacing
-from lfir.data.table.source import Source
 from lfir.datamodules.table import TableData
+from lfir.files import replacing
+from lfir.sources.table.source import Source
 
 
-class MadeTable(TableData):
+class PreparedTable(TableData):
     """A table that lfir makes itself, and leaves in the run folder."""
 
     @abstractmethod

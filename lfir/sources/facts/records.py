@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.files import open_text
-from lfir.data.scenes import FactSchema, Scene, demonstrate
 from lfir.errors import InputError
+from lfir.files import open_text
+from lfir.sources.facts.scenes import FactSchema, Scene, demonstrate
 
 MAX_OBJECTS = 256
 MAX_NAMES = 1000

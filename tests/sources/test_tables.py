@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 from lfir import InputError
-from lfir.data.table.cells import Labels
 from lfir.datamodules import TableData
-from lfir.logic.packed import evaluate, unpack
+from lfir.logic.packed import Labels, evaluate, unpack
 from lfir.logic.parsing import parse_formula
 
 CLEAN = """id,when,dose,ward,sick,act

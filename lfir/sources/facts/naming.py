@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from lfir.data.facts import Step, atoms
 from lfir.errors import InputError, nearest
+from lfir.sources.facts.records import Step, atoms
 
 MAX_NAMED = 40
 _VISITS, _SHARED = 10, 0.9

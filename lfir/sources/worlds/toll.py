@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
-from lfir.data.scenes import FactSchema, Scene
 from lfir.logic.packed import Array
-from lfir.worlds.path import FindingPath, Graph, Position, nearest_neighbours
+from lfir.sources.facts.scenes import FactSchema, Scene
+from lfir.sources.worlds.path import FindingPath, Graph, Position, nearest_neighbours
 
 STEP_COST, TOLL = 2.0, 4.0
 FAR = 10

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lfir.data.files import open_text
 from lfir.errors import InputError, nearest
+from lfir.files import open_text
 from lfir.logic.packed import Array
 
 MAX_COLUMNS = 2000

@@ -3,10 +3,10 @@ import pytest
 
 from benchmarks.worlds import competition
 from lfir import load
-from lfir.worlds.blocksworld import BlocksWorld
-from lfir.worlds.path import FindingPath
-from lfir.worlds.sorting import Sorting
-from lfir.worlds.world import play, record
+from lfir.sources.worlds.blocksworld import BlocksWorld
+from lfir.sources.worlds.path import FindingPath
+from lfir.sources.worlds.sorting import Sorting
+from lfir.sources.worlds.world import play, record
 from tests.support import needs_data
 
 WORLDS = {

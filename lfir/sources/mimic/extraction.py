@@ -10,9 +10,9 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from lfir.data.files import open_text
-from lfir.data.mimic.layout import COLUMNS, OBSERVATIONS
 from lfir.errors import InputError
+from lfir.files import open_text
+from lfir.sources.mimic.layout import COLUMNS, OBSERVATIONS
 
 log = logging.getLogger("lfir")
 

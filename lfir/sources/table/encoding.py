@@ -1,20 +1,20 @@
 """From cells to states, options and choices, in episode and time order."""
 
-import re
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lfir.data.demonstrations import Decision, Demonstrations, Options
-from lfir.data.table.cells import Cells, Labels
-from lfir.data.table.schema import TableSchema
-from lfir.data.table.states import TableStates
-from lfir.data.table.times import HOURS_IN, read_times
 from lfir.errors import nearest
 from lfir.logic.formula import Formula, Rule, literals
-from lfir.logic.packed import Array
+from lfir.logic.packed import Array, Labels
+from lfir.sources.table.cells import Cells
+from lfir.sources.table.legal import legal_actions
+from lfir.sources.table.schema import TableSchema
+from lfir.sources.table.states import TableStates
+from lfir.sources.table.times import HOURS_IN, read_times
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Table:
     episodes: list[str]
 
     def options(self) -> list[Options]:
-        legal = _legal(self.cells, self.schema)[self.row]
+        legal = legal_actions(self.cells, self.schema)[self.row]
         if self.schema.choices:
             return [Options.from_mask(self.schema.decisions[0], legal)]
         return [
@@ -158,24 +158,3 @@ def _column(cells: Cells, schema: TableSchema, name: str, has_past: bool) -> Arr
             stacklevel=2,
         )
     return labels
-
-
-def _legal(cells: Cells, schema: TableSchema) -> Array:
-    """(rows, actions) booleans."""
-    names = list(schema.action_names)
-    legal = np.ones((len(cells.source.frame), len(names)), bool)
-    column = ""
-    if isinstance(schema.legal, Mapping):
-        for action, column in schema.legal.items():
-            cells.source.require(column, "--data.legal")
-            legal[:, names.index(action)] = cells.flags(column, required=True) == 1
-    elif schema.legal:
-        column = schema.legal
-        cells.source.require(column, "--data.legal")
-        codes, texts = cells.labels(column, verbatim=True)
-        lists = [{part.strip() for part in re.split("[|;,]", text)} for text in texts]
-        legal = np.array([[name in some for name in names] for some in [*lists, set()]])[codes]
-    if schema.choices and not legal.any(axis=1).all():
-        message = "no known action is legal. Allow one; separate listed actions with |."
-        raise cells.source.error(int(np.argmin(legal.any(axis=1))), column, message)
-    return legal

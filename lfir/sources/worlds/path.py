@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
-from lfir.data.scenes import FactSchema, Scene
 from lfir.logic.packed import Array
-from lfir.worlds.world import World, legal_rows
+from lfir.sources.facts.scenes import FactSchema, Scene
+from lfir.sources.worlds.world import World, legal_rows
 
 LONGEST, TESTED = 5, 4
 

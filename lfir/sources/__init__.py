@@ -1,0 +1,1 @@
+"""Readers and simulators. Each ends in a `Task`."""

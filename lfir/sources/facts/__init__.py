@@ -1,0 +1,1 @@
+"""Relational logs: objects, facts about them, and actions on them."""
