@@ -1,6 +1,7 @@
 """Whether the generator earns its place, for each backbone."""
 
 import time
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from benchmarks.common import SEEDS, each, span, table
 from lfir.configuration import config_path
+from lfir.data.demonstrations import total
 from lfir.generator.generator import teaching_loss
 from lfir.training.command import Command
 from lfir.training.run import quiet_lightning
@@ -27,21 +29,21 @@ class Bench:
             command = Command("fit", [*args, "--data.steps=2200", *flags], None)
         self.module, self.rng = command.model, np.random.default_rng(seed)
         self.module.prepare(command.datamodule)
-        self.search, self.tutor = self.module.discovery.policy[0]
+        self.search, self.sampler = self.module.discovery.policy[0]
         self.generator = None if self.module.uniform else self.module.generator
         self.optimiser = self.module.configure_optimizers()
 
     def sample(self, *_) -> list:
         count = self.search.settings.proposals
-        return self.tutor.propose(self.generator, self.search.fit, count, self.rng)
+        return self.sampler.propose(self.generator, self.search.fit, count, self.rng)
 
     def teach(self) -> None:
         for _ in (
-            self.module.source.train_dataloader() if self.generator and self.tutor.trees else ()
+            self.module.source.train_dataloader() if self.generator and self.sampler.trees else ()
         ):
             self.optimiser.zero_grad()
             teaching_loss(
-                *self.generator(self.tutor.lesson(self.rng)), self.module.entropy_weight
+                *self.generator(self.sampler.batch(self.rng)), self.module.entropy_weight
             ).backward()
             self.optimiser.step()
 
@@ -67,7 +69,7 @@ def first_rule(bench: Bench, trees: int = TREES, seconds: float = SECONDS) -> tu
         elites = search.proposer.score(gains, fresh + [move.rule for move in elites], 128)
         curve.append((len(seen), time.monotonic() - began, elites[0].gain))
         if bench.generator:
-            bench.tutor.prepare(search.fit, [move.rule for move in elites])
+            bench.sampler.choose_targets(search.fit, [move.rule for move in elites])
             bench.teach()
     by_count = max(gain for count, _, gain in curve if count <= trees)
     return by_count, max(gain for _, clock, gain in curve if clock <= max(seconds, curve[0][1]))
@@ -75,10 +77,10 @@ def first_rule(bench: Bench, trees: int = TREES, seconds: float = SECONDS) -> tu
 
 def window_advantage(bench: Bench) -> float:
     """Nats by which the best trees are likelier with their own windows than with others."""
-    lesson = bench.tutor.lesson(bench.rng, windows=256)
-    shuffled = lesson._replace(owner=bench.rng.permutation(256)[lesson.owner])
+    batch = bench.sampler.batch(bench.rng, windows=256)
+    shuffled = batch._replace(owner=bench.rng.permutation(256)[batch.owner])
     with torch.no_grad():
-        return float((bench.generator(lesson)[0] - bench.generator(shuffled)[0]).mean())
+        return float((bench.generator(batch)[0] - bench.generator(shuffled)[0]).mean())
 
 
 def alone() -> str:
@@ -147,7 +149,7 @@ def with_edits() -> str:
 
 def _first_solution(bench: Bench) -> tuple[int, float] | None:
     """The effort until the best rules solve all problems within 3% of the expert's moves."""
-    discovery, source, seconds = bench.module.discovery, bench.module.source, 0.0
+    discovery, source, seconds = bench.module.discovery, bench.module.source.task.simulation, 0.0
     world, expert = source.world, 0
     for state in source.problems(20):
         while not world.solved(state):
@@ -161,7 +163,7 @@ def _first_solution(bench: Bench) -> tuple[int, float] | None:
         discovery.run_round(discovery.policy, bench.sample, lambda item: [item], 0)
         bench.teach()
         seconds += time.monotonic() - began
-        found = source.evaluate(discovery.draft())
+        found = source.evaluate(partial(total, discovery.draft().rules))
         if found["solved_20"] == 1 and found["moves_20"] <= 1.03 * expert:
             return discovery.scored, seconds
     return None

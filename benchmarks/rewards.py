@@ -8,12 +8,13 @@ from scipy.sparse.csgraph import shortest_path
 
 from benchmarks.common import DATA, SCRATCH, SEEDS, each, fit, listing, run_fit, table
 from benchmarks.synthetic import mdps
-from lfir.data.demonstrations import Options
+from lfir.data.demonstrations import Options, total
+from lfir.irl.building import graph_dynamics
 from lfir.irl.counting import Network, counted
-from lfir.irl.planning import route
+from lfir.irl.planning import plan
 from lfir.irl.soft import anchor_reward
 from lfir.logic.formula import Action
-from lfir.model import total
+from lfir.sources.worlds.task import WorldSimulation
 from lfir.sources.worlds.toll import TollRoads, entry_costs
 
 BUS_STATES = 90
@@ -165,6 +166,20 @@ def continuous() -> str:
     return f"Correlation by seed: {each(correlations)}, with {each(counts, 'd')} rules (5 planted)."
 
 
+def route(world, start, reward, discount: float) -> list:
+    """The states that the best plan passes, up to a solved one or the first repeat."""
+    graph = WorldSimulation(world, [start], (), 0, 0).explore()
+    states, options = graph.states, graph.options
+    dynamics = graph_dynamics(graph)
+    best = options.best(plan(dynamics, reward(states, options), discount))
+    passed, at = [start], 0
+    while not world.solved(passed[-1]) and passed[-1] not in passed[:-1]:
+        option = best[at]
+        passed.append(world.after(passed[-1], np.r_[options.kind[option], options.args[option]]))
+        at = int(dynamics.matrix[[option]].toarray().argmax())
+    return passed
+
+
 def toll_ratio(model, problems: int, size: int) -> float:
     """The cost of the routes planned on the learned reward, over that of the cheapest."""
     world, rng, costs = TollRoads((8, 12)), np.random.default_rng(0), np.zeros(2)
@@ -211,7 +226,7 @@ def clinical() -> str:
         model, seconds, *_ = run_fit("--config", *flags)
         losses = [f"{model.metrics[key]:.3f}" for key in ("test/log_loss", "test/reward_log_loss")]
         rows.append([name, len(model.rules), len(model.reward_rules), *losses, f"{seconds:.0f}"])
-        rules = [rule for rule in model.reward_rules if not rule._rule.is_intercept]
+        rules = [rule for rule in model.reward_rules if not rule.rule.is_intercept]
         strongest = sorted(rules, key=lambda rule: -abs(rule.weight) / rule.standard_error)[:4]
         shown.append(f"The best-supported reward rules of {name}:\n\n{listing(strongest)}")
     headers = [

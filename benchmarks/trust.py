@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.common import SCRATCH, SEEDS, each, fit, table
 from benchmarks.synthetic import tables
-from lfir.data.demonstrations import column
+from lfir.data.demonstrations import feature
 from lfir.logic.parsing import parse_rules
 
 PLANTED = {line.rule: line.weight for line in parse_rules(tables.PLANTED).lines}
@@ -27,7 +27,7 @@ def coverage() -> str:
         for seed in range(SIMULATIONS):
             frame = tables.planted(6000, seed, useless=0).frame
             model = fit(frame, **tables.COLUMNS, rules=str(path), **options)
-            bounds = {rule._rule: rule.interval or (np.nan, np.nan) for rule in model.rules}
+            bounds = {rule.rule: rule.interval or (np.nan, np.nan) for rule in model.rules}
             covered.append([bounds[rule][0] <= w <= bounds[rule][1] for rule, w in PLANTED.items()])
         rows.append([name, f"{np.mean(covered):.1%}", each(np.mean(covered, axis=0), ".1%")])
     return table(["planted rules", "coverage", "by rule"], rows)
@@ -37,17 +37,15 @@ def matches(model, frame) -> tuple[float, float]:
     """Precision and recall of the planted rules, intercepts aside, at a Jaccard index of 0.9."""
     reference = fit(frame, **tables.COLUMNS, discover=False)
     reference = reference.with_rules(tables.PLANTED + model.to_text())
-    encoded = reference._table(frame, reference.rules)
+    encoded = reference.schema.read(frame, [rule.rule for rule in reference.rules])
 
     def firings(rules) -> list[set]:
         columns = [
-            (r, column(r, encoded.states, encoded.options()[0]))
-            for r in rules
-            if not r.is_intercept
+            (r, feature(r, encoded.states, encoded.options[0])) for r in rules if not r.is_intercept
         ]
         return [set() if rule.scale else set(found.where.tolist()) for rule, found in columns]
 
-    found, truth = firings(rule._rule for rule in model.rules), firings(PLANTED)
+    found, truth = firings(rule.rule for rule in model.rules), firings(PLANTED)
     same = np.array([[len(a & b) >= 0.9 * len(a | b) for b in truth] for a in found]).reshape(
         -1, len(truth)
     )

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from benchmarks.common import DATA, SEEDS, each, run_fit, table
+from lfir.data.demonstrations import total
 from lfir.datamodules import SortingData
-from lfir.model import total
 from lfir.sources.worlds.blocksworld import BlocksWorld, Towers
 from lfir.sources.worlds.world import play
 
@@ -46,7 +46,10 @@ def competition(model) -> str:
 def fewest_swaps(seed: int) -> float:
     """The optimum on a seed's test problems: slots less cycles."""
     torch.manual_seed(seed)
-    graphs = [csr_array(np.eye(50)[list(values)]) for values in SortingData().problems(50)]
+    graphs = [
+        csr_array(np.eye(50)[list(values)])
+        for values in SortingData(steps=50).task.simulation.problems(50)
+    ]
     return np.mean([50 - connected_components(graph)[0] for graph in graphs])
 
 

@@ -24,7 +24,7 @@ def load(path: str | Path) -> Model:
     else:
         model, run_dir = storage.load(path), path if path.is_dir() else path.parent
     trained = all((run_dir / name).exists() for name in (storage.CONFIG, storage.CHECKPOINT))
-    return replace(model, _suggest=partial(_suggest, run_dir.absolute())) if trained else model
+    return replace(model, suggest=partial(_suggest, run_dir.absolute())) if trained else model
 
 
 def _suggest(run_dir: Path, data: Demonstrations, count: int) -> list[tuple[str, float]]:

@@ -100,7 +100,7 @@ def _fit(options: argparse.Namespace, rest: list[str]) -> None:
     with run.quiet_lightning():
         command = Command("fit", _arguments(options, rest, stored), folder)
         trainer, module, source = command.trainer, command.model, command.datamodule
-        for note in source.dataset.notes if run.is_first_process() else ():
+        for note in source.task.notes if run.is_first_process() else ():
             warnings.warn(note, stacklevel=1)
         run.run_fit(trainer, module, source, folder, command.saved, checkpoint)
     if trainer.is_global_zero:
@@ -134,7 +134,7 @@ def _apply(options: argparse.Namespace, rest: list[str]) -> None:
     if options.command == "predict":
         write_predictions(model, path, output)
     else:
-        usual = 3 if model._suggest and not options.surprising and stored.has_own_backbone() else 0
+        usual = 3 if model.suggest and not options.surprising and stored.has_own_backbone() else 0
         trees = usual if options.trees is None else options.trees
         explanation = model.explain(path, options.episode, options.surprising, trees)
         if not output:

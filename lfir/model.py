@@ -1,75 +1,35 @@
-"""The fitted rules: predict, explain, plan, save and load. Imports neither Lightning nor torch."""
+"""The fitted rules: predict, explain, plan and save. Imports neither Lightning nor torch."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from lfir.data.demonstrations import Options, logits
+from lfir.data.demonstrations import Demonstrations, total
+from lfir.data.schema import Log, Schema
 from lfir.errors import InputError
-from lfir.logic.formula import Formula, Rule, size
-from lfir.logic.packed import Array, States
+from lfir.explanation.explanation import Explanation
+from lfir.explanation.narration import Narrator, pick_decisions
+from lfir.files import write_text
+from lfir.irl.mdp import RewardScale, given_dynamics
+from lfir.irl.planning import plan
+from lfir.logic.formula import Formula, Rule
+from lfir.logic.packed import Array
 from lfir.logic.parsing import parse_rules
 from lfir.logic.printing import definition_lines, rule_text
-from lfir.sources.facts.records import scene_of, step_from
-from lfir.sources.facts.scenes import FactSchema, pack_scenes
-from lfir.sources.table.cells import Cells
-from lfir.sources.table.encoding import Table, columns_used, encode
-from lfir.sources.table.schema import TableSchema
-from lfir.sources.table.source import read_source
+from lfir.logic.weighted import WeightedRule
 
-if TYPE_CHECKING:
-    from lfir.explanation import Explanation
+FORMAT = 2
+"""The version of all that a run stores."""
 
 TableLike: TypeAlias = pd.DataFrame | str | Path
-
-
-@dataclass(frozen=True)
-class WeightedRule:
-    """A rule and its weight; `str` gives its text.
-
-    Attributes:
-        weight: Log-odds for a policy rule, reward for a reward rule.
-        standard_error: See docs/report.md for the steps that it comes from.
-        interval: A 95% interval from those steps.
-    """
-
-    _rule: Rule
-    weight: float
-    standard_error: float | None = None
-    interval: tuple[float, float] | None = None
-
-    @property
-    def action(self) -> str:
-        return self._rule.action.name
-
-    @property
-    def nodes(self) -> int:
-        return size(self._rule.body)
-
-    def __str__(self) -> str:
-        return rule_text(self._rule)
-
-    def __repr__(self) -> str:
-        return f"{self.weight:+.3g}  {self}"
-
-
-class RewardScale(NamedTuple):
-    """What a reward is relative to."""
-
-    discount: float
-    temperature: float = 1.0
-    anchor_action: str | None = None
-
-
-def total(rules: Sequence[WeightedRule], states: States, options: Options) -> Array:
-    """(P,) the summed weights of the rules that fire on each option."""
-    return logits([r._rule for r in rules], [r.weight for r in rules], states, options)
+Suggest: TypeAlias = Callable[[Demonstrations, int], list[tuple[str, float]]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,27 +37,33 @@ class Model:
     """What `lfir.load` and `lfir.fit` return.
 
     Attributes:
+        schema: Reads new data as the training data was read.
         rules: What the expert does. The policy is the softmax of their summed weights.
         reward_rules: Why; empty unless the fit asked for a reward.
+        reward_scale: What the reward is relative to.
+        definitions: Names for subformulas.
         metrics: The held-out figures of the fit.
+        suggest: Asks the run's generator for a number of trees about some steps.
     """
 
-    _schema: TableSchema | FactSchema
+    schema: Schema
     rules: list[WeightedRule]
     reward_rules: list[WeightedRule] = field(default_factory=list)
-    _reward_scale: RewardScale | None = None
-    _definitions: Mapping[Formula, str] = field(default_factory=dict)
+    reward_scale: RewardScale | None = None
+    definitions: Mapping[Formula, str] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict, compare=False)
-    _suggest: Callable[..., list[tuple[str, float]]] | None = field(default=None, compare=False)
+    suggest: Suggest | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return self._text(lambda weight: f"{weight:+.3g}")
 
     def _text(self, number: Callable[[float], str]) -> str:
-        lines = definition_lines(self._definitions)
+        lines = definition_lines(self.definitions)
         for prefix, rules in (("", self.rules), ("reward ", self.reward_rules)):
-            texts = [rule_text(rule._rule, self._definitions) for rule in rules]
-            lines += [f"{prefix}{number(r.weight)}  {t}" for r, t in zip(rules, texts, strict=True)]
+            for rule in rules:
+                line = f"{prefix}{number(rule.weight)}  {rule_text(rule.rule, self.definitions)}"
+                glosses = "; ".join(self.schema.glosses(rule.rule))
+                lines.append(f"{line}  # {glosses}" if glosses else line)
         return "\n".join(lines)
 
     def to_text(self) -> str:
@@ -106,31 +72,56 @@ class Model:
 
     def with_rules(self, text: str) -> Model:
         """A model with the rules and weights written in `text`, for the same kind of data."""
-        written = parse_rules(text, self._schema.signature)
+        written = parse_rules(text, self.schema.signature)
         policy, reward = (
             [WeightedRule(line.rule, line.weight) for line in written.lines if line.reward == kind]
             for kind in (False, True)
         )
         return replace(
-            self, rules=policy, reward_rules=reward, _definitions=written.definitions, metrics={}
+            self, rules=policy, reward_rules=reward, definitions=written.definitions, metrics={}
         )
+
+    def to_json(self) -> str:
+        """The text of a `rules.json`."""
+
+        def entry(rule: WeightedRule) -> dict[str, Any]:
+            doubt = {"standard_error": rule.standard_error, "interval": rule.interval}
+            return {"text": str(rule), "weight": rule.weight, **doubt}
+
+        document = {
+            "format_version": FORMAT,
+            "rules": [entry(rule) for rule in self.rules],
+            "reward_rules": [entry(rule) for rule in self.reward_rules],
+            "definitions": definition_lines(self.definitions),
+            "reward_scale": self.reward_scale and self.reward_scale._asdict(),
+            "metrics": dict(self.metrics),
+            **self.schema.describe(),
+        }
+        return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
     def save(self, path: str | Path) -> None:
         """Write a JSON file that `lfir.load` opens."""
-        from lfir.storage import save
+        write_text(path, self.to_json())
 
-        save(self, path)
+    def log_policy(self, data: Demonstrations) -> list[Array]:
+        """Per decision, (P,) the log-probability of each option of a task's steps."""
+        options = [decision.options for decision in data.decisions]
+        return [some.log_softmax(total(self.rules, data.states, some)) for some in options]
+
+    def probabilities(self, log: Log) -> pd.DataFrame:
+        """`predict_proba` for data that the schema has read."""
+        values = [np.exp(o.log_softmax(total(self.rules, log.states, o))) for o in log.options]
+        return log.frame(values, illegal=0.0)
 
     def predict_proba(self, frame: TableLike) -> pd.DataFrame:
         """Each action's probability for each row, from that row and earlier ones of its episode."""
-        return probabilities(self.rules, self._table(frame, self.rules), frame)
+        return _indexed(self.probabilities(self.schema.read(frame, _trees(self.rules))), frame)
 
     def reward(self, frame: TableLike) -> pd.DataFrame:
         """Each action's reward for each row; NaN where the action is not legal."""
-        table = self._table(frame, self._rewards())
-        options = table.options()
-        values = [total(self.reward_rules, table.states, some) for some in options]
-        return _by_action(table, options, values, frame, illegal=np.nan)
+        log = self.schema.read(frame, self._rewards())
+        values = [total(self.reward_rules, log.states, options) for options in log.options]
+        return _indexed(log.frame(values, illegal=np.nan), frame)
 
     def plan(self, states: TableLike, transitions: Array, soft: bool = False) -> pd.DataFrame:
         """Each action's probability in each state, under the best policy for the learned reward.
@@ -142,28 +133,21 @@ class Model:
                 of the demonstrations.
             soft: Give the soft-optimal policy, as noisy as the expert, instead.
         """
-        from lfir.irl.mdp import given_dynamics
-        from lfir.irl.planning import plan
-
-        table = self._table(states, self._rewards(), ordered=False)
-        options, *others = table.options()
-        if others or not self._reward_scale:
+        log = self.schema.read_states(states, self._rewards())
+        options, *others = log.options
+        if others or not self.reward_scale:
             raise InputError("Planning needs a reward that was fitted for one action column.")
         dynamics = given_dynamics(options, np.asarray(transitions, float), "transitions")
-        discount, temperature, _ = self._reward_scale
-        reward = total(self.reward_rules, table.states, options)
+        discount, temperature, _ = self.reward_scale
+        reward = total(self.reward_rules, log.states, options)
         policy = plan(dynamics, reward, discount, temperature if soft else 0.0)
-        return _by_action(table, [options], [policy], states, illegal=0.0)
+        return _indexed(log.frame([policy], illegal=0.0), states)
 
     def action_probabilities(self, facts: Iterable[str], legal: Iterable[str]) -> dict[str, float]:
         """The probability of each legal action, given facts such as `on(a,b)`."""
-        if not isinstance(self._schema, FactSchema):
-            raise InputError("This model was fitted on a table. Call predict_proba(frame).")
-        step = step_from({"facts": facts, "legal": legal}, "action_probabilities", labelled=False)
-        scene, _, positions = scene_of(step, self._schema)
-        states, options = pack_scenes([scene], self._schema)
-        p = np.exp(options.log_softmax(total(self.rules, states, options)))
-        return {text: float(p[at]) for text, at in zip(step.legal, positions, strict=True)}
+        log = self.schema.read_step({"facts": facts, "legal": legal}, ())
+        found = self.probabilities(log)["probability"].tolist()
+        return dict(zip(log.keys()["action"], found, strict=True))
 
     def explain(
         self,
@@ -180,53 +164,33 @@ class Model:
             surprising: Instead, take this many decisions that the rules least expected.
             trees: Also list this many of the generator's trees for the episode. Loads torch.
         """
-        from lfir.explanation import explain
+        if trees < 0 or (surprising is not None and surprising < 1):
+            raise InputError("Ask for at least 1 surprising decision, and for 0 or more trees.")
+        if trees and not self.suggest:
+            raise InputError("Trees need the generator. Load the run folder with its checkpoint.")
+        log = self.schema.read(data, _trees(self.rules), whole=trees > 0)
+        narrator = Narrator(self.rules, self.definitions, log)
+        title, steps, decisions = pick_decisions(narrator, episode, surprising)
+        found = []
+        if trees and self.suggest:
+            found = self.suggest(narrator.data.take(steps).sample(2000), trees)
+        told = [narrator.step(step, decision) for step, decision in decisions]
+        glosses = [f"# {gloss}" for rule in self.rules for gloss in self.schema.glosses(rule.rule)]
+        preface = [*definition_lines(self.definitions), *dict.fromkeys(glosses)]
+        return Explanation(title, told, found, preface)
 
-        return explain(self, data, episode, surprising, trees)
-
-    def _rewards(self) -> list[WeightedRule]:
+    def _rewards(self) -> list[Rule]:
         if not self.reward_rules:
             raise InputError("This model has no reward. Fit with anchor_action and discount.")
-        return self.reward_rules
-
-    def _table(
-        self,
-        data: TableLike,
-        rules: Sequence[WeightedRule],
-        ordered: bool = True,
-        whole: bool = False,
-    ) -> Table:
-        """Reads the columns that `rules` use; with `whole`, also every other that it knows."""
-        schema = self._schema
-        if not isinstance(schema, TableSchema):
-            raise InputError("This model is relational. Call action_probabilities(facts, legal).")
-        columns, history = columns_used((rule._rule for rule in rules), schema)
-        source = read_source(data, [*schema.keys, *schema.outcomes, *schema.features])
-        if whole:
-            known = [name for name in [*schema.features, *schema.outcomes] if name in source.frame]
-            columns, history = list(dict.fromkeys(columns + known)), True
-        if not ordered:
-            source = replace(
-                source, frame=source.frame.drop(columns=schema.episode, errors="ignore")
-            )
-        return encode(
-            Cells(source, schema.decimal, tuple(schema.missing)), schema, columns, history
-        )
+        return _trees(self.reward_rules)
 
 
-def probabilities(rules: Sequence[WeightedRule], table: Table, data: Any = None) -> pd.DataFrame:
-    options = table.options()
-    values = [np.exp(some.log_softmax(total(rules, table.states, some))) for some in options]
-    return _by_action(table, options, values, data, illegal=0.0)
+def _trees(rules: Sequence[WeightedRule]) -> list[Rule]:
+    return [rule.rule for rule in rules]
 
 
-def _by_action(
-    table: Table, decisions: Sequence[Options], values: Sequence[Array], data: Any, illegal: float
-) -> pd.DataFrame:
-    columns = {}
-    for options, some in zip(decisions, values, strict=True):
-        for action, (where, step, *_) in options.groundings.items():
-            columns[action.name] = np.full(len(table.row), illegal)
-            columns[action.name][table.row[step]] = some[where]
-    index = data.index if isinstance(data, pd.DataFrame) else None
-    return pd.DataFrame({name: columns[name] for name in table.schema.action_names}, index=index)
+def _indexed(result: pd.DataFrame, data: TableLike) -> pd.DataFrame:
+    """Under the caller's own index, where there is a row of results for each row of a frame."""
+    if isinstance(data, pd.DataFrame) and isinstance(result.index, pd.RangeIndex):
+        return result.set_axis(data.index)
+    return result

@@ -1,52 +1,34 @@
-"""`rules.json`: a model as plain data."""
+"""`rules.json`: reading a stored model, of any format so far."""
 
 import json
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from lfir.errors import InputError
-from lfir.files import read_text, write_text
+from lfir.files import read_text
+from lfir.irl.mdp import RewardScale
 from lfir.logic.parsing import parse_rules
-from lfir.logic.printing import definition_lines
-from lfir.model import Model, RewardScale, WeightedRule
-from lfir.sources.facts.scenes import FactSchema
-from lfir.sources.table.schema import TableSchema
+from lfir.logic.weighted import WeightedRule
+from lfir.model import FORMAT, Model
+from lfir.sources.facts.schema import FactSchema
+from lfir.sources.table.reading import TableReader
 
-FORMAT = 1
 RULES, RULES_TEXT, CONFIG, METRICS = "rules.json", "rules.txt", "config.yaml", "metrics.json"
 CHECKPOINT = "checkpoints/last.ckpt"
 
 
-def to_json(model: Model) -> str:
-    def entry(rule: WeightedRule) -> dict[str, Any]:
-        doubt = {"standard_error": rule.standard_error, "interval": rule.interval}
-        return {"text": str(rule), "weight": rule.weight, **doubt}
-
-    schema = model._schema
-    document = {
-        "format_version": FORMAT,
-        "rules": [entry(rule) for rule in model.rules],
-        "reward_rules": [entry(rule) for rule in model.reward_rules],
-        "definitions": definition_lines(model._definitions),
-        "reward_scale": model._reward_scale and model._reward_scale._asdict(),
-        "metrics": dict(model.metrics),
-        "kind": "table" if isinstance(schema, TableSchema) else "facts",
-        "schema": {field.name: getattr(schema, field.name) for field in fields(schema)},
-    }
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
-
-
 def check_format(version: Any, source: str | Path) -> None:
-    if version != FORMAT:
-        raise InputError(f"{source} has format {version}; this lfir reads {FORMAT}. Upgrade lfir.")
+    if version not in range(1, FORMAT + 1):
+        raise InputError(
+            f"{source} has format {version}; this lfir reads up to {FORMAT}. Upgrade lfir."
+        )
 
 
 def from_json(text: str, source: str | Path) -> Model:
     try:
         document = json.loads(text)
         check_format(document["format_version"], source)
-        schema = {"table": TableSchema, "facts": FactSchema}[document["kind"]](**document["schema"])
+        schema = {"table": TableReader, "facts": FactSchema}[document["kind"]](**document["schema"])
 
         def rule(entry: dict[str, Any]) -> WeightedRule:
             (line,) = parse_rules(
@@ -72,10 +54,6 @@ def from_json(text: str, source: str | Path) -> Model:
             f"{source} is not a complete rules file ({type(error).__name__}: {error}). "
             "Restore it, or fit again."
         ) from error
-
-
-def save(model: Model, path: str | Path) -> None:
-    write_text(path, to_json(model))
 
 
 def load(path: Path) -> Model:

@@ -15,7 +15,8 @@ from benchmarks.common import DATA
 from lfir.cli import main
 from lfir.logic import formula as f
 from lfir.logic.formula import Junction, Literal, Predicate
-from lfir.sources.facts.scenes import FactSchema, Scene, demonstrate
+from lfir.sources.facts.scenes import Scene, demonstrate
+from lfir.sources.facts.schema import FactSchema
 
 ROOT = Path(__file__).parent.parent
 SCHEMA = FactSchema(

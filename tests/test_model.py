@@ -13,7 +13,8 @@ import lfir
 from benchmarks.synthetic import tables
 from lfir.logic.formula import Action, Rule, scope_of
 from lfir.logic.printing import define_long_parts
-from lfir.model import Model, WeightedRule
+from lfir.logic.weighted import WeightedRule
+from lfir.model import Model
 from lfir.sources.facts.records import step_of
 from tests.support import SCHEMA, fit, random_formula, random_scenes
 
@@ -24,7 +25,7 @@ def random_model(seed):
     rng, actions = Random(seed), [Action(*item) for item in SCHEMA.actions.items()]
     rules = [Rule(action, random_formula(rng, scope_of(action))) for action in actions * 2]
     weighted = [WeightedRule(rule, rng.gauss(0, 2)) for rule in rules]
-    return Model(SCHEMA, weighted, _definitions=define_long_parts(rules, {}, ()))
+    return Model(SCHEMA, weighted, definitions=define_long_parts(rules, {}, ()))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,1 +1,1 @@
-"""Demonstrations, and the readers that make them from files."""
+"""The one data model between the sources and the learner."""

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lfir.errors import InputError
 from lfir.logic.formula import Action, Rule
 from lfir.logic.packed import Array, States, evaluate
+from lfir.logic.weighted import WeightedRule
 
 
 class Groundings(NamedTuple):
@@ -90,7 +92,7 @@ class Options:
         return Options(self.actions, starts, self.kind[index], self.args[index])
 
 
-class Column(NamedTuple):
+class Feature(NamedTuple):
     """A sparse feature over options: sorted indices, and the values there."""
 
     where: Array
@@ -102,10 +104,10 @@ class Column(NamedTuple):
         return full
 
 
-def column(rule: Rule, states: States, options: Options) -> Column:
+def feature(rule: Rule, states: States, options: Options) -> Feature:
     """Where a rule fires, and how strongly."""
     if rule.action not in options.groundings:
-        return Column(np.zeros(0, np.int32), np.zeros(0))
+        return Feature(np.zeros(0, np.int32), np.zeros(0))
     index, step, first, second = options.groundings[rule.action]
     truth = evaluate(rule.body, states)
     rows, columns, words = truth.shape
@@ -117,7 +119,7 @@ def column(rule: Rule, states: States, options: Options) -> Column:
     raw = np.ascontiguousarray(truth).view(np.uint8).ravel()
     fires = np.flatnonzero(np.unpackbits(raw, bitorder="little").view(bool).take(bit))
     values = states.factor(rule.scale)[step[fires]] if rule.scale else np.ones(len(fires))
-    return Column(index[fires], values)
+    return Feature(index[fires], values)
 
 
 def logits(
@@ -126,9 +128,14 @@ def logits(
     """(P,) the negative energy of each option."""
     total = np.zeros(len(options))
     for rule, weight in zip(rules, weights, strict=True):
-        where, values = column(rule, states, options)
+        where, values = feature(rule, states, options)
         total[where] += weight * values
     return total
+
+
+def total(rules: Sequence[WeightedRule], states: States, options: Options) -> Array:
+    """(P,) the summed weights of the rules that fire on each option."""
+    return logits([r.rule for r in rules], [r.weight for r in rules], states, options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,16 +154,16 @@ class Decision:
 
     def __post_init__(self) -> None:
         if len(self.chosen) != self.options.steps:
-            raise ValueError(f"{len(self.chosen)} actions for {self.options.steps} steps")
+            raise InputError(
+                f"There are {len(self.chosen)} choices for {self.options.steps} steps."
+            )
+        starts = self.options.starts
+        if (outside := (self.chosen < starts[:-1]) | (self.chosen >= starts[1:])).any():
+            raise InputError(f"The choice at step {outside.argmax()} is none of its options.")
 
     @property
     def name(self) -> str:
         return self.options.actions[1].name if self.binary else "action"
-
-    @property
-    def counts(self) -> Array:
-        """(P,) 1 on the chosen options."""
-        return np.bincount(self.chosen, minlength=len(self.options)).astype(float)
 
     def take(self, steps: Array) -> Decision:
         options = self.options.take(steps)
@@ -174,6 +181,8 @@ class Demonstrations:
         episode: (S,) the episode's number.
         group: (S,) the unit that a split keeps together, such as the patient.
         row: (S,) the step's position in its source.
+        weight: (S,) how many times the step counts. A step of weight 0 is seen, as the past of
+            later steps or as a successor, but nothing was decided at it.
     """
 
     states: States
@@ -181,6 +190,21 @@ class Demonstrations:
     episode: Array
     group: Array
     row: Array
+    weight: Array
+
+    def __post_init__(self) -> None:
+        lengths = {name: len(getattr(self, name)) for name in ("episode", "group", "row", "weight")}
+        lengths |= {decision.name: len(decision.chosen) for decision in self.decisions}
+        for name, length in lengths.items():
+            if length != len(self):
+                raise InputError(f"There are {len(self)} steps, but {length} values of {name}.")
+        if not (self.weight >= 0).all():
+            raise InputError("A step's weight is negative or missing. Give each 0 or more.")
+
+    def counts(self, decision: int) -> Array:
+        """(P,) the step's weight on each chosen option."""
+        made = self.decisions[decision]
+        return np.bincount(made.chosen, self.weight, len(made.options))
 
     def __len__(self) -> int:
         return self.states.steps
@@ -193,6 +217,7 @@ class Demonstrations:
             self.episode[steps],
             self.group[steps],
             self.row[steps],
+            self.weight[steps],
         )
 
     def sample_steps(self, limit: int) -> Array:

@@ -8,12 +8,9 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningDataModule
 
-from lfir.data.dataset import Dataset
-from lfir.errors import InputError
-from lfir.irl.mdp import Mdp
+from lfir.data.task import Task
 from lfir.logic.parsing import parse_rules
-from lfir.model import Model, RewardScale
-from lfir.sources.worlds.world import World
+from lfir.model import Model
 
 LESSONS = 6
 
@@ -26,31 +23,21 @@ class DemonstrationData(LightningDataModule, ABC):
     which no sampler pads or divides.
     """
 
-    world: World | None = None
-
     def __init__(self) -> None:
         super().__init__()
         self.seed = torch.initial_seed() % (1 << 32)
 
     @abstractmethod
-    def load(self) -> Dataset: ...
+    def load(self) -> Task: ...
 
     @cached_property
-    def dataset(self) -> Dataset:
+    def task(self) -> Task:
         return self.load()
 
     def adopt(self, model: Model) -> None:
         """Make sure that a stored model can be evaluated on these steps."""
         text = "\n".join(map(str, model.rules))
-        parse_rules(text, self.dataset.schema.signature, "The run's rules do not fit this data")
-
-    def mdp(self, decision: int, scale: RewardScale) -> Mdp:
-        """The process in which a reward is sought."""
-        raise InputError("A reward needs a table or a simulator. Remove --model.discount.")
-
-    def evaluate(self, model: Model) -> dict[str, float]:
-        """Figures beyond the held-out likelihood, such as problems solved."""
-        return {}
+        parse_rules(text, self.task.schema.signature, "The run's rules do not fit this data")
 
     def export(self, run_dir: Path) -> None:
         """Leave the steps in the run folder, if they are not in a file of the user's."""

@@ -1,19 +1,8 @@
 """Relational logs in JSON Lines."""
 
-from dataclasses import replace
-
-from lfir.data.dataset import Dataset, split_groups
-from lfir.data.demonstrations import Demonstrations
+from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
-from lfir.logic.packed import Array
-from lfir.sources.facts.naming import check_named, puzzle_pieces
-from lfir.sources.facts.records import demonstrations_of, infer_schema, read_steps
-from lfir.sources.facts.scenes import FactSchema, fact_vocabulary
-
-
-def relational_dataset(data: Demonstrations, schema: FactSchema, split: Array) -> Dataset:
-    train = data.states.take((split == 0).nonzero()[0])
-    return Dataset(schema, fact_vocabulary(train, schema), data, split)
+from lfir.sources.facts.task import facts_task
 
 
 class FactsData(DemonstrationData):
@@ -37,22 +26,8 @@ class FactsData(DemonstrationData):
         objects: list[str] | None = None,
     ) -> None:
         super().__init__()
-        self.path, self.shares, self.objects = path, (validation, test, split_seed), objects
+        self.path = path
+        self.options = (validation, test, split_seed, objects)
 
-    def load(self) -> Dataset:
-        steps = read_steps(self.path)
-        schema = infer_schema(steps)
-        data = demonstrations_of(steps, schema)
-        split = split_groups(data.group, *self.shares)
-        pieces = puzzle_pieces([steps[row] for row in data.row[split == 0]])
-        check_named(self.objects or [], steps, self.path)
-        if objects := pieces if self.objects is None else self.objects:
-            schema = replace(schema, objects=sorted(set(objects)))
-            data = demonstrations_of(steps, schema)
-        dataset = relational_dataset(data, schema, split)
-        if pieces and self.objects is None:
-            dataset.notes.append(
-                f"The same {len(pieces)} objects and few states recur, so rules may name objects. "
-                "For rules that carry over to other objects, pass --data.objects '[]'."
-            )
-        return replace(dataset, vocabulary=replace(dataset.vocabulary, few_states=bool(pieces)))
+    def load(self) -> Task:
+        return facts_task(self.path, *self.options)

@@ -60,6 +60,6 @@ class IcuSepsisData(PreparedTable):
     def matrix(self) -> Array:
         return self._matrix[np.isin(_ACTIONS, self.frame["action"])]
 
-    def state_rows(self, state: Array, count: int) -> TableStates:
+    def state_rows(self) -> TableStates:
         columns = {name: values.to_numpy() for name, values in self._centres.items()}
-        return TableStates(columns, np.arange(count), None, {})
+        return TableStates(columns, np.arange(_LIVING), None, {})

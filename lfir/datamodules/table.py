@@ -7,24 +7,19 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 
-from lfir.data.dataset import SPLITS, Dataset, split_groups
+from lfir.data.task import SPLITS, Task, split_groups
+from lfir.data.transitions import Successors
 from lfir.datamodules.base import DemonstrationData
-from lfir.errors import InputError, nearest
-from lfir.irl.mdp import Mdp
-from lfir.irl.table_mdp import TableProcess, rows_by_state
-from lfir.logic.formula import Action
+from lfir.errors import InputError
 from lfir.logic.packed import Array, Labels
-from lfir.model import RewardScale
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.encoding import Table, encode
 from lfir.sources.table.inference import infer_schema
 from lfir.sources.table.invention import giveaways, invent
-from lfir.sources.table.schema import TableSchema
+from lfir.sources.table.reading import TableReader
 from lfir.sources.table.source import Source, read_source
 from lfir.sources.table.states import TableStates
 from lfir.sources.table.times import read_times
-
-_NO_ACTION = ("none", "no", "no order", "no_order")
 
 
 class TableData(DemonstrationData):
@@ -89,7 +84,7 @@ class TableData(DemonstrationData):
     ) -> None:
         super().__init__()
         self.path, self.binary, self.group = path, not isinstance(action, str), group
-        self.roles = TableSchema(
+        self.roles = TableReader(
             episode,
             time,
             [action] if isinstance(action, str) else list(action),
@@ -108,7 +103,7 @@ class TableData(DemonstrationData):
     def source(self) -> Source:
         return read_source(self.path, [*self.roles.keys, *self.roles.outcomes])
 
-    def load(self) -> Dataset:
+    def load(self) -> Task:
         source = self.source()
         cells = Cells(source, self.roles.decimal, tuple(self.roles.missing))
         apart = {"group": self.group, "terminal": self.terminal}
@@ -125,21 +120,31 @@ class TableData(DemonstrationData):
         later = np.isin(data.group, data.group[self._later(table)])
         split = np.full(len(data), SPLITS.index("later"))
         split[~later] = split_groups(data.group[~later], *self.shares)
-        self._states, self._ended = table.states, self._endings(table)
-        self._state = cells.numbers(self.state)[table.row] if self.state else None
+        assert isinstance(schema, TableReader)
+        successors = Successors(
+            self._endings(table),
+            [name for name in schema.features if name != schema.time],
+            cells.numbers(self.state)[table.row] if self.state else None,
+            self.matrix(),
+            self.state_rows(),
+            self.state,
+        )
         train = data.take(np.flatnonzero(split == 0))
         assert isinstance(train.states, TableStates)
-        notes = [f"Left out column {name!r}: {reason}." for name, reason in left_out.items()]
-        return Dataset(
+        notes = source.frame.attrs.get("notes", []) + [
+            f"Left out column {name!r}: {reason}." for name, reason in left_out.items()
+        ]
+        return Task(
             schema,
             invent(train.states, schema),
             data,
             split,
+            cells.labels(self.group, required=True).names if self.group else table.episodes,
             "groups" if self.group and self.unit == "episodes" else self.unit,
             source.frame.attrs.get("cohort", {}),
             notes + giveaways(train, train.states, schema),
             {name: _subgroup(table, name) for name in self.subgroups},
-            {("train",): train},
+            successors,
         )
 
     def _later(self, table: Table) -> Array:
@@ -164,31 +169,6 @@ class TableData(DemonstrationData):
             raise table.cells.source.error(table.row[early.argmax()], self.terminal, message)
         return ended
 
-    def mdp(self, decision: int, scale: RewardScale) -> Mdp:
-        dataset = self.dataset
-        assert isinstance(dataset.schema, TableSchema)
-        features = [name for name in dataset.schema.features if name != self.roles.time]
-        process = TableProcess(
-            dataset.data,
-            self._states,
-            decision,
-            dataset.split,
-            SPLITS,
-            self._ended,
-            features,
-            dataset.vocabulary,
-            self._anchor(decision, scale.anchor_action),
-        )
-        if scale.discount == 1 and not self._ended.any():
-            raise InputError("A discount of 1 needs episodes that end. Pass --data.terminal.")
-        if (matrix := self.matrix()) is None:
-            return process.estimated()
-        state, count = self._state, matrix.shape[-1]
-        if state is None or not np.isin(state, np.arange(count)).all():
-            raise InputError(f"--data.state must name a column of whole numbers below {count}.")
-        state = state.astype(int)
-        return process.known(state, matrix, "--data.transitions", self.state_rows(state, count))
-
     def matrix(self) -> Array | None:
         if self.transitions is None or isinstance(self.transitions, np.ndarray):
             return self.transitions
@@ -198,24 +178,8 @@ class TableData(DemonstrationData):
             message = f"Cannot read {self.transitions} ({error}). Write it with numpy.save."
             raise InputError(message) from error
 
-    def state_rows(self, state: Array, count: int) -> TableStates:
-        return rows_by_state(self._states, state, count, str(self.state))
-
-    def _anchor(self, decision: int, name: str | None) -> Action:
-        options = self.dataset.data.decisions[decision].options
-        names = [action.name for action in options.actions]
-        if self.binary:
-            if str(name).lower() not in _NO_ACTION:
-                raise InputError("With yes/no columns, pass --model.anchor_action none.")
-            return options.actions[0]
-        if name not in names:
-            raise InputError(
-                f"--model.anchor_action must name the action whose reward is 0, not {name!r}. "
-                + nearest(name or "", names)
-            )
-        if lacking := options.steps - len(options.groundings[Action(name)].where):
-            raise InputError(f"{name!r} is not legal in {lacking} step(s). Choose another anchor.")
-        return Action(name)
+    def state_rows(self) -> TableStates | None:
+        return None
 
 
 def _subgroup(table: Table, name: str) -> Labels:

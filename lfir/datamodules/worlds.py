@@ -1,25 +1,19 @@
 """Demonstrations by the experts of the puzzle simulators."""
 
 import json
-from collections.abc import Hashable
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from lfir.data.dataset import SPLITS, Dataset, split_groups
+from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
-from lfir.datamodules.facts import relational_dataset
 from lfir.errors import InputError
 from lfir.files import write_text
-from lfir.irl.mdp import Mdp, explore
-from lfir.model import Model, RewardScale, total
 from lfir.sources.facts.records import step_of
 from lfir.sources.worlds.blocksworld import BlocksWorld
 from lfir.sources.worlds.path import FindingPath
 from lfir.sources.worlds.sorting import Sorting
+from lfir.sources.worlds.task import WorldSimulation, world_task
 from lfir.sources.worlds.toll import TollRoads
-from lfir.sources.worlds.world import World, play, record
+from lfir.sources.worlds.world import World
 
 
 class WorldData(DemonstrationData):
@@ -53,44 +47,18 @@ class WorldData(DemonstrationData):
         self.world = self.simulator(sizes)
         self.steps, self.noise = steps, noise
         self.test_sizes, self.test_problems = test_sizes, test_problems
-        self._visited: list[Hashable] = []
 
-    def load(self) -> Dataset:
-        rng = np.random.default_rng([self.seed, 0])
-        data, self._visited = record(self.world, self.steps, self.noise, rng)
-        return relational_dataset(data, self.world.schema, split_groups(data.group, 0.15, 0.15, 0))
-
-    def mdp(self, decision: int, scale: RewardScale) -> Mdp:
-        if scale.anchor_action is not None:
-            raise InputError("This world has no idle action. Remove --model.anchor_action.")
-        dataset = self.dataset
-        states, dynamics, number = explore(self.world, self._visited)
-        made, options = dataset.data.decisions[0], dynamics.options
-        starts = options.starts[[number[state] for state in self._visited]]
-        chosen = starts + made.chosen - made.options.starts[:-1]
-        counts = {
-            name: np.bincount(chosen[dataset.steps(name)], minlength=len(options)).astype(float)
-            for name in SPLITS
-        }
-        return Mdp(states, dynamics, "known", dataset.vocabulary, counts)
-
-    def problems(self, size: int) -> list[Hashable]:
-        rng = np.random.default_rng([self.seed, 1, size])
-        return [self.world.problem(size, rng, test=True) for _ in range(self.test_problems)]
-
-    def evaluate(self, model: Model) -> dict[str, float]:
-        found, rng = {}, np.random.default_rng([self.seed, 2])
-        for size in self.test_sizes:
-            moves = play(self.world, self.problems(size), partial(total, model.rules), rng)
-            found[f"solved_{size}"] = float(np.isfinite(moves).mean())
-            if np.isfinite(moves).any():
-                found[f"moves_{size}"] = float(np.nanmean(moves))
-        return found
+    def load(self) -> Task:
+        return world_task(
+            self.world, self.steps, self.noise, self.test_sizes, self.test_problems, self.seed
+        )
 
     def export(self, run_dir: Path) -> None:
-        data, lines = self.dataset.data, []
+        data, lines = self.task.data, []
+        simulation = self.task.simulation
+        assert isinstance(simulation, WorldSimulation)
         choices = data.decisions[0].chosen - data.decisions[0].options.starts[:-1]
-        for state, episode, choice in zip(self._visited, data.episode, choices, strict=True):
+        for state, episode, choice in zip(simulation.visited, data.episode, choices, strict=True):
             scene = self.world.scene(state)
             facts, legal, *_ = step_of(scene, self.world.names(scene.objects), self.world.schema)
             step = {

@@ -22,7 +22,7 @@ from lfir.logic.packed import Array
 _STRAY = 0.1
 
 
-class Lesson(NamedTuple):
+class TreeBatch(NamedTuple):
     """Trees to learn, each with the row of `windows` that it explains."""
 
     grammar: Grammar
@@ -115,13 +115,13 @@ class Generator(nn.Module):
         scaled = ancestors / (depth[..., None] + 1).sqrt()
         return self.path(torch.cat([self.hole(2 * expects + side), parent, scaled], dim=-1))
 
-    def forward(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: TreeBatch) -> tuple[Tensor, Tensor]:
         """Teacher forcing: each tree's log-probability, and the summed entropy of its choices."""
-        tokens, holes, masks, real = map(self._tensor, _unroll(lesson.grammar, lesson.trees))
+        tokens, holes, masks, real = map(self._tensor, _unroll(batch.grammar, batch.trees))
         first = _start_nodes(len(tokens), tokens.device)
         written = torch.cat([first, _written(tokens, holes)[:, :-1]], dim=1)
-        reading = self._read(lesson.spelling, lesson.windows, lesson.owner)
-        prior = self._tensor(lesson.grammar.prior.astype(np.float32))[holes[..., 0]]
+        reading = self._read(batch.spelling, batch.windows, batch.owner)
+        prior = self._tensor(batch.grammar.prior.astype(np.float32))[holes[..., 0]]
         prior = prior.masked_fill(~masks, -1e9).log_softmax(-1)
         learned = (self._logits(reading, written, holes, 0).float() + prior).log_softmax(-1)
         entropy = -(learned.exp() * learned).sum(-1)

@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit
 
-from lfir.data.demonstrations import Demonstrations, column, logits
+from lfir.data.demonstrations import Demonstrations, feature, logits
+from lfir.data.transitions import Simulation
 from lfir.irl.logit import Point, by_rule, likelihood
 from lfir.irl.objectives import Likelihood, observed, ruled_actions
 from lfir.irl.problem import ROUGH, Fit, Observed, Problem
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
-from lfir.sources.facts.scenes import Scene, demonstrate
-from lfir.sources.worlds.world import World, play
 
 _DRAWS, _TURNS = 32, 3
 
@@ -40,13 +39,14 @@ class Adversarial(Likelihood):
         train: Demonstrations,
         validation: Demonstrations | None,
         decision: int,
-        world: World | None,
+        simulation: Simulation | None,
     ) -> Problem:
         held_out = observed(validation, decision) if validation else None
         problem = AdversarialProblem(
             observed(train, decision), held_out, *ruled_actions(train, decision), self.l2
         )
-        problem.world, problem.rollouts = world, self.rollouts
+        problem.simulation = simulation
+        problem.rollouts = self.rollouts
         return problem
 
 
@@ -69,7 +69,7 @@ def discriminate(
 class AdversarialProblem(Problem):
     """Proposals are screened as for the likelihood, whose gradient this shares at equilibrium."""
 
-    world: World | None = None
+    simulation: Simulation | None = None
     rollouts = 0
 
     def _sample(self, rules: Sequence[Rule], weights: Array, rng: np.random.Generator) -> None:
@@ -81,19 +81,17 @@ class AdversarialProblem(Problem):
         for stratum in range(_DRAWS):
             drawn = np.searchsorted(cumulative, steps + (stratum + rng.random(len(steps))) / _DRAWS)
             drawn = drawn.clip(self.options.starts[:-1], self.options.starts[1:] - 1)
-            self._sampled[drawn] += 1 / _DRAWS
+            self._sampled[drawn] += self.visits / _DRAWS
         self._played = None
-        if self.world and self.rollouts:
-            trace: list[tuple[Scene, int]] = []
-            starts = [self.world.training_problem(rng) for _ in range(self.rollouts)]
-            play(self.world, starts, score, rng, trace)
-            scenes, choices = zip(*trace, strict=True)
-            played = observed(demonstrate(scenes, choices, [0] * len(trace), self.world.schema), 0)
-            share = min(0.25, len(trace) / self.options.steps)  # Of all the sampler's actions.
+        if self.simulation and self.rollouts:
+            played = observed(self.simulation.rollouts(score, self.rollouts, rng), 0)
+            share = min(
+                0.25, played.options.steps / self.visits.sum()
+            )  # Of all the sampler's actions.
             self._sampled *= 1 - share
             self._played = (
                 played._replace(counts=0 * played.counts),
-                played.counts * share * self.options.steps / len(trace),
+                played.counts * share * self.visits.sum() / played.options.steps,
                 played.options.log_softmax(score(played.states, played.options)),
             )
 
@@ -102,7 +100,7 @@ class AdversarialProblem(Problem):
         games = [(features, demonstrated, self._sampled, self._sampler)]
         if self._played:
             states, options, _ = self._played[0]
-            columns = [column(rule, states, options) for rule in rules]
+            columns = [feature(rule, states, options) for rule in rules]
             games.append((by_rule(columns, len(options)).tocsr(), *self._played))
 
         def at(weights: Array) -> Point:
@@ -112,7 +110,7 @@ class AdversarialProblem(Problem):
 
         return at
 
-    def settle(
+    def converge(
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
     ) -> Fit:
         rng, weights = np.random.default_rng(0), np.array(start, float)
@@ -122,6 +120,6 @@ class AdversarialProblem(Problem):
             weights = fit.weights
         return fit
 
-    def merit(self, fit: Fit) -> float:
+    def comparable_value(self, fit: Fit) -> float:
         """At equilibrium every discriminator is at chance, so restarts compare by likelihood."""
         return float(self.counts @ np.log(np.maximum(fit.point.probabilities, 1e-300)))

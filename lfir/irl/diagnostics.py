@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lfir.data.demonstrations import column, logits
+from lfir.data.demonstrations import feature, logits
 from lfir.irl.problem import Fit
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import anchor_reward
@@ -26,7 +26,7 @@ def diagnose(problem: RewardProblem, fit: Fit, temperature: float) -> dict[str, 
     for discount in (0.0, max(0.0, 1 - 2 * horizon), 1 - horizon / 2) if horizon else (0.9, 0.99):
         other = RewardProblem(mdp, problem.start, discount, problem.l2, ("train", "validation"))
         other.signs = problem.signs
-        by_discount.setdefault(discount, other.settle(fit.rules, fit.weights).weights)
+        by_discount.setdefault(discount, other.converge(fit.rules, fit.weights).weights)
     found["by_discount"] = {
         f"{discount:.6g}": (temperature * by_discount[discount]).tolist()
         for discount in sorted(by_discount)
@@ -54,7 +54,7 @@ def _anchor_notes(problem: RewardProblem, fit: Fit) -> list[str]:
         + (" There the reward rests on the rules' form, not on evidence." if rare >= 0.01 else ""),
     ]
     for body in dict.fromkeys(rule.body for rule in fit.rules):
-        where = column(Rule(mdp.anchor, body), mdp.states, mdp.options).where
+        where = feature(Rule(mdp.anchor, body), mdp.states, mdp.options).where
         if problem.counts[where].sum() < _FEW:
             notes.append(
                 f"Where {formula_text(body)}, the anchor was chosen fewer than {_FEW} times: "

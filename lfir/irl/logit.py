@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lfir.data.demonstrations import Column, Options
+from lfir.data.demonstrations import Feature, Options
 from lfir.logic.kernel import compiled
 from lfir.logic.packed import Array
 
@@ -40,7 +40,7 @@ class Point(NamedTuple):
         )
 
 
-def by_rule(columns: Sequence[Column], options: int) -> sparse.csc_array:
+def by_rule(columns: Sequence[Feature], options: int) -> sparse.csc_array:
     """Features (P, K), stored column by column."""
     starts = np.cumsum([0, *(len(column.where) for column in columns)]).astype(np.int32)
     where = np.concatenate([np.zeros(0, np.int32), *(column.where for column in columns)])

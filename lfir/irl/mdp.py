@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +15,14 @@ from lfir.irl.dynamics import Dynamics, MatrixDynamics
 from lfir.logic.formula import Action, Rule, literals
 from lfir.logic.packed import Array, States
 from lfir.logic.vocabulary import Vocabulary
-from lfir.sources.facts.scenes import pack_scenes
-from lfir.sources.worlds.world import World
 
-MAX_SIMULATED_STATES = 100_000
+
+class RewardScale(NamedTuple):
+    """What a reward is relative to."""
+
+    discount: float
+    temperature: float = 1.0
+    anchor_action: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,32 +66,6 @@ class Mdp:
             if name in self.outside:
                 return f"{name!r} is not part of the state. Use a column that the state determines."
         return None
-
-
-def explore(
-    world: World, starts: Sequence[Hashable]
-) -> tuple[States, MatrixDynamics, dict[Hashable, int]]:
-    """Every unsolved state that can be reached from `starts`, with the simulator's moves."""
-    number = {state: index for index, state in enumerate(dict.fromkeys(starts))}
-    queue, scenes, edges, option = list(number), [], [], 0
-    for state in queue:
-        scenes.append(world.scene(state))
-        for action in scenes[-1].legal:
-            if not world.solved(reached := world.after(state, action)):
-                if reached not in number:
-                    number[reached] = len(queue)
-                    queue.append(reached)
-                edges.append((option, number[reached]))
-            option += 1
-        if len(queue) > MAX_SIMULATED_STATES:
-            raise InputError(
-                f"A reward needs every reachable state, and this world has more than "
-                f"{MAX_SIMULATED_STATES:,}. Use smaller problems, as in --data.sizes '[3, 4]'."
-            )
-    states, options = pack_scenes(scenes, world.schema)
-    pairs = np.array(edges, int).reshape(-1, 2).T
-    matrix = sparse.csr_array((np.ones(len(edges)), pairs), (option, len(queue)))
-    return states, MatrixDynamics(options, matrix), number
 
 
 def given_dynamics(options: Options, matrix: Array, source: str) -> MatrixDynamics:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.transitions import Simulation
 from lfir.irl.problem import Observed, Problem
 from lfir.logic.formula import Action, Rule
-from lfir.sources.worlds.world import World
 
 
 def observed(data: Demonstrations, decision: int) -> Observed:
-    return Observed(data.states, data.decisions[decision].options, data.decisions[decision].counts)
+    return Observed(data.states, data.decisions[decision].options, data.counts(decision))
 
 
 def ruled_actions(data: Demonstrations, decision: int) -> tuple[list[Action], list[Rule]]:
@@ -45,7 +45,7 @@ class Likelihood:
         train: Demonstrations,
         validation: Demonstrations | None,
         decision: int,
-        world: World | None,
+        simulation: Simulation | None,
     ) -> Problem:
         """Bind the objective to one decision's data."""
         held_out = observed(validation, decision) if validation else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lfir.data.demonstrations import Column, Options, column, logits
+from lfir.data.demonstrations import Feature, Options, feature, logits
 from lfir.irl.logit import Point, by_rule, likelihood, maximise, solve, tempered_gain
 from lfir.logic.formula import Action, Rule
 from lfir.logic.packed import Array, States
@@ -74,17 +74,17 @@ class Problem:
         self.signs: Mapping[Rule, int] = {}
         self.visits = self.options.per_step(self.counts)
         self.offset: Array | float = 0.0
-        self._columns: dict[Rule, Column] = {}
+        self._features: dict[Rule, Feature] = {}
         self._entries = 0
 
-    def fires(self, rule: Rule) -> Column:
+    def fires(self, rule: Rule) -> Feature:
         """Where the rule holds."""
-        if rule not in self._columns:
+        if rule not in self._features:
             if self._entries > _CACHED_ENTRIES:
-                self._columns, self._entries = {}, 0
-            self._columns[rule] = column(rule, self.states, self.options)
-            self._entries += len(self._columns[rule].where) + 50
-        return self._columns[rule]
+                self._features, self._entries = {}, 0
+            self._features[rule] = feature(rule, self.states, self.options)
+            self._entries += len(self._features[rule].where) + 50
+        return self._features[rule]
 
     def features(self, rules: Sequence[Rule]) -> sparse.csc_array:
         """(P, K) what a unit of each weight adds to the logits."""
@@ -118,13 +118,13 @@ class Problem:
         point = maximise(lambda w: at(w).with_ridge(ridge), first, signs, self.units(rules), tol)
         return Fit(tuple(rules), point, features)
 
-    def settle(
+    def converge(
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
     ) -> Fit:
         """Fit from the arguments alone, also bringing up to date whatever `fit` holds fixed."""
         return self.fit(rules, start, tol)
 
-    def merit(self, fit: Fit) -> float:
+    def comparable_value(self, fit: Fit) -> float:
         """A settled fit's value, comparable with that of any other."""
         return fit.point.value
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from lfir.data.demonstrations import Column
+from lfir.data.demonstrations import Feature
 from lfir.irl.dynamics import averaging
 from lfir.irl.logit import Point, by_rule, tempered_gain
 from lfir.irl.mdp import Mdp
@@ -21,7 +21,7 @@ class RewardProblem(Problem):
     """The likelihood of the demonstrations under the soft-optimal policy of a reward.
 
     Under a fixed policy, Q is linear in the reward weights (eq. 2), so `fit` is an ordinary logit
-    whose features are each rule's discounted sum. `settle` alternates that with the policy update
+    whose features are each rule's discounted sum. `converge` alternates that with the policy update
     of eq. 7. Weights are in units of the temperature.
 
     Args:
@@ -58,7 +58,7 @@ class RewardProblem(Problem):
         entropy = self.options.per_step(entr(policy))
         later = self._future.after(entropy)
         self.offset = self._relative(later)
-        self._sums: dict[Rule, Column] = {}
+        self._sums: dict[Rule, Feature] = {}
         self._errors: dict[Rule | None, Array] = {}
         if self.mdp.dynamics.halves:
             self._errors[None] = self._error(entropy + self._mean @ later)
@@ -80,7 +80,7 @@ class RewardProblem(Problem):
             total = np.ascontiguousarray(self._relative(self._discounted(batch)).T)
             for rule, values in zip(batch, total, strict=True):
                 where = np.flatnonzero(values).astype(np.int32)
-                self._sums[rule] = Column(where, values[where])
+                self._sums[rule] = Feature(where, values[where])
         return by_rule([self._sums[rule] for rule in rules], len(self.options))
 
     def _error(self, values: Array) -> Array:
@@ -125,7 +125,7 @@ class RewardProblem(Problem):
 
         return at
 
-    def settle(
+    def converge(
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
     ) -> Fit:
         policy, damping, before = self.start, 1.0, np.inf

@@ -118,8 +118,8 @@ class TableProcess:
     ) -> Mdp:
         chosen, counts = place[self.data.decisions[self.decision].chosen], {}
         for index, name in enumerate(self.names):
-            mine = chosen[(self.split == index) & (chosen >= 0)]
-            counts[name] = np.bincount(mine, minlength=len(dynamics.options)).astype(float)
+            mine = (self.split == index) & (chosen >= 0)
+            counts[name] = np.bincount(chosen[mine], self.data.weight[mine], len(dynamics.options))
         usable = states.readable(features, history=False)
         unusable = {*self.states.columns, *self.states.named} - usable
         vocabulary = self.vocabulary.present_tense().without(unusable)

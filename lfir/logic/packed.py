@@ -69,6 +69,10 @@ class States(ABC):
         """(S,) what a scaled rule is multiplied by."""
         raise NotImplementedError("only tables have numeric columns")
 
+    def contents(self) -> dict[str, Array]:
+        """By a name of its own, every array that the truth values rest on."""
+        return {}
+
     @abstractmethod
     def _compute(self, predicate: Predicate) -> Array: ...
 

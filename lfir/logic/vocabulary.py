@@ -24,7 +24,7 @@ from lfir.logic.formula import (
 _OPPOSITE = {"<=": ">", ">": "<=", "<": ">=", ">=": "<"}
 
 
-class Ladder(NamedTuple):
+class Thresholds(NamedTuple):
     """Round numbers at which a numeric quantity can be cut.
 
     Attributes:
@@ -76,7 +76,7 @@ class Vocabulary:
     Attributes:
         arities: The predicates to propose.
         symmetric: Relations that hold both ways, so that their converse adds nothing.
-        ladders: By column name and whether its change is meant.
+        thresholds: By column name and whether its change is meant.
         scales: Columns that may scale a rule.
         complete: Columns that are never missing in training.
         spans: How far rules may look back, by unit.
@@ -85,7 +85,7 @@ class Vocabulary:
 
     arities: Mapping[Predicate, int]
     symmetric: Collection[str] = ()
-    ladders: Mapping[tuple[str, bool], Ladder] = field(default_factory=dict)
+    thresholds: Mapping[tuple[str, bool], Thresholds] = field(default_factory=dict)
     scales: tuple[Scale, ...] = ()
     complete: Collection[str] = ()
     spans: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class Vocabulary:
     def neighbours(self, predicate: Predicate) -> list[Predicate]:
         """The same test at nearby thresholds and over other stretches of the past."""
         found = []
-        ladder = self.ladders.get((predicate.name, predicate.change))
+        ladder = self.thresholds.get((predicate.name, predicate.change))
         if ladder and predicate.test in COMPARISONS:
             test = ">" if ">" in predicate.test else "<="
             cuts = ladder.near(float(predicate.value))

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.data.dataset import Dataset
-from lfir.data.demonstrations import Decision, Demonstrations, column, logits
+from lfir.data.demonstrations import Decision, Demonstrations, feature, logits
+from lfir.data.task import Task
+from lfir.discovery.findings import Conclusion
 from lfir.irl.objectives import observed
 from lfir.irl.problem import Problem
 from lfir.logic.formula import TRUE, Literal, Predicate, Rule
 from lfir.logic.packed import Array
 from lfir.logic.printing import number_text
-from lfir.model import WeightedRule, total
+from lfir.model import Model
 
 FEWEST = 10
 HIDDEN = "hidden"
@@ -52,19 +53,21 @@ def _cases(rule: Rule, data: Demonstrations) -> _Cases:
     decision = data.decisions[decision_of(rule, data)]
     where, step, *_ = decision.options.groundings[rule.action]
     fires = np.zeros(len(decision.options), bool)
-    fires[column(rule, data.states, decision.options).where] = True
+    fires[feature(rule, data.states, decision.options).where] = True
+    decided = data.weight[step] > 0
+    where, step = where[decided], step[decided]
     return _Cases(fires[where], decision.chosen[step] == where, step, data.group[step])
 
 
-def evidence(rule: Rule, dataset: Dataset) -> dict[str, str]:
+def evidence(rule: Rule, task: Task) -> dict[str, str]:
     """Support and raw rates over all steps; precision and recall over held-out ones."""
-    fires, chosen, step, group = _cases(rule, dataset.data)
+    fires, chosen, step, group = _cases(rule, task.data)
     steps = np.unique(step[fires])
-    elsewhere = np.delete(dataset.data.group, steps)
+    elsewhere = np.delete(task.data.group, steps)
     support = HIDDEN
     if not few(group[fires]) and not few(elsewhere):
-        episodes = len(np.unique(dataset.data.episode[steps]))
-        exact = not 0 < len(np.unique(dataset.data.episode)) - episodes < FEWEST
+        episodes = len(np.unique(task.data.episode[steps]))
+        exact = not 0 < len(np.unique(task.data.episode)) - episodes < FEWEST
         support = f"{len(steps):,} steps in {f'{episodes:,}' if exact else 'nearly all'} episodes"
     found = {"Applies to": support}
     rates = [rate(chosen[side], group[side]) for side in (fires, ~fires)]
@@ -74,13 +77,13 @@ def evidence(rule: Rule, dataset: Dataset) -> dict[str, str]:
         return {"Chosen overall": rates[0]}
     if rule.scale and rule.body == TRUE:
         name, origin = rule.scale
-        cut = origin or float(f"{np.median(dataset.data.states.factor(rule.scale)):.2g}")
-        halves = evidence(Rule(rule.action, Literal(Predicate(name, ">", cut))), dataset)
+        cut = origin or float(f"{np.median(task.data.states.factor(rule.scale)):.2g}")
+        halves = evidence(Rule(rule.action, Literal(Predicate(name, ">", cut))), task)
         found[f"Chosen above {number_text(cut)}"] = halves["Chosen when it applies"]
         found["Chosen otherwise"] = halves["Chosen otherwise"]
     elif rule.body != TRUE:
         found |= {"Chosen when it applies": rates[0], "Chosen otherwise": rates[1]}
-        if test := dataset.part("test"):
+        if test := task.part("test"):
             fires, chosen, step, group = _cases(rule, test)
             steps, first = np.unique(step[fires], return_index=True)
             followed = np.isin(steps, step[fires & chosen])
@@ -96,19 +99,25 @@ def log_loss(
     decision: Decision,
 ) -> float:
     scores = logits(rules, weights, data.states, decision.options)
-    return -float(decision.options.log_softmax(scores)[decision.chosen].mean())
+    return -float(
+        np.average(decision.options.log_softmax(scores)[decision.chosen], weights=data.weight)
+    )
 
 
-def losses_without(rules: Sequence[WeightedRule], dataset: Dataset) -> dict[Rule, float]:
+def losses_without(conclusion: Conclusion, task: Task) -> dict[Rule, float]:
     """How much the held-out log loss rises when a rule goes and the others are refitted."""
-    test, seen = dataset.part("test"), dataset.seen.sample(_REFIT_STEPS)
+    test, seen = task.part("test"), task.seen.sample(_REFIT_STEPS)
     found: dict[Rule, float] = {}
     if test is None:
         return found
     test = test.sample(_REFIT_STEPS)
     for index, decision in enumerate(test.decisions):
-        problem = Problem(observed(seen, index), None, (), (), 0.05)
-        own = {r._rule: r.weight for r in rules if r._rule.action in decision.options.actions}
+        # The ridge weakens with the sample, so that it pulls as hard as it did in the fit.
+        l2 = conclusion.l2[index] * seen.weight.sum() / task.seen.weight.sum()
+        problem = Problem(observed(seen, index), None, (), (), l2)
+        problem.signs = conclusion.signs
+        rules = conclusion.model.rules
+        own = {r.rule: r.weight for r in rules if r.rule.action in decision.options.actions}
         losses = {}
         for dropped in [None, *(rule for rule in own if not rule.is_intercept)]:
             kept = [rule for rule in own if rule != dropped]
@@ -118,14 +127,14 @@ def losses_without(rules: Sequence[WeightedRule], dataset: Dataset) -> dict[Rule
     return found
 
 
-def calibration(rules: Sequence[WeightedRule], data: Demonstrations) -> list[tuple[float, float]]:
+def calibration(model: Model, data: Demonstrations) -> list[tuple[float, float]]:
     """Predicted and observed rates, in bins that are merged until both outcomes are common."""
     parts = []
-    for decision in data.decisions:
-        options = decision.options
-        p = np.exp(options.log_softmax(total(rules, data.states, options)))
-        shown = options.kind >= decision.binary
-        parts.append((p[shown], decision.counts[shown] > 0, data.group[options.step][shown]))
+    for number, log_p in enumerate(model.log_policy(data)):
+        options = data.decisions[number].options
+        shown = (options.kind >= data.decisions[number].binary) & (data.weight[options.step] > 0)
+        taken = data.counts(number) > 0
+        parts.append((np.exp(log_p[shown]), taken[shown], data.group[options.step][shown]))
     p, chosen, group = map(np.concatenate, zip(*parts, strict=True))
     bins, points, waiting = np.minimum((p * 10).astype(int), 9), [], np.zeros(len(p), bool)
     for index in np.unique(bins):

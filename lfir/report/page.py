@@ -1,25 +1,26 @@
 """`report.html`: aggregates only, in one file that works offline."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lfir.data.dataset import SPLITS, Dataset
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.task import SPLITS, Task
+from lfir.discovery.findings import Conclusion
 from lfir.logic.formula import TRUE
 from lfir.logic.packed import Array, Excerpt
 from lfir.logic.printing import definition_lines, head_text, rule_text
 from lfir.logic.sentences import effect, odds
-from lfir.model import WeightedRule
+from lfir.logic.weighted import WeightedRule
+from lfir.model import Model
+from lfir.pages import render
 from lfir.report import evidence
 from lfir.report.evidence import FEWEST, HIDDEN, count, few
 from lfir.report.figures import Branch, chart, tree
-from lfir.report.findings import Conclusion
-from lfir.report.html import render
 
-Measure = Callable[[Sequence[WeightedRule], Demonstrations], Mapping[str, float]]
+Measure = Callable[[Model, Demonstrations], Mapping[str, float]]
 _FIGURES = {
     "log_loss": ("Log loss", "Average surprise at the action taken, in nats. Lower is better."),
     "accuracy": ("Accuracy", "How often the likeliest action was the one taken."),
@@ -32,41 +33,39 @@ _FIGURES = {
 _CURVE_STEPS = 20_000
 
 
-def render_report(conclusion: Conclusion, dataset: Dataset, measure: Measure) -> str:
-    model, test = conclusion.model, dataset.part("test")
-    losses = evidence.losses_without(model.rules, dataset)
-    given = {rule._rule for rule in conclusion.given}
-    policy = [_card(rule, conclusion, dataset, reward=False) for rule in model.rules]
+def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
+    model, test = conclusion.model, task.part("test")
+    losses = evidence.losses_without(conclusion, task)
+    given = {rule.rule for rule in conclusion.given}
+    policy = [_card(rule, conclusion, task, reward=False) for rule in model.rules]
     for card, rule in zip(policy, model.rules, strict=True):
-        if rule._rule in losses:
-            card["facts"]["Log loss added without it"] = f"{losses[rule._rule]:+.4f}"
-        if rule._rule in conclusion.stability:
-            card["facts"]["Found again in refits"] = f"{conclusion.stability[rule._rule]:.0%}"
-        if given and not rule._rule.is_intercept:
-            card["facts"]["Source"] = "your rules" if rule._rule in given else "discovered"
+        if rule.rule in losses:
+            card["facts"]["Log loss added without it"] = f"{losses[rule.rule]:+.4f}"
+        if rule.rule in conclusion.stability:
+            card["facts"]["Found again in refits"] = f"{conclusion.stability[rule.rule]:.0%}"
+        if given and not rule.rule.is_intercept:
+            card["facts"]["Source"] = "your rules" if rule.rule in given else "discovered"
     enough = test is not None and not few(test.group)
     return render(
         "report.html",
-        unit=dataset.unit,
+        unit=task.unit,
         fewest=FEWEST,
         policy=policy,
-        reward=[_card(rule, conclusion, dataset, reward=True) for rule in model.reward_rules],
+        reward=[_card(rule, conclusion, task, reward=True) for rule in model.reward_rules],
         diagnostics=conclusion.rewards,
-        definitions=definition_lines(model._definitions),
+        definitions=definition_lines(model.definitions),
         figures=_figures(model.metrics) if enough else [],
         charts=_charts(conclusion, test.sample(_CURVE_STEPS)) if test and enough else [],
-        breakdown=_breakdown(model.rules, dataset, measure),
-        cohort=_cohort(dataset.cohort),
-        splits=_splits(dataset),
-        notes=dataset.notes,
+        breakdown=_breakdown(model, task, measure),
+        cohort=_cohort(task.cohort),
+        splits=_splits(task),
+        notes=task.notes,
     )
 
 
-def _card(
-    rule: WeightedRule, conclusion: Conclusion, dataset: Dataset, reward: bool
-) -> dict[str, Any]:
-    inner = rule._rule
-    facts = evidence.evidence(inner, dataset)
+def _card(rule: WeightedRule, conclusion: Conclusion, task: Task, reward: bool) -> dict[str, Any]:
+    inner = rule.rule
+    facts = evidence.evidence(inner, task)
     if reward:
         facts = {"Standard error": f"{rule.standard_error or 0:.2g}"} | facts
     else:
@@ -85,10 +84,11 @@ def _card(
     return {
         "action": rule.action,
         "sentence": effect(inner, rule.weight, reward),
-        "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model._definitions)}",
+        "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model.definitions)}",
         "badge": f"{rule.weight:+.3g}" if reward else f"\u00d7{odds(rule.weight)}",
         "tone": "base" if inner.is_intercept else "for" if rule.weight >= 0 else "against",
         "tree": Branch(head_text(inner), [tree(inner.body)]) if inner.body != TRUE else None,
+        "glosses": conclusion.model.schema.glosses(inner),
         "facts": facts,
     }
 
@@ -118,18 +118,16 @@ def _charts(conclusion: Conclusion, test: Demonstrations) -> list[dict[str, Any]
         if len(losses) > 1:
             title = "What each further rule buys" + f": {decision.name}" * decision.binary
             charts.append(chart(title, ("number of rules", "held-out log loss"), sorted(losses)))
-    if points := evidence.calibration(conclusion.model.rules, test):
+    if points := evidence.calibration(conclusion.model, test):
         charts.append(chart("Calibration", ("predicted rate", "observed rate"), points, True))
     return charts
 
 
-def _breakdown(
-    rules: Sequence[WeightedRule], dataset: Dataset, measure: Measure
-) -> list[list[str]]:
+def _breakdown(model: Model, task: Task, measure: Measure) -> list[list[str]]:
     """Held-out figures by subgroup and for the later period."""
-    data, test = dataset.data, dataset.split == SPLITS.index("test")
-    masks = {"Later period": dataset.split == SPLITS.index("later")}
-    for name, (codes, values) in dataset.subgroups.items():
+    data, test = task.data, task.split == SPLITS.index("test")
+    masks = {"Later period": task.split == SPLITS.index("later")}
+    for name, (codes, values) in task.subgroups.items():
         for code, value in enumerate(values):
             if not few(data.group[codes == code]):  # A rare value would itself point to someone.
                 masks[f"{name} = {value}"] = test & (codes == code)
@@ -138,7 +136,7 @@ def _breakdown(
         if few(data.group[mask]):
             rows.append([label, count(1), HIDDEN, HIDDEN, HIDDEN])
         elif mask.any():
-            figures = measure(rules, _only(data, mask))
+            figures = measure(model, _only(data, mask))
             shown = [
                 f"{figures[k]:.3f}" if k in figures else ""
                 for k in ("log_loss", "accuracy", "auroc")
@@ -162,12 +160,12 @@ def _cohort(cohort: Mapping[str, int]) -> list[tuple[str, str]]:
     return rows
 
 
-def _splits(dataset: Dataset) -> list[list[str]]:
+def _splits(task: Task) -> list[list[str]]:
     """A header, then a row per split."""
-    rows, data = [["Used for", dataset.unit.capitalize(), "Episodes", "Steps"]], dataset.data
+    rows, data = [["Used for", task.unit.capitalize(), "Episodes", "Steps"]], task.data
     for name in SPLITS:
-        if len(steps := dataset.steps(name)):
+        if len(steps := task.steps(name)):
             groups, episodes = (len(np.unique(of[steps])) for of in (data.group, data.episode))
             sizes = [HIDDEN] * 2 if groups < FEWEST else [f"{episodes:,}", f"{len(steps):,}"]
             rows.append([name, count(groups), *sizes])
-    return [row[:2] + row[3:] for row in rows] if dataset.unit == "episodes" else rows
+    return [row[:2] + row[3:] for row in rows] if task.unit == "episodes" else rows

@@ -9,7 +9,6 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from lfir.explanation import Choice, Explanation
 from lfir.logic.printing import definition_lines, rule_text
 from lfir.logic.sentences import odds
 from lfir.model import Model
@@ -28,18 +27,21 @@ def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], wo
 
 
 def rule_tables(model: Model) -> list[RenderableType]:
-    names = model._definitions
-    rows = [(f"{r.weight:+.3g}", odds(r.weight), rule_text(r._rule, names)) for r in model.rules]
+    names = model.definitions
+    rows = [(f"{r.weight:+.3g}", odds(r.weight), rule_text(r.rule, names)) for r in model.rules]
     shown: list[RenderableType] = [
         _table("What the expert does", ("weight", "odds", "rule"), rows, 2)
     ]
     if model.reward_rules:
         rows = [
-            (f"{r.weight:+.5g}", f"{r.standard_error or 0:.2g}", rule_text(r._rule, names))
+            (f"{r.weight:+.5g}", f"{r.standard_error or 0:.2g}", rule_text(r.rule, names))
             for r in model.reward_rules
         ]
         shown.append(_table("Why: the reward", ("reward", "std. error", "rule"), rows, 2))
-    return shown + [Text(f" {line}") for line in definition_lines(names)]
+    glosses = [g for r in [*model.rules, *model.reward_rules] for g in model.schema.glosses(r.rule)]
+    return shown + [
+        Text(f" {line}") for line in [*definition_lines(names), *dict.fromkeys(glosses)]
+    ]
 
 
 def print_figures(console: Console, figures: Mapping[str, float]) -> None:
@@ -70,28 +72,3 @@ def print_summary(
     console.print()
     print_figures(console, model.metrics)
     console.print(Text(f"Rules and report.html are in {run_dir}"), soft_wrap=True)
-
-
-def explanation_text(explanation: Explanation) -> str:
-    def told(label: str, choice: Choice) -> list[str]:
-        lines = [f"  {label} {choice.action}, probability {choice.probability:.3g}"]
-        for part in choice.contributions:
-            lines.append(f"    {part.amount:+6.2f}  {part.rule}")
-            lines += [f"              {fact}" for fact in part.because]
-        return lines
-
-    lines, last = [explanation.title, *explanation.definitions], None
-    for step in explanation.steps:
-        if (step.episode, step.step) != last:
-            time = f", time {step.time}" if step.time else ""
-            lines += ["", f"Episode {step.episode}, step {step.step}{time}"]
-        last = step.episode, step.step
-        lines += told("Taken:", step.taken)
-        lines += told("Runner-up:", step.runner_up) if step.runner_up else []
-    if explanation.trees:
-        lines += [
-            "",
-            "The generator's best trees for these steps, with the nats that each explains:",
-        ]
-        lines += [f"  {gain:6.2f}  {text}" for text, gain in explanation.trees]
-    return "\n".join(lines)

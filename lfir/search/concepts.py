@@ -37,7 +37,7 @@ class Concepts:
         self._by_truth: dict[int, Formula] = {}
         for formula in [*self.vocabulary.in_scope[1], *grown]:
             self._add(formula)
-        self._shelve()
+        self._index()
 
     def _add(self, formula: Formula) -> None:
         if formula in self.truths or f.size(formula) > _LARGEST:
@@ -54,7 +54,7 @@ class Concepts:
             del self.truths[twin]
         self._by_truth[key], self.truths[formula] = formula, truth
 
-    def _shelve(self) -> None:
+    def _index(self) -> None:
         """Index the concepts by free slots, cheapest first, with truths as (C, W, slots)."""
         ordered = sorted(self.truths, key=self.cost.formula)
         self.formulas = {mask: [c for c in ordered if f.free(c) == mask] for mask in (0, 1)}
@@ -77,8 +77,8 @@ class Concepts:
         return f.swap(concept) if mask == 2 else concept
 
     def _draw(self, mask: int, rng: Random) -> Formula:
-        shelf = self.formulas[mask]
-        concept = shelf[int(len(shelf) * rng.random() ** 3)]
+        concepts = self.formulas[mask]
+        concept = concepts[int(len(concepts) * rng.random() ** 3)]
         return f.negate(concept) if rng.random() < 0.5 else concept
 
     def grow(self, seeds: Iterable[Formula], count: int, rng: Random) -> None:
@@ -96,7 +96,7 @@ class Concepts:
         for _ in range(count):
             self._add(self._random(rng))
         self._evict(wanted, rng)
-        self._shelve()
+        self._index()
 
     def _random(self, rng: Random) -> Formula:
         relations, roll = self.vocabulary.literals[3], rng.random()

@@ -58,7 +58,7 @@ class Cost:
         cost += _NEGATION * literal.negated + _CLOSURE * (p.test in CLOSURES)
         cost += _CHOICE * (p.when == "hours" or p.span > 1)
         cost += _CHOICE * sum(map(bool, literal.places))
-        ladder = self.vocabulary.ladders.get((p.name, p.change))
-        if ladder and p.test in COMPARISONS and not (p.change and p.value == 0):
-            cost += _CHOICE + ladder.precision(float(p.value)) / 2
+        cuts = self.vocabulary.thresholds.get((p.name, p.change))
+        if cuts and p.test in COMPARISONS and not (p.change and p.value == 0):
+            cost += _CHOICE + cuts.precision(float(p.value)) / 2
         return cost

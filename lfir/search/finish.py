@@ -19,17 +19,17 @@ class Finished(NamedTuple):
 def finish(search: Search, rules: Weighted) -> Finished:
     """Simplify, then let the validation steps add their evidence on how many rules to keep."""
     problem, selector = search.problem, search.selector
-    fit = problem.settle(list(rules), list(rules.values()))
+    fit = problem.converge(list(rules), list(rules.values()))
     fit = selector.prune(search.polish(fit, fit.rules), tries=4)
-    path, merits, dispersion = [], [], problem.dispersion(fit)
+    path, scores, dispersion = [], [], problem.dispersion(fit)
     while True:
         path.append(weighted(fit))
         evidence = (fit.point.value + problem.held_out(fit)) / dispersion
-        merits.append(evidence - sum(map(search.cost, fit.rules)))
+        scores.append(evidence - sum(map(search.cost, fit.rules)))
         if not (weakest := selector.weakest(fit)):
             break
         fit = max((selector.without(fit, index) for _, index in weakest[:2]), key=selector.score)
-    chosen = path[merits.index(max(merits))]
+    chosen = path[scores.index(max(scores))]
     fit = problem.fit(list(chosen), list(chosen.values()))
     given = {line.rule for line in search.given}
     forms = [r if r in given else _plainest(search, r, w) for r, w in weighted(fit).items()]

@@ -70,15 +70,15 @@ class Proposer:
         """The best conjunctions of a rule with any cached concept."""
         moves = []
         for mask in (0, 1, 2, 3):
-            shelf = 1 if mask == 2 else mask
-            if mask & ~f.scope_of(parent.action) or shelf not in self.concepts.stacks:
+            stored = 1 if mask == 2 else mask
+            if mask & ~f.scope_of(parent.action) or stored not in self.concepts.stacks:
                 continue
-            raw = gains(self.screen.of_extensions(parent, mask, self.concepts.stacks[shelf]))
-            net = raw - np.repeat(self.concepts.costs[shelf], 2)
+            raw = gains(self.screen.of_extensions(parent, mask, self.concepts.stacks[stored]))
+            net = raw - np.repeat(self.concepts.costs[stored], 2)
             order = np.argsort(-net, kind="stable")[: 8 * most]
             distinct = np.sort(np.unique(raw[order].round(3), return_index=True)[1])
             for row in order[distinct[:most]]:
-                concept = self.concepts.formulas[shelf][row // 2]
+                concept = self.concepts.formulas[stored][row // 2]
                 concept = f.swap(concept) if mask == 2 else concept
                 body = f.conjoin(parent.body, f.negate(concept) if row % 2 else concept)
                 if body != parent.body and self.allowed(body):

@@ -69,7 +69,7 @@ class Search:
 
     def begin(self, shared: Random) -> None:
         """Start a round. `shared` must be in the same state in every process."""
-        self.fit = self.problem.settle(list(self.current), list(self.current.values()))
+        self.fit = self.problem.converge(list(self.current), list(self.current.values()))
         if self.settings.edits:
             seeds = [rule.body for rule in [*self.current, *self.elites[:4]]]
             self.concepts.grow(seeds, self.settings.edits, shared)
@@ -101,10 +101,10 @@ class Search:
         )
         fit = self._regroup(fit, shared)
         stalled = selector.score(fit) < selector.score(before) + _PROGRESS
-        fit = self.problem.settle(fit.rules, fit.weights)
+        fit = self.problem.converge(fit.rules, fit.weights)
         self.current, self.barred = weighted(fit), []
         self.elites = [move.rule for move in new if move.rule not in self.current][:_ELITES]
-        score = self.problem.merit(fit) - sum(map(self.cost, fit.rules))
+        score = self.problem.comparable_value(fit) - sum(map(self.cost, fit.rules))
         self.idle = 0 if score > self.best_score + _PROGRESS else self.idle + 1
         if score > self.best_score:
             self.best, self.best_score = dict(self.current), score

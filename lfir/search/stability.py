@@ -6,10 +6,10 @@ from random import Random
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
-from lfir.generator.tutor import Tutor
 from lfir.irl.problem import Problem
 from lfir.logic.formula import Rule
 from lfir.search.finish import finish
+from lfir.search.sampling import TreeSampler
 from lfir.search.search import Search
 
 SAME = 0.9
@@ -45,12 +45,12 @@ def recurrence(
     for _ in range(refits):
         sample = resample(data, rng)
         search, chance = fresh(sample), Random(int(rng.integers(1 << 62)))
-        tutor = Tutor(search.problem, search.vocabulary, sample.episode)
+        sampler = TreeSampler(search.problem, search.vocabulary, sample.episode)
         for _ in range(_MOST_ROUNDS):
             if search.done:
                 break
             search.begin(chance)
-            trees = tutor.propose(None, search.fit, search.settings.proposals, rng)
+            trees = sampler.propose(None, search.fit, search.settings.proposals, rng)
             search.select(search.propose(trees, chance), chance)
         others = finish(search, search.best).rules
         found += [any(overlap(reference, rule, o) >= SAME for o in others) for rule in rules]

@@ -23,7 +23,7 @@ from lfir.training.module import RuleLearner
 from lfir.training.run import TRAINER_DEFAULTS, folder_options
 
 _REFUSED = {
-    "overfit_batches": "a batch is a lesson for the generator, not data",
+    "overfit_batches": "a batch is a batch for the generator, not data",
     "val_check_interval": "rules change only once per epoch",
     "use_distributed_sampler": "every process holds all steps",
     "limit_val_batches": "the validation steps are one batch; set --data.validation instead",

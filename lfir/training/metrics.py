@@ -1,7 +1,6 @@
 """Held-out figures. Every process holds all steps, so none is synchronised or counted twice."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,7 +8,7 @@ from torchmetrics.functional import classification
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.logic.packed import Array
-from lfir.model import WeightedRule, total
+from lfir.model import Model
 
 
 def ranking_scores(p: Array, taken: Array) -> dict[str, float]:
@@ -24,25 +23,27 @@ def ranking_scores(p: Array, taken: Array) -> dict[str, float]:
     }
 
 
-def measure(
-    rules: Sequence[WeightedRule], data: Demonstrations, ranking: bool = True
-) -> dict[str, float]:
+def measure(model: Model, data: Demonstrations, ranking: bool = True) -> dict[str, float]:
     """Means over decisions and actions, and `name/action` for each plain action."""
     pooled: dict[str, list[float]] = defaultdict(list)
     separate = {}
-    for decision in data.decisions:
+    decided = data.weight > 0
+    for number, (decision, log_p) in enumerate(
+        zip(data.decisions, model.log_policy(data), strict=True)
+    ):
         options = decision.options
-        log_p = options.log_softmax(total(rules, data.states, options))
         best = log_p >= log_p[options.best(log_p)][options.step] - 1e-9
-        pooled["log_loss"].append(-log_p[decision.chosen].mean())
-        pooled["accuracy"].append((best[decision.chosen] / options.per_step(1.0 * best)).mean())
+        pooled["log_loss"].append(-np.average(log_p[decision.chosen], weights=data.weight))
+        credit = best[decision.chosen] / options.per_step(1.0 * best)
+        pooled["accuracy"].append(np.average(credit, weights=data.weight))
         if decision.binary:
             separate[f"log_loss/{decision.name}"] = float(pooled["log_loss"][-1])
         if not ranking or any(action.arity for action in options.actions):
             continue
-        taken = decision.counts > 0
+        taken = data.counts(number) > 0
         for action in options.actions[decision.binary :]:
-            where = options.groundings[action].where
+            where, step, *_ = options.groundings[action]
+            where = where[decided[step]]
             for name, value in ranking_scores(np.exp(log_p[where]), taken[where]).items():
                 pooled[name].append(value)
                 separate[f"{name}/{action.name}"] = value

@@ -1,6 +1,7 @@
 """The LightningModule. An epoch is a round of the search, and its batches teach the generator."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -11,7 +12,11 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, distributed
 
 from lfir import storage
+from lfir.data.demonstrations import total
 from lfir.datamodules.base import DemonstrationData
+from lfir.discovery.conclusion import conclude
+from lfir.discovery.findings import Conclusion
+from lfir.discovery.rounds import Discovery, GuidedSearch, Request
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.generator import (
@@ -23,15 +28,13 @@ from lfir.generator import (
     TreeAstReader,
 )
 from lfir.generator.generator import Generator, teaching_loss
+from lfir.irl.mdp import RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.logic.formula import Rule
 from lfir.logic.parsing import RuleFile, parse_rules
-from lfir.model import Model, RewardScale
-from lfir.report.findings import Conclusion
+from lfir.model import FORMAT, Model
 from lfir.search.settings import SearchSettings
 from lfir.training import checkpoints
-from lfir.training.conclusion import conclude
-from lfir.training.discovery import Brief, Discovery, Track
 from lfir.training.metrics import measure
 
 
@@ -87,7 +90,7 @@ class RuleLearner(LightningModule):
         scale = None if discount is None else RewardScale(discount, temperature, anchor_action)
         seed, threads = torch.initial_seed() % (1 << 32), torch.get_num_threads()
         settings, objective = search or SearchSettings(), objective or Likelihood()
-        self.brief = Brief(objective, settings, RuleFile(), scale, discover, seed, threads)
+        self.request = Request(objective, settings, RuleFile(), scale, discover, seed, threads)
         self.rules_path, self.refits, self.uniform = rules, refits, uniform
         self.pretrained = pretrained
         self.learning_rate, self.entropy_weight = learning_rate, entropy_weight
@@ -95,42 +98,43 @@ class RuleLearner(LightningModule):
         self.model: Model
         self.source: DemonstrationData
         self.discovery: Discovery
-        self._taught: list[Track] = []
+        self._taught: list[GuidedSearch] = []
         self._began = monotonic()
 
     def prepare(self, source: DemonstrationData, resuming: bool = False) -> None:
         """Read and check all input. Call it before `Trainer.fit`."""
         if self.rules_path:
-            signature = source.dataset.schema.signature
+            signature = source.task.schema.signature
             given = parse_rules(read_text(self.rules_path), signature, self.rules_path)
-            self.brief = replace(self.brief, given=given)
+            self.request = replace(self.request, given=given)
         if self.pretrained and not resuming:
             checkpoints.load_generator(self.generator, checkpoints.read(Path(self.pretrained)))
-        self.source, self.discovery = source, Discovery(source, self.brief)
+        self.source, self.discovery = source, Discovery(source.task, self.request)
         self.model = self.discovery.draft()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.generator.parameters(), self.learning_rate)
 
     def on_train_start(self) -> None:
-        for track in self.discovery.policy:  # Lightning shares the cores out among processes.
-            track.search.proposer.screen.threads = torch.get_num_threads()
-        self.discovery.brief = replace(self.brief, threads=torch.get_num_threads())
+        # Lightning shares the cores out among processes.
+        self.discovery.use_threads(torch.get_num_threads())
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         if batch_idx == 0:
-            tracks = self.discovery.active(self.trainer.max_epochs)
-            if tracks:
-                self.discovery.run_round(tracks, self._sample, _gather, self.global_rank)
-            self._taught = [track for track in tracks if track.tutor.trees and not self.uniform]
+            searches = self.discovery.active(self.trainer.max_epochs)
+            if searches:
+                self.discovery.run_round(searches, self._sample, _gather, self.global_rank)
+            self._taught = [
+                guided for guided in searches if guided.sampler.trees and not self.uniform
+            ]
             self.model, self.conclusion = self.discovery.draft(), None
 
-    def _sample(self, track: Track, rng: np.random.Generator) -> list[Rule]:
+    def _sample(self, guided: GuidedSearch, rng: np.random.Generator) -> list[Rule]:
         self.generator.eval()
         with self.trainer.precision_plugin.forward_context():
             generator = None if self.uniform else self.generator
-            rules = track.tutor.propose(
-                generator, track.search.fit, self.brief.settings.proposals, rng
+            rules = guided.sampler.propose(
+                generator, guided.search.fit, self.request.settings.proposals, rng
             )
         self.generator.train()
         return rules
@@ -141,16 +145,16 @@ class RuleLearner(LightningModule):
         touched = list(self.generator.parameters()) if shared else [self.generator.start]
         loss = 0 * torch.stack([parameter.sum() for parameter in touched]).sum()
         if self._taught:
-            key = [self.brief.seed, self.discovery.round, batch, self.global_rank]
-            track = self._taught[(batch + self.discovery.round) % len(self._taught)]
-            lesson = track.tutor.lesson(np.random.default_rng(key))
-            log_probability, entropy = self.generator(lesson)
+            key = [self.request.seed, self.discovery.round, batch, self.global_rank]
+            guided = self._taught[(batch + self.discovery.round) % len(self._taught)]
+            trees = guided.sampler.batch(np.random.default_rng(key))
+            log_probability, entropy = self.generator(trees)
             loss = loss + teaching_loss(log_probability, entropy, self.entropy_weight)
             self._record({"train/generator_loss": loss.item()})
         return loss
 
     def on_train_epoch_end(self) -> None:
-        searches = [track.search for track in self.discovery.policy]
+        searches = [guided.search for guided in self.discovery.policy]
         steps = len(self.discovery.sample) * len(searches)
         effort = {
             "scored": sum(_gather(self.discovery.scored)),
@@ -171,18 +175,22 @@ class RuleLearner(LightningModule):
         return self.conclusion
 
     def validation_step(self, batch: int) -> None:
-        if data := self.source.dataset.part("validation"):
-            figures = measure(self.model.rules, data, ranking=self.trainer.state.fn != "fit")
+        if data := self.source.task.part("validation"):
+            figures = measure(self.model, data, ranking=self.trainer.state.fn != "fit")
             self._record({f"val/{name}": value for name, value in figures.items()})
 
     def test_step(self, batch: int) -> None:
-        figures = {f"test/{name}": x for name, x in self.source.evaluate(self.model).items()}
+        simulation = self.source.task.simulation
+        played = simulation.evaluate(partial(total, self.model.rules)) if simulation else {}
+        figures = {f"test/{name}": value for name, value in played.items()}
         for split in ("test", "later"):
-            if data := self.source.dataset.part(split):
-                figures |= {f"{split}/{k}": v for k, v in measure(self.model.rules, data).items()}
-        if self.conclusion and (data := self.source.dataset.part("test")):
+            if data := self.source.task.part(split):
+                figures |= {f"{split}/{k}": v for k, v in measure(self.model, data).items()}
+        if self.conclusion and (data := self.source.task.part("test")):
             if self.conclusion.given:
-                given = measure(self.conclusion.given, data, ranking=False)
+                given = measure(
+                    Model(self.model.schema, self.conclusion.given), data, ranking=False
+                )
                 figures["test/given_rules_log_loss"] = given["log_loss"]
             if implied := [
                 r["log_loss"] for r in self.conclusion.rewards.values() if "log_loss" in r
@@ -197,11 +205,11 @@ class RuleLearner(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["lfir"] = {
-            "format_version": storage.FORMAT,
-            "model": storage.to_json(self.model),
+            "format_version": FORMAT,
+            "model": self.model.to_json(),
             "search": self.discovery.state(),
-            "vocabulary": checkpoints.vocabulary_state(self.source.dataset.vocabulary),
-            "fingerprint": checkpoints.fingerprint(self.source.dataset.train),
+            "vocabulary": checkpoints.vocabulary_state(self.source.task.vocabulary),
+            "fingerprint": checkpoints.fingerprint(self.source.task.train),
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -51,8 +51,8 @@ def fit_table(
         trainer = Trainer(**limits, **run.folder_options(folder))
         config = _config(data, module, learner, limits, seed)
         model = run.run_fit(trainer, module, source, folder, (yaml.safe_dump(config), config))
-    hook = partial(suggest, module.generator.cpu(), source.dataset.vocabulary)
-    return replace(model, _suggest=hook), source.dataset.notes
+    hook = partial(suggest, module.generator.cpu(), source.task.vocabulary)
+    return replace(model, suggest=hook), list(source.task.notes)
 
 
 def _config(
@@ -76,15 +76,15 @@ def _config(
             "init_args": init_args,
         }
 
-    generator, brief = module.generator, module.brief
+    generator, request = module.generator, module.request
     parts = {
         name: named(getattr(generator, name))
         for name in ("trajectory_reader", "ast_reader", "decoder")
     }
-    parts["objective"] = named(brief.objective, l2=float(brief.objective.l2))
+    parts["objective"] = named(request.objective, l2=float(request.objective.l2))
     return {
         "seed_everything": seed,
         "trainer": limits,
-        "model": parts | plain(learner | {"search": asdict(brief.settings)}),
+        "model": parts | plain(learner | {"search": asdict(request.settings)}),
         "data": {"class_path": "lfir.datamodules.TableData", "init_args": plain(data)},
     }

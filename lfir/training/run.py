@@ -120,7 +120,7 @@ def run_fit(
     if checkpoint:
         stored = checkpoints.read(checkpoint)
         checkpoints.load_generator(module.generator, stored)
-        if stored["lfir"]["fingerprint"] != checkpoints.fingerprint(source.dataset.train):
+        if stored["lfir"]["fingerprint"] != checkpoints.fingerprint(source.task.train):
             raise InputError(
                 f"{checkpoint} was fitted on other steps. Start a new run; --model.pretrained "
                 "reuses its generator and --model.rules its rules."
@@ -154,7 +154,7 @@ def run_evaluation(
     """`validate` or `test` a stored model."""
     source.adopt(model)
     split = "validation" if command == "validate" else "test"
-    if source.dataset.part(split) is None:
+    if source.task.part(split) is None:
         raise InputError(f"This run has no {split} steps. Fit again with --data.{split} 0.15.")
     module.source, module.model = source, model
     evaluate = trainer.validate if command == "validate" else trainer.test
@@ -167,7 +167,7 @@ def _fill(run_dir: Path, trainer: Trainer, module: RuleLearner) -> None:
         return
     if last.exists():  # Its loop and optimiser state stay as the last round left them.
         stored = checkpoints.read(last)
-        stored["lfir"]["model"] = storage.to_json(model)
+        stored["lfir"]["model"] = model.to_json()
         checkpoints.AtomicCheckpointIO().save_checkpoint(stored, last)
     write_text(run_dir / storage.RULES_TEXT, model.to_text())
     figures = {**model.metrics, "rules": len(model.rules), "reward_rules": len(model.reward_rules)}
@@ -175,7 +175,7 @@ def _fill(run_dir: Path, trainer: Trainer, module: RuleLearner) -> None:
     model.save(run_dir / storage.RULES)
     module.source.export(run_dir)
     conclusion.model = model
-    write_text(run_dir / "report.html", render_report(conclusion, module.source.dataset, measure))
+    write_text(run_dir / "report.html", render_report(conclusion, module.source.task, measure))
     for callback in trainer.callbacks:  # type: ignore[attr-defined]
         if isinstance(callback, TrackRules):
             callback.log_rules(trainer, model, module.discovery.round + 1)

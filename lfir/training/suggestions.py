@@ -13,11 +13,11 @@ from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.generator import AstReader, Decoder, TrajectoryReader
 from lfir.generator.generator import Generator
-from lfir.generator.tutor import Tutor, step_gains
 from lfir.irl.objectives import Likelihood
 from lfir.logic.formula import Rule
 from lfir.logic.printing import rule_text
 from lfir.logic.vocabulary import Vocabulary
+from lfir.search.sampling import TreeSampler, step_gains
 from lfir.sources.table.states import TableStates
 from lfir.training import checkpoints
 
@@ -56,8 +56,8 @@ def suggest(
     for decision in range(len(data.decisions)):
         problem = Likelihood().problem(data, None, decision, None)
         fit = problem.fit([], [])
-        tutor = Tutor(problem, vocabulary, data.episode)
-        rules = tutor.propose(generator.eval(), fit, _SAMPLES, np.random.default_rng(0))
+        sampler = TreeSampler(problem, vocabulary, data.episode)
+        rules = sampler.propose(generator.eval(), fit, _SAMPLES, np.random.default_rng(0))
         for rule in sorted(dict.fromkeys(rules), key=lambda rule: len(rule_text(rule))):
             where = problem.fires(rule).where
             if not rule.is_intercept and problem.counts[where].any():

@@ -9,11 +9,11 @@ import torch
 import lfir.generator
 from lfir.configuration import CONFIGS
 from lfir.generator.contracts import Part
-from lfir.generator.generator import Lesson, sample_uniformly, teaching_loss
-from lfir.generator.tutor import Tutor
+from lfir.generator.generator import TreeBatch, sample_uniformly, teaching_loss
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.parsing import parse_rule
+from lfir.search.sampling import TreeSampler
 from lfir.sources.facts.scenes import fact_vocabulary
 from lfir.training.command import Command
 from tests.support import SCHEMA, random_demonstrations
@@ -34,18 +34,20 @@ def generator(request):
 
 
 @pytest.fixture(scope="module")
-def tutor():
+def sampler():
     data = random_demonstrations(0)[1]
     problem = Likelihood().problem(data, None, 0, None)
-    return Tutor(problem, fact_vocabulary(data.states, SCHEMA), data.episode)
+    return TreeSampler(problem, fact_vocabulary(data.states, SCHEMA), data.episode)
 
 
 @pytest.fixture
-def lesson(tutor):
-    windows = tutor.windows(np.array([0, 4, 8, 11]), tutor.problem.fit([], []).point.probabilities)
-    trees = sorted(sample_uniformly(tutor.grammar, 24, np.random.default_rng(0)).trees, key=len)
+def batch(sampler):
+    windows = sampler.windows(
+        np.array([0, 4, 8, 11]), sampler.problem.fit([], []).point.probabilities
+    )
+    trees = sorted(sample_uniformly(sampler.grammar, 24, np.random.default_rng(0)).trees, key=len)
     assert not windows.mask.all()
-    return Lesson(tutor.grammar, tutor.spelling, windows, np.arange(24) % 4, trees)
+    return TreeBatch(sampler.grammar, sampler.spelling, windows, np.arange(24) % 4, trees)
 
 
 def test_every_part_is_in_some_backbone():
@@ -54,18 +56,18 @@ def test_every_part_is_in_some_backbone():
     assert {p for p in offered if issubclass(p, Part) and not inspect.isabstract(p)} <= used
 
 
-def test_a_samples_log_probability_is_its_teacher_forced_one(generator, lesson):
-    samples = generator.sample(*lesson[:4], np.random.default_rng(0))
-    forced = generator(lesson._replace(trees=samples.trees))[0]
+def test_a_samples_log_probability_is_its_teacher_forced_one(generator, batch):
+    samples = generator.sample(*batch[:4], np.random.default_rng(0))
+    forced = generator(batch._replace(trees=samples.trees))[0]
     np.testing.assert_allclose(forced.detach(), samples.log_probabilities, atol=2e-3)
     assert max(map(len, samples.trees)) > 4
 
 
-def test_no_position_sees_a_later_one(generator, lesson):
+def test_no_position_sees_a_later_one(generator, batch):
     seen = []
     hook = generator.match.register_forward_hook(lambda _m, _in, out: seen.append(out))
-    index = lesson.grammar.index
-    head, conjunction = lesson.trees[0][0], index["and", None, ()]
+    index = batch.grammar.index
+    head, conjunction = batch.trees[0][0], index["and", None, ()]
     rain, true, negation = (
         index["literal", f.Predicate("rain"), ()],
         index["true", None, ()],
@@ -75,27 +77,23 @@ def test_no_position_sees_a_later_one(generator, lesson):
         [head, conjunction, rain, negation, rain],
         [head, conjunction, rain, conjunction, true, rain],
     ]
-    generator(lesson._replace(owner=np.array([0, 0]), trees=trees))
+    generator(batch._replace(owner=np.array([0, 0]), trees=trees))
     hook.remove()
     torch.testing.assert_close(seen[0][0, :4], seen[0][1, :4], atol=1e-4, rtol=0)
     assert not torch.allclose(seen[0][0, 4], seen[0][1, 4], atol=1e-3)
 
 
-def test_padding_changes_nothing(generator, lesson):
-    together = generator(lesson)[0]
-    real = int(lesson.windows.mask[1].sum())
-    alone = type(lesson.windows)(*(field[1:2, :real] for field in lesson.windows))
-    short = generator(lesson._replace(windows=alone, owner=np.array([0]), trees=lesson.trees[1:2]))[
-        0
-    ]
+def test_padding_changes_nothing(generator, batch):
+    together = generator(batch)[0]
+    real = int(batch.windows.mask[1].sum())
+    alone = type(batch.windows)(*(field[1:2, :real] for field in batch.windows))
+    short = generator(batch._replace(windows=alone, owner=np.array([0]), trees=batch.trees[1:2]))[0]
     torch.testing.assert_close(short[0], together[1], atol=1e-4, rtol=0)
 
 
-def test_the_window_matters_and_all_three_parts_learn(generator, lesson):
-    log_probability, entropy = generator(lesson)
-    assert not torch.allclose(
-        generator(lesson._replace(owner=3 - lesson.owner))[0], log_probability
-    )
+def test_the_window_matters_and_all_three_parts_learn(generator, batch):
+    log_probability, entropy = generator(batch)
+    assert not torch.allclose(generator(batch._replace(owner=3 - batch.owner))[0], log_probability)
     generator.zero_grad()
     teaching_loss(log_probability, entropy, 0.2).backward()
     for part in (generator.trajectory_reader, generator.ast_reader, generator.decoder):
@@ -103,14 +101,14 @@ def test_the_window_matters_and_all_three_parts_learn(generator, lesson):
         assert sum(p.grad.abs().sum() for p in part.parameters()) > 0
 
 
-def test_it_runs_in_bfloat16(generator, lesson):
+def test_it_runs_in_bfloat16(generator, batch):
     with torch.autocast("cpu", torch.bfloat16):
-        assert generator(lesson)[0].isfinite().all()
-        assert len(generator.sample(*lesson[:4], np.random.default_rng(0)).trees) == 24
+        assert generator(batch)[0].isfinite().all()
+        assert len(generator.sample(*batch[:4], np.random.default_rng(0)).trees) == 24
 
 
-def test_every_sample_is_a_valid_rule_and_encoding_inverts_decoding(tutor):
-    grammar, encoded = tutor.grammar, 0
+def test_every_sample_is_a_valid_rule_and_encoding_inverts_decoding(sampler):
+    grammar, encoded = sampler.grammar, 0
     for tree in sample_uniformly(grammar, 1500, np.random.default_rng(1)).trees:
         rule = grammar.decode(tree)
         assert not f.free(rule.body) & ~f.scope_of(rule.action)
@@ -120,18 +118,18 @@ def test_every_sample_is_a_valid_rule_and_encoding_inverts_decoding(tutor):
     assert encoded > 1300
 
 
-def test_teaching_makes_a_rare_tree_common(tutor, lesson):
+def test_teaching_makes_a_rare_tree_common(sampler, batch):
     generator, rng = build("gru"), np.random.default_rng(0)
     rule = parse_rule("give(X, Y) <- near(X, Y) and exists Z: owns(Y, Z) and red(Z)")
-    lesson = lesson._replace(trees=[tutor.grammar.encode(rule)] * 24)
+    batch = batch._replace(trees=[sampler.grammar.encode(rule)] * 24)
 
     def share():
-        return generator.sample(*lesson[:4], rng).trees.count(lesson.trees[0]) / 24
+        return generator.sample(*batch[:4], rng).trees.count(batch.trees[0]) / 24
 
     assert share() == 0
     optimiser = torch.optim.Adam(generator.parameters(), 3e-3)
     for _ in range(80):
         optimiser.zero_grad()
-        teaching_loss(*generator(lesson), 0.0).backward()
+        teaching_loss(*generator(batch), 0.0).backward()
         optimiser.step()
     assert share() > 0.15

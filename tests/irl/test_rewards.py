@@ -8,7 +8,8 @@ import lfir
 from benchmarks.rewards import REWARD, bus_estimates, toll_ratio
 from benchmarks.synthetic import mdps
 from lfir.datamodules import TableData
-from lfir.model import RewardScale
+from lfir.irl.building import build_mdp
+from lfir.irl.mdp import RewardScale
 from tests.support import fit, needs_data, run
 
 MDP = mdps.machine(7)
@@ -88,7 +89,9 @@ def test_an_ending_is_told_from_a_cut_off():
     mass = {}
     for terminal in (None, "done"):
         data = TableData(frame, "e", "act", "t", ignore=["done"], terminal=terminal)
-        mass[terminal] = data.mdp(0, RewardScale(0.9, 1, "a")).dynamics.expect(np.ones(2)).tolist()
+        mass[terminal] = (
+            build_mdp(data.task, 0, RewardScale(0.9, 1, "a")).dynamics.expect(np.ones(2)).tolist()
+        )
     assert mass[None] == pytest.approx([1, 1, 1, 1])
     assert mass["done"] == pytest.approx([1, 1, 0, 0], abs=1e-3)
 

@@ -3,7 +3,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from lfir.data.demonstrations import column
+from lfir.data.demonstrations import feature
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.formula import Rule
@@ -27,7 +27,7 @@ def test_packed_evaluation_agrees_with_a_loop_over_groundings(seed):
             for index in options.groundings[action].where
             if holds(body, scenes[options.step[index]], options.args[index].tolist())
         ]
-        assert column(Rule(action, body), data.states, options).where.tolist() == expected
+        assert feature(Rule(action, body), data.states, options).where.tolist() == expected
 
 
 def test_building_a_formula_keeps_its_meaning():

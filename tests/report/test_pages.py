@@ -79,10 +79,10 @@ def test_the_report_tells_each_rules_story_and_needs_no_network(planted_run, pla
 
 def test_the_evidence_is_what_counting_gives_and_small_counts_are_hidden():
     frame = tables.planted(6000, 3, useless=0).frame
-    dataset = TableData(frame, **tables.COLUMNS).dataset
+    task = TableData(frame, **tables.COLUMNS).task
     low, given = frame.pressure <= 95, frame.action == "fluids"
-    test = frame.index.isin(dataset.data.row[dataset.steps("test")])
-    assert evidence(parse_rule("fluids <- pressure <= 95"), dataset) == {
+    test = frame.index.isin(task.data.row[task.steps("test")])
+    assert evidence(parse_rule("fluids <- pressure <= 95"), task) == {
         "Applies to": f"{low.sum():,} steps in {frame.patient[low].nunique()} episodes",
         "Chosen when it applies": f"{given[low].mean():.1%}",
         "Chosen otherwise": f"{given[~low].mean():.1%}",
@@ -90,7 +90,7 @@ def test_the_evidence_is_what_counting_gives_and_small_counts_are_hidden():
         "Held-out recall": f"{low[given & test].mean():.1%}",
     }
     assert 0 < frame.patient[frame.age > 93].nunique() < 10
-    assert set(evidence(parse_rule("treat <- age > 93"), dataset).values()) <= {
+    assert set(evidence(parse_rule("treat <- age > 93"), task).values()) <= {
         "hidden",
         "no cases",
     }

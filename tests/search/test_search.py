@@ -33,8 +33,8 @@ def test_no_rule_survives_shuffled_actions():
 def test_held_out_rows_have_no_say_in_rules_or_weights():
     from lfir.datamodules import TableData
 
-    dataset = TableData(FRAME, **tables.COLUMNS).dataset
-    changed, held_out = FRAME.copy(), dataset.data.row[dataset.steps("test")]
+    task = TableData(FRAME, **tables.COLUMNS).task
+    changed, held_out = FRAME.copy(), task.data.row[task.steps("test")]
     changed.loc[held_out, ["temperature", "action"]] = [41.05, "fluids"]
     first, second = (fit(frame, **tables.COLUMNS, max_epochs=2) for frame in (FRAME, changed))
     assert first.to_text() == second.to_text()
@@ -70,7 +70,7 @@ def test_the_user_can_pin_forbid_cap_and_fix_a_sign():
     assert "treat <- noise0 > 1" not in weights
     assert "lactate" not in model.to_text()
     assert len(weights) == 6
-    assert max(size(rule._rule.body) for rule in model.rules) <= 3
+    assert max(size(rule.rule.body) for rule in model.rules) <= 3
     assert model.metrics["test/log_loss"] < model.metrics["test/given_rules_log_loss"] - 0.02
 
 
@@ -109,7 +109,7 @@ def test_intervals_cover_pinned_weights():
         model = fit(
             tables.planted(3000, seed, 0).frame, **tables.COLUMNS, rules="mine.txt", discover=False
         )
-        bounds = {rule._rule: rule.interval for rule in model.rules}
+        bounds = {rule.rule: rule.interval for rule in model.rules}
         covered += [bounds[line.rule][0] < line.weight < bounds[line.rule][1] for line in truth]
         assert max(high - low for low, high in bounds.values()) < 2
     assert 0.88 < np.mean(covered) < 1

@@ -18,17 +18,17 @@ def read(*lines):
     Path("log.jsonl").write_text(
         "\n".join(x if isinstance(x, str) else json.dumps(x) for x in lines)
     )
-    return FactsData("log.jsonl", validation=0, test=0).dataset
+    return FactsData("log.jsonl", validation=0, test=0).task
 
 
 def test_the_vocabulary_is_inferred_and_episodes_are_gathered():
-    dataset = read(STEP, "", STEP | {"episode": 2}, STEP | {"action": "move( a, c )"})
-    assert (dataset.schema.facts, dataset.schema.actions) == (
+    task = read(STEP, "", STEP | {"episode": 2}, STEP | {"action": "move( a, c )"})
+    assert (task.schema.facts, task.schema.actions) == (
         {"on": 2, "raining": 0},
         {"move": 2, "wait": 0},
     )
-    decision = dataset.data.decisions[0]
-    assert dataset.data.states.objects == 3
+    decision = task.data.decisions[0]
+    assert task.data.states.objects == 3
     assert decision.options.kind[decision.chosen].tolist() == [1, 0, 1]
 
 

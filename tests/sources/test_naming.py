@@ -28,14 +28,14 @@ def picking(steps):
 
 def test_only_the_pieces_of_a_small_puzzle_are_named_unasked():
     log = written(puzzles.hanoi(1000, 0, discs=2))
-    dataset = FactsData(log).dataset
-    assert dataset.schema.objects == ["d0", "d1", "p0", "p1", "p2"]
-    assert "--data.objects" in dataset.notes[0]
-    assert not FactsData(log, objects=[]).dataset.schema.objects
+    task = FactsData(log).task
+    assert task.schema.objects == ["d0", "d1", "p0", "p1", "p2"]
+    assert "--data.objects" in task.notes[0]
+    assert not FactsData(log, objects=[]).task.schema.objects
     seldom_repeated = domains.demonstrate(domains.Ferry, 2000, 0, (4, 4))
     larger = [step | {"episode": -step["episode"]} for step in puzzles.hanoi(1000, 0, discs=3)]
     for records in (seldom_repeated, puzzles.hanoi(1000, 0, discs=2) + larger):
-        assert not FactsData(written(records)).dataset.schema.objects
+        assert not FactsData(written(records)).task.schema.objects
 
 
 def test_a_rule_finds_the_listed_object_and_keeps_it_when_stored():

@@ -23,11 +23,11 @@ def load(text, name="log.csv", **options):
     if text is not None:
         Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
     roles = {"episode": "id", "action": "act", "time": "when", "validation": 0, "test": 0}
-    return TableData(name, **roles | options).dataset
+    return TableData(name, **roles | options).task
 
 
-def content(dataset):
-    states = dataset.data.states
+def content(task):
+    states = task.data.states
     columns = {
         name: [cells.names[code] if code >= 0 else None for code in cells.codes]
         if isinstance(cells, Labels)
@@ -107,13 +107,13 @@ def test_a_fault_is_named_with_its_place(message):
 
 
 def test_options_settle_what_is_in_doubt():
-    dataset = load(
+    task = load(
         'id,when,n,act\na,01/02/2024,"1,200",x\na,02/01/2024,-9,y\na,03/02/2024,2,y\n',
         decimal=".",
         time_format="%d/%m/%Y",
         missing=[-9],
     )
-    assert content(dataset)[0]["n"] == [-99, 1200, 2]
+    assert content(task)[0]["n"] == [-99, 1200, 2]
 
 
 def test_a_legal_mask_limits_the_options_and_an_illegal_choice_is_located():
@@ -152,11 +152,11 @@ ORACLES = {
 @pytest.mark.parametrize("text", ORACLES)
 def test_history_predicates_agree_with_a_loop_over_earlier_rows(text):
     frame = random_frame(0)
-    dataset = TableData(
+    task = TableData(
         frame, "id", "act", "when", time_unit="hours", predicates={"high": "x > 0.6"}
-    ).dataset
-    formula = parse_formula(text, dataset.schema.signature, "")
-    found = unpack(evaluate(formula, dataset.data.states)[0, 0], len(frame))
+    ).task
+    formula = parse_formula(text, task.schema.signature, "")
+    found = unpack(evaluate(formula, task.data.states)[0, 0], len(frame))
     rows = list(frame.sort_values("when").itertuples())
     expected = {
         now.Index: bool(
@@ -164,7 +164,7 @@ def test_history_predicates_agree_with_a_loop_over_earlier_rows(text):
         )
         for now in rows
     }
-    assert dict(zip(dataset.data.row.tolist(), found.tolist(), strict=True)) == expected
+    assert dict(zip(task.data.row.tolist(), found.tolist(), strict=True)) == expected
 
 
 def test_no_invented_predicate_sees_the_steps_own_action_or_anything_later():
@@ -172,7 +172,7 @@ def test_no_invented_predicate_sees_the_steps_own_action_or_anything_later():
     changed.loc[changed.when > 25, "x"] = 0.95
     changed.loc[changed.when >= 25, "act"] = changed.act.map({"p": "q", "q": "p"})
     first, second = (
-        TableData(f, "id", "act", "when", time_unit="hours").dataset for f in (frame, changed)
+        TableData(f, "id", "act", "when", time_unit="hours").task for f in (frame, changed)
     )
     early = frame.when.to_numpy()[first.data.row] <= 25
     assert {p.when for p in first.vocabulary.arities} == {"now", "steps", "hours", "ever"}
@@ -187,19 +187,19 @@ def test_identifiers_are_left_out_and_giveaways_flagged():
     frame = frame.assign(
         billed=(frame.act == "p") * 12.5, age=np.random.default_rng(0).integers(18, 90, 400)
     )
-    dataset = TableData(frame, "id", "act", "when").dataset
-    assert set(dataset.schema.features) == {"age", "billed", "when", "x"}
-    assert sum("identifier" in note for note in dataset.notes) == 3
-    assert [note for note in dataset.notes if "determines" in note] == [dataset.notes[-1]]
-    assert "'billed'" in dataset.notes[-1]
+    task = TableData(frame, "id", "act", "when").task
+    assert set(task.schema.features) == {"age", "billed", "when", "x"}
+    assert sum("identifier" in note for note in task.notes) == 3
+    assert [note for note in task.notes if "determines" in note] == [task.notes[-1]]
+    assert "'billed'" in task.notes[-1]
 
 
 def test_groups_stay_whole_and_the_later_period_is_held_out():
     frame = random_frame(3).assign(clinic=lambda f: f.id // 3, year=lambda f: 2000 + f.id)
-    dataset = TableData(
+    task = TableData(
         frame, "id", "act", "when", group="clinic", later_from=2025, later_column="year"
-    ).dataset
-    split = pd.Series(dataset.split, index=dataset.data.row)
+    ).task
+    split = pd.Series(task.split, index=task.data.row)
     assert split.groupby(frame.clinic).nunique().max() == 1
     assert set(frame.clinic[split.sort_index() == 3]) == {8, 9}
     assert set(split) == {0, 1, 2, 3}

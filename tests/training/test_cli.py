@@ -28,7 +28,7 @@ def test_every_config_builds(path):
         [] if "data" in yaml.safe_load(path.read_text()) else [f"--config={CONFIGS}/sorting.yaml"]
     )
     command = Command("fit", [*base, f"--config={path}", *NEEDS.get(path.stem, [])], Path("run"))
-    assert command.model.brief.settings.proposals > 0
+    assert command.model.request.settings.proposals > 0
     assert command.model.uniform == (path.stem == "uniform")
     assert list(Path().iterdir()) == []
 
@@ -111,8 +111,8 @@ def test_any_column_name_can_be_given_as_a_flag(name):
         frame.rename(columns={column: name}).to_csv("log.csv", index=False)
         flags = ["--data.path=log.csv", f"--data.{role}", name, "--model.discover=false"]
         run("fit", *TABLE, *flags, f"--run_dir={role}")
-        assert lfir.load(role)._schema.choices == tables.ACTIONS
-        assert name in [lfir.load(role)._schema.time, *lfir.load(role)._schema.outcomes]
+        assert lfir.load(role).schema.choices == tables.ACTIONS
+        assert name in [lfir.load(role).schema.time, *lfir.load(role).schema.outcomes]
         run("test", f"--run_dir={role}")
 
 
@@ -164,6 +164,6 @@ def test_icu_sepsis_gives_a_reward_without_the_features_that_leak():
     flags = ["--data.stays=300", "--trainer.max_epochs=2", "--model.search.edits=50"]
     run("fit", "--config=icu_sepsis", *flags, "--run_dir=run")
     model = lfir.load("run")
-    assert not {"input_4hourly", "max_dose_vaso", "state"} & set(model._schema.features)
+    assert not {"input_4hourly", "max_dose_vaso", "state"} & set(model.schema.features)
     assert model.metrics["test/reward_log_loss"] < 3  # A uniform policy has 3.2.
     assert "Transitions between states are known" in Path("run/report.html").read_text()

@@ -52,7 +52,7 @@ def test_two_processes_in_bfloat16_agree_and_write_once(monkeypatch):
     assert [path.name for path in (folder / "checkpoints").iterdir()] == ["last.ckpt"]
     assert model.metrics["test/solved_15"] == 1
     torch.manual_seed(0)
-    alone = measure(model.rules, SortingData(steps=1500).dataset.part("test"))
+    alone = measure(model, SortingData(steps=1500).task.part("test"))
     assert {name: model.metrics[f"test/{name}"] for name in alone} == pytest.approx(alone)
 
 

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lfir.data.demonstrations import Demonstrations
 from lfir.errors import InputError
 from lfir.files import open_text
-from lfir.sources.facts.scenes import FactSchema, Scene, demonstrate
+from lfir.sources.facts.scenes import Domain, Scene
 
 MAX_OBJECTS = 256
 MAX_NAMES = 1000
@@ -91,7 +90,17 @@ def read_steps(path: str | Path, labelled: bool = True) -> list[Step]:
     return steps
 
 
-def infer_schema(steps: Sequence[Step]) -> FactSchema:
+def steps_of(data: str | Path | Iterable[Mapping[str, Any]], labelled: bool = True) -> list[Step]:
+    """The steps of a file, or of its decoded lines."""
+    if isinstance(data, str | Path):
+        return read_steps(data, labelled)
+    steps = [step_from(record, f"record {n}", labelled) for n, record in enumerate(data, 1)]
+    if not steps:
+        raise InputError("There are no steps. Give at least one record.")
+    return steps
+
+
+def infer_domain(steps: Sequence[Step]) -> Domain:
     """Names and arities, by their first use. `scene_of` reports later disagreements."""
     facts: dict[str, int] = {}
     actions: dict[str, int] = {}
@@ -114,18 +123,18 @@ def infer_schema(steps: Sequence[Step]) -> FactSchema:
             f"{steps[-1].place}: {len(steps)} steps of up to {most} objects need more than "
             f"{MAX_PACKED_BYTES >> 30} GB. Use fewer steps or smaller problems."
         )
-    return FactSchema(dict(sorted(facts.items())), dict(sorted(actions.items())))
+    return Domain(dict(sorted(facts.items())), dict(sorted(actions.items())))
 
 
-def scene_of(step: Step, schema: FactSchema) -> tuple[Scene, list[str], list[int]]:
+def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
     """The scene, its objects' names, and the option that each entry of `step.legal` became.
 
-    Facts that the schema lacks are passed over, as no rule can mention them.
+    Facts that the domain lacks are passed over, as no rule can mention them.
     """
     facts, legal = atoms(step.facts, step.place), atoms(step.legal, step.place)
     names = sorted({name for atom in facts + legal for name in atom[1:]})
     number = {name: index for index, name in enumerate(names)}
-    for arities, some in ((schema.facts, facts), (schema.actions, legal)):
+    for arities, some in ((domain.facts, facts), (domain.actions, legal)):
         for name, *args in some:
             if arities.get(name, len(args)) != len(args):
                 raise InputError(
@@ -135,7 +144,7 @@ def scene_of(step: Step, schema: FactSchema) -> tuple[Scene, list[str], list[int
     tuples: dict[str, list[list[int]]] = {}
     for name, *args in facts:
         tuples.setdefault(name, []).append([number[arg] for arg in args])
-    kind = {name: index for index, name in enumerate(schema.actions)}
+    kind = {name: index for index, name in enumerate(domain.actions)}
     position = {atom: index for index, atom in enumerate(sorted(set(legal)))}
     rows = []
     for name, *args in position:
@@ -146,12 +155,14 @@ def scene_of(step: Step, schema: FactSchema) -> tuple[Scene, list[str], list[int
             )
         rows.append([kind[name], *(number[arg] for arg in args), 0, 0][:3])
     arrays = {name: np.array(some, np.int16) for name, some in tuples.items()}
-    named = {name: np.array([[number[name]]]) for name in schema.objects if name in number}
+    named = {name: np.array([[number[name]]]) for name in domain.objects if name in number}
     scene = Scene(len(names), arrays, np.array(rows, np.int16), named)
     return scene, names, [position[atom] for atom in legal]
 
 
 def chosen_option(step: Step, positions: Sequence[int]) -> int:
+    if step.action is None:
+        raise InputError(f'{step.place}: no "action". Give each step the action that was taken.')
     (action,), legal = atoms([step.action], step.place), atoms(step.legal, step.place)
     if action not in legal:
         raise InputError(
@@ -160,26 +171,14 @@ def chosen_option(step: Step, positions: Sequence[int]) -> int:
     return positions[legal.index(action)]
 
 
-def demonstrations_of(steps: Sequence[Step], schema: FactSchema) -> Demonstrations:
-    labels = sorted({step.episode for step in steps})
-    number = {label: index for index, label in enumerate(labels)}
-    scenes, chosen = [], []
-    for step in steps:
-        scene, _, positions = scene_of(step, schema)
-        scenes.append(scene)
-        chosen.append(chosen_option(step, positions))
-    data = demonstrate(scenes, chosen, [number[step.episode] for step in steps], schema)
-    return data.take(np.argsort(data.episode, kind="stable"))
-
-
-def step_of(scene: Scene, names: Sequence[str], schema: FactSchema) -> Step:
+def step_of(scene: Scene, names: Sequence[str], domain: Domain) -> Step:
     """A scene spelled out."""
 
     def spell(name: str, args: Iterable[int]) -> str:
         inside = ",".join(names[arg] for arg in args)
         return f"{name}({inside})" if inside else name
 
-    actions = list(schema.actions.items())
+    actions = list(domain.actions.items())
     facts = [spell(name, args) for name, rows in scene.facts.items() for args in rows.tolist()]
     legal = [
         spell(actions[kind][0], args[: actions[kind][1]]) for kind, *args in scene.legal.tolist()

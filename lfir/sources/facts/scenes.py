@@ -18,7 +18,7 @@ from lfir.logic.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
-class FactSchema:
+class Domain:
     """The arities of a relational domain's facts and actions, and the objects rules may name."""
 
     facts: Mapping[str, int]
@@ -36,7 +36,7 @@ class Scene(NamedTuple):
     Attributes:
         objects: How many there are.
         facts: By name, the argument tuples (n, arity) for which the fact holds.
-        legal: (n, 3) rows of the action's number in the schema and two objects, 0 if unused.
+        legal: (n, 3) rows of the action's number in the domain and two objects, 0 if unused.
         named: For each object here that rules may name, its number as a (1, 1) array.
     """
 
@@ -69,6 +69,9 @@ class FactStates(States):
         truth = self.facts[predicate.name]
         return closure(truth, predicate.test == "*") if predicate.test in CLOSURES else truth
 
+    def contents(self) -> dict[str, Array]:
+        return {**self.facts, **{f"= {name}": truth for name, truth in self.named.items()}}
+
     def take(self, steps: Array) -> FactStates:
         def select(words: Array) -> Array:
             if words.ndim == 3:  # Row by row, to bound the unpacked size.
@@ -99,32 +102,34 @@ def _pack_facts(
     return facts
 
 
-def pack_scenes(scenes: Sequence[Scene], schema: FactSchema) -> tuple[FactStates, Options]:
+def pack_scenes(scenes: Sequence[Scene], domain: Domain) -> tuple[FactStates, Options]:
     objects = np.array([scene.objects for scene in scenes])
     present = pack(np.arange(max(1, objects.max()))[:, None] < objects)
-    facts = _pack_facts([scene.facts for scene in scenes], schema.facts, present)
-    named = _pack_facts([s.named for s in scenes], dict.fromkeys(schema.objects, 1), present)
+    facts = _pack_facts([scene.facts for scene in scenes], domain.facts, present)
+    named = _pack_facts([s.named for s in scenes], dict.fromkeys(domain.objects, 1), present)
     legal = np.concatenate([scene.legal for scene in scenes])
     starts = np.cumsum([0, *(len(scene.legal) for scene in scenes)])
-    actions = tuple(Action(*item) for item in schema.actions.items())
+    actions = tuple(Action(*item) for item in domain.actions.items())
     options = Options(actions, starts, legal[:, 0].astype(np.int32), legal[:, 1:].astype(np.int16))
     return FactStates(len(scenes), present, facts, named), options
 
 
 def demonstrate(
-    scenes: Sequence[Scene], chosen: Sequence[int], episode: Sequence[int], schema: FactSchema
+    scenes: Sequence[Scene], chosen: Sequence[int], episode: Sequence[int], domain: Domain
 ) -> Demonstrations:
     """Demonstrations from scenes and, for each, the position of the action in its `legal`."""
-    states, options = pack_scenes(scenes, schema)
+    states, options = pack_scenes(scenes, domain)
     decision = Decision(options, options.starts[:-1] + np.array(chosen))
     episodes = np.array(episode)
-    return Demonstrations(states, (decision,), episodes, episodes, np.arange(len(scenes)))
+    return Demonstrations(
+        states, (decision,), episodes, episodes, np.arange(len(scenes)), np.ones(len(scenes))
+    )
 
 
-def fact_vocabulary(states: States, schema: FactSchema) -> Vocabulary:
+def fact_vocabulary(states: States, domain: Domain) -> Vocabulary:
     """Every fact that ever holds, with the closures and named objects that add something."""
     arities, symmetric = {}, []
-    for name, arity in schema.facts.items():
+    for name, arity in domain.facts.items():
         truth = states.truth(Predicate(name))
         if not truth.any():
             continue
@@ -134,8 +139,8 @@ def fact_vocabulary(states: States, schema: FactSchema) -> Vocabulary:
                 symmetric.append(name)
             if not np.array_equal(truth, states.truth(Predicate(name, "+"))):
                 arities[Predicate(name, "+")] = arities[Predicate(name, "*")] = 2
-    known = {states.truth(predicate).tobytes() for predicate in arities if schema.objects}
-    for predicate in list(_naming(arities, schema.objects)):
+    known = {states.truth(predicate).tobytes() for predicate in arities if domain.objects}
+    for predicate in list(_naming(arities, domain.objects)):
         truth = states.truth(predicate)
         if truth.any() and truth.tobytes() not in known:
             known.add(truth.tobytes())

@@ -1,12 +1,14 @@
 """From cells to states, options and choices, in episode and time order."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from lfir.data.demonstrations import Decision, Demonstrations, Options
+from lfir.data.schema import Log, StepLabels
 from lfir.errors import nearest
 from lfir.logic.formula import Formula, Rule, literals
 from lfir.logic.packed import Array, Labels
@@ -17,8 +19,8 @@ from lfir.sources.table.states import TableStates
 from lfir.sources.table.times import HOURS_IN, read_times
 
 
-@dataclass(frozen=True)
-class Table:
+@dataclass(eq=False)
+class Table(Log):
     """A table in step order. `row` (S,) is each step's position in the source."""
 
     cells: Cells
@@ -27,7 +29,27 @@ class Table:
     row: Array
     episodes: list[str]
 
-    def options(self) -> list[Options]:
+    def __post_init__(self) -> None:
+        self.options = self._options()
+
+    def labels(self, step: int) -> StepLabels:
+        frame = self.cells.source.frame
+        timed = self.schema.time in frame
+        return StepLabels(str(frame[self.schema.time].iloc[self.row[step]]) if timed else None)
+
+    def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
+        columns = {}
+        for options, some in zip(self.options, values, strict=True):
+            for action, (where, step, *_) in options.groundings.items():
+                columns[action.name] = np.full(len(self.row), illegal)
+                columns[action.name][self.row[step]] = some[where]
+        return pd.DataFrame({name: columns[name] for name in self.schema.action_names})
+
+    def keys(self) -> pd.DataFrame:
+        cells = self.cells.source.frame
+        return cells[[key for key in self.schema.keys if key in cells]].astype("str")
+
+    def _options(self) -> list[Options]:
         legal = legal_actions(self.cells, self.schema)[self.row]
         if self.schema.choices:
             return [Options.from_mask(self.schema.decisions[0], legal)]
@@ -38,7 +60,7 @@ class Table:
 
     def demonstrations(self, group: str | None = None) -> Demonstrations:
         decisions = []
-        for name, options in zip(self.schema.outcomes, self.options(), strict=True):
+        for name, options in zip(self.schema.outcomes, self.options, strict=True):
             self.cells.source.require(name, "the action")
             kind = self._taken(name)
             chosen = np.flatnonzero(options.kind == kind[options.step])
@@ -50,7 +72,9 @@ class Table:
             decisions.append(Decision(options, chosen, binary=not self.schema.choices))
         episode = self.states.episode
         groups = self._groups(group) if group else episode
-        return Demonstrations(self.states, tuple(decisions), episode, groups, self.row)
+        return Demonstrations(
+            self.states, tuple(decisions), episode, groups, self.row, np.ones(len(episode))
+        )
 
     def _taken(self, name: str) -> Array:
         if not self.schema.choices:

@@ -9,7 +9,7 @@ from scipy.special import entr
 from lfir.data.demonstrations import Demonstrations
 from lfir.logic.formula import Predicate, Scale
 from lfir.logic.packed import Array
-from lfir.logic.vocabulary import Ladder, Vocabulary, snap
+from lfir.logic.vocabulary import Thresholds, Vocabulary, snap
 from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.states import TableStates
 
@@ -26,7 +26,7 @@ def invent(states: TableStates, schema: TableSchema) -> Vocabulary:
     pasts = [("steps", 1.0), ("steps", 3.0), ("ever", 0.0)] if spans else []
     pasts += [("hours", span) for span in spans.get("hours", ())[1::2]]
     found: list[Predicate] = []
-    ladders, scales, complete = {}, [], []
+    thresholds, scales, complete = {}, [], []
     for name in [*schema.named, *schema.features, *schema.outcomes]:
         varies = name != schema.time and (name in schema.named or _varies(states, name))
         looks = pasts if varies else []
@@ -35,7 +35,7 @@ def invent(states: TableStates, schema: TableSchema) -> Vocabulary:
             if not (ladder := _ladder(states.numbers(name))):
                 found += [Predicate(name, "missing")] * gaps
                 continue
-            ladders[name, False] = ladder
+            thresholds[name, False] = ladder
             scales.append(Scale(name, _origin(states.numbers(name), ladder, gaps)))
             complete += [] if gaps else [name]
             found += _levels(name, states.numbers(name), ladder, gaps)
@@ -45,7 +45,7 @@ def invent(states: TableStates, schema: TableSchema) -> Vocabulary:
             ]
             found += [Predicate(name, ">", c, False, "steps", 1.0) for c in middle if looks]
             if looks and (change := _ladder(states.numbers(name, change=True))):
-                ladders[name, True] = change
+                thresholds[name, True] = change
                 found += _trends(name, states.numbers(name, change=True), change)
         else:
             events = list(_events(states, schema, name))
@@ -53,7 +53,9 @@ def invent(states: TableStates, schema: TableSchema) -> Vocabulary:
             looks = pasts if name in schema.outcomes else looks
         found += [Predicate(name, "missing")] * gaps
         found += [e._replace(when=when, span=span) for e in events[:30] for when, span in looks]
-    return Vocabulary(dict.fromkeys(found, 0), (), ladders, tuple(scales), tuple(complete), spans)
+    return Vocabulary(
+        dict.fromkeys(found, 0), (), thresholds, tuple(scales), tuple(complete), spans
+    )
 
 
 def _spans(states: TableStates) -> dict[str, tuple[float, ...]]:
@@ -74,7 +76,7 @@ def _varies(states: TableStates, name: str) -> bool:
     return bool(((np.diff(values) != 0) & (np.diff(states.episode) == 0)).any())
 
 
-def _ladder(values: Array) -> Ladder | None:
+def _ladder(values: Array) -> Thresholds | None:
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
     if len(distinct) < 2:
@@ -82,10 +84,10 @@ def _ladder(values: Array) -> Ladder | None:
     low, high = np.quantile(values, (0.16, 0.84))
     spread = float((high - low) / 2 or values.std())
     recorded = 10.0 ** math.floor(math.log10(np.diff(distinct).min()) + 1e-6)
-    return Ladder(float(distinct[0]), float(distinct[-1]), spread, max(recorded, spread / 2000))
+    return Thresholds(float(distinct[0]), float(distinct[-1]), spread, max(recorded, spread / 2000))
 
 
-def _cuts(values: Array, ladder: Ladder, quantiles: Sequence[float]) -> list[float]:
+def _cuts(values: Array, ladder: Thresholds, quantiles: Sequence[float]) -> list[float]:
     """For each quantile, the roundest number that cuts the values about there."""
     values = np.sort(values[~np.isnan(values)])
     cuts = []
@@ -101,7 +103,7 @@ def _cuts(values: Array, ladder: Ladder, quantiles: Sequence[float]) -> list[flo
     return [cut for cut in dict.fromkeys(cuts) if ladder.low <= cut < ladder.high]
 
 
-def _levels(name: str, values: Array, ladder: Ladder, gaps: bool) -> Iterator[Predicate]:
+def _levels(name: str, values: Array, ladder: Thresholds, gaps: bool) -> Iterator[Predicate]:
     for cut in _cuts(values, ladder, _LEVELS):
         yield Predicate(name, ">", cut)
         if gaps:
@@ -112,7 +114,7 @@ def _levels(name: str, values: Array, ladder: Ladder, gaps: bool) -> Iterator[Pr
         yield from (Predicate(name, ">", float(value)) for value in distinct[:-1])
 
 
-def _trends(name: str, changes: Array, ladder: Ladder) -> Iterator[Predicate]:
+def _trends(name: str, changes: Array, ladder: Thresholds) -> Iterator[Predicate]:
     yield from (Predicate(name, test, 0.0, change=True) for test in "><")
     for test, quantile in (("<=", 0.15), (">", 0.85)):
         yield from (Predicate(name, test, c, True) for c in _cuts(changes, ladder, [quantile]))
@@ -129,7 +131,7 @@ def _events(states: TableStates, schema: TableSchema, name: str) -> Iterator[Pre
             yield Predicate(name, "=", names[code])
 
 
-def _origin(values: Array, ladder: Ladder, gaps: bool) -> float:
+def _origin(values: Array, ladder: Thresholds, gaps: bool) -> float:
     """Zero where that is a natural start; otherwise a round, typical value."""
     if not gaps and ladder.low - ladder.spread <= 0 <= ladder.high:
         return 0.0

@@ -50,6 +50,12 @@ class TableStates(States):
                 names.add(name)
         return names
 
+    def contents(self) -> dict[str, Array]:
+        found = {f"hours {self.named}": np.zeros(0) if self.hours is None else self.hours}
+        for name, cells in self.columns.items():
+            found[f"{name} {cells.names if isinstance(cells, Labels) else ''}"] = self.numbers(name)
+        return found
+
     def take(self, steps: Array) -> TableStates:
         columns = {
             name: Labels(cells.codes[steps], cells.names)

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
 from lfir.logic.packed import Array
-from lfir.sources.facts.scenes import FactSchema, Scene
+from lfir.sources.facts.scenes import Scene
+from lfir.sources.facts.schema import FactSchema
 from lfir.sources.worlds.world import World, legal_rows
 
 LONGEST, TESTED = 5, 4

@@ -3,7 +3,8 @@
 import numpy as np
 
 from lfir.logic.packed import Array
-from lfir.sources.facts.scenes import FactSchema, Scene
+from lfir.sources.facts.scenes import Scene
+from lfir.sources.facts.schema import FactSchema
 from lfir.sources.worlds.world import World, legal_rows
 
 Values = tuple[int, ...]

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
 from lfir.logic.packed import Array
-from lfir.sources.facts.scenes import FactSchema, Scene
+from lfir.sources.facts.scenes import Scene
+from lfir.sources.facts.schema import FactSchema
 from lfir.sources.worlds.path import FindingPath, Graph, Position, nearest_neighbours
 
 STEP_COST, TOLL = 2.0, 4.0

@@ -1,18 +1,18 @@
 """What a simulator offers, and how policies are run in it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from lfir.data.demonstrations import Demonstrations, Options
-from lfir.logic.packed import Array, States
-from lfir.sources.facts.scenes import FactSchema, Scene, demonstrate, pack_scenes
+from lfir.data.demonstrations import Demonstrations
+from lfir.data.transitions import Scorer
+from lfir.logic.packed import Array
+from lfir.sources.facts.scenes import Scene, demonstrate, pack_scenes
+from lfir.sources.facts.schema import FactSchema
 
 State = TypeVar("State", bound=Hashable)
-Scorer = Callable[[States, Options], Array]
-"""Gives a logit to each option."""
 
 
 class World(ABC, Generic[State]):

@@ -1,25 +1,27 @@
 """All the searches of one fit: one per decision for the policy, then one each for the reward."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations, logits
-from lfir.datamodules.base import DemonstrationData
+from lfir.data.task import Task
 from lfir.errors import InputError, nearest
-from lfir.generator.tutor import Tutor
-from lfir.irl.mdp import Mdp
+from lfir.irl.building import build_mdp
+from lfir.irl.mdp import Mdp, RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.irl.reward import RewardProblem
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.logic.parsing import Line, RuleFile
 from lfir.logic.printing import rule_text
-from lfir.model import Model, RewardScale, WeightedRule
+from lfir.logic.weighted import WeightedRule
+from lfir.model import Model
 from lfir.search.proposals import Move
+from lfir.search.sampling import TreeSampler
 from lfir.search.search import Search, Weighted
 from lfir.search.settings import SearchSettings
 
@@ -27,13 +29,13 @@ _MOST_CELLS = 1 << 23  # Steps times objects squared: the size of the kernel's a
 _MOST_OPTIONS = 400_000
 
 
-class Track(NamedTuple):
+class GuidedSearch(NamedTuple):
     search: Search
-    tutor: Tutor
+    sampler: TreeSampler
 
 
 @dataclass(frozen=True)
-class Brief:
+class Request:
     """What a fit is asked to do."""
 
     objective: Likelihood
@@ -48,35 +50,38 @@ class Brief:
 class Discovery:
     """Runs the rounds. Every random draw is seeded by the round, so no generator state is kept."""
 
-    def __init__(self, source: DemonstrationData, brief: Brief) -> None:
-        self.source, self.dataset, self.brief = source, source.dataset, brief
-        names = self.dataset.schema.signature.names
-        for name in brief.settings.forbid:
+    def __init__(self, task: Task, request: Request) -> None:
+        self.task = task
+        self.request = request
+        names = self.task.schema.signature.names
+        for name in request.settings.forbid:
             if name not in names:
                 raise InputError(f"--model.search.forbid: no {name!r}. {nearest(name, names)}")
-        self.decisions = range(len(self.dataset.data.decisions))
-        self.mdps = [source.mdp(d, brief.reward) for d in self.decisions] if brief.reward else []
+        self.decisions = range(len(self.task.data.decisions))
+        self.mdps = (
+            [build_mdp(task, d, request.reward) for d in self.decisions] if request.reward else []
+        )
         self._check_given_rewards()
-        train = self.dataset.train
+        train = self.task.train
         width = max(len(decision.options) for decision in train.decisions) / len(train)
         limit = min(
-            brief.settings.max_steps, _MOST_OPTIONS / width, _MOST_CELLS / train.states.objects**2
+            request.settings.max_steps, _MOST_OPTIONS / width, _MOST_CELLS / train.states.objects**2
         )
-        self.sample = train.sample(max(int(limit), min(512, brief.settings.max_steps)))
+        self.sample = train.sample(max(int(limit), min(512, request.settings.max_steps)))
         self.policy = [
-            _track(self.policy_search(self.sample, d), self.sample.episode) for d in self.decisions
+            _guided(self.policy_search(self.sample, d), self.sample.episode) for d in self.decisions
         ]
-        for search, _ in self.policy if brief.discover else ():
+        for search, _ in self.policy if request.discover else ():
             if len(search.problem.intercepts) >= search.selector.limit:
                 raise InputError(
                     f"The {len(search.problem.intercepts)} intercept(s) leave no room for a rule. "
                     "Raise --model.search.max_rules."
                 )
-        self.reward: list[Track] = []
+        self.reward: list[GuidedSearch] = []
         self.round = 0
 
     def _check_given_rewards(self) -> None:
-        for line in self.brief.given.lines:
+        for line in self.request.given.lines:
             if line.reward and not self.mdps:
                 raise InputError("--model.rules has reward rules. Pass --model.discount as well.")
             for mdp in self.mdps if line.reward else ():
@@ -84,35 +89,37 @@ class Discovery:
                     raise InputError(f"--model.rules, reward {rule_text(line.rule)}: {fault}")
 
     def given(self, decision: int, reward: bool) -> list[Line]:
-        actions = self.dataset.data.decisions[decision].options.actions
+        actions = self.task.data.decisions[decision].options.actions
         lines = [
-            x for x in self.brief.given.lines if x.reward == reward and x.rule.action in actions
+            x for x in self.request.given.lines if x.reward == reward and x.rule.action in actions
         ]
-        return lines if self.brief.discover else [line._replace(pinned=True) for line in lines]
+        return lines if self.request.discover else [line._replace(pinned=True) for line in lines]
 
     def policy_search(self, data: Demonstrations, decision: int, proposing: bool = True) -> Search:
-        brief, validation = self.brief, self.dataset.part("validation")
-        problem = brief.objective.problem(data, validation, decision, self.source.world)
+        request, validation = self.request, self.task.part("validation")
+        problem = request.objective.problem(data, validation, decision, self.task.simulation)
         given = self.given(decision, reward=False)
         return Search(
-            problem, self.dataset.vocabulary, brief.settings, given, brief.threads, proposing
+            problem, self.task.vocabulary, request.settings, given, request.threads, proposing
         )
 
     def start_reward(self) -> None:
         """From here on the policy rules are frozen: they are the reward's starting point."""
-        if self.reward or not self.brief.reward:
+        if self.reward or not self.request.reward:
             return
         for decision, mdp in enumerate(self.mdps):
             policy = self._policy_on(mdp, decision, self.policy[decision].search.best)
             problem = RewardProblem(
-                mdp, policy, self.brief.reward.discount, self.brief.objective.l2
+                mdp, policy, self.request.reward.discount, self.request.objective.l2
             )
             given = self.given(decision, reward=True)
-            search = Search(problem, mdp.vocabulary, self.brief.settings, given, self.brief.threads)
-            self.reward.append(_track(search, np.arange(mdp.options.steps)))
+            search = Search(
+                problem, mdp.vocabulary, self.request.settings, given, self.request.threads
+            )
+            self.reward.append(_guided(search, np.arange(mdp.options.steps)))
 
     def _policy_on(self, mdp: Mdp, decision: int, rules: Weighted) -> Array:
-        train = self.dataset.train
+        train = self.task.train
         direct = mdp.from_train is None
         states = mdp.states if direct else train.states
         options = mdp.options if direct else train.decisions[decision].options
@@ -122,69 +129,79 @@ class Discovery:
             p = np.bincount(mdp.from_train, p, len(mdp.options)) + 0.01 * usual[mdp.options.kind]
         return p / mdp.options.per_step(p)[mdp.options.step]
 
-    def active(self, max_rounds: int | None) -> list[Track]:
+    def active(self, max_rounds: int | None) -> list[GuidedSearch]:
         """The searches that go on. The policy leaves half of the rounds to the reward."""
-        if not self.brief.discover:
+        if not self.request.discover:
             return []
         halfway = max_rounds is not None and 0 < max_rounds <= 2 * self.round
-        if halfway or all(track.search.done for track in self.policy):
+        if halfway or all(guided.search.done for guided in self.policy):
             self.start_reward()
-        return [track for track in self.reward or self.policy if not track.search.done]
+        return [guided for guided in self.reward or self.policy if not guided.search.done]
 
     def run_round(
         self,
-        tracks: Sequence[Track],
-        sample: Callable[[Track, np.random.Generator], list[Rule]],
+        searches: Sequence[GuidedSearch],
+        sample: Callable[[GuidedSearch, np.random.Generator], list[Rule]],
         gather: Callable[[Any], list[Any]],
         rank: int,
     ) -> None:
         """Propose, score and select. `gather` collects one object from every process."""
-        for number, track in enumerate(tracks):
-            search, key = track.search, (self.brief.seed, self.round, number)
+        for number, guided in enumerate(searches):
+            search, key = guided.search, (self.request.seed, self.round, number)
             shared, own = Random(str(key)), Random(str((*key, rank)))
             search.begin(shared)
-            trees = sample(track, np.random.default_rng([*key, rank]))
+            trees = sample(guided, np.random.default_rng([*key, rank]))
             shares: list[list[Move]] = gather(search.propose(trees, own))
             before = search.fit
             search.select([move for share in shares for move in share], shared)
             search.adopt(gather(search.outcome())[0])  # Rounding may differ between machines.
-            track.tutor.prepare(before, [*before.rules, *search.elites])
+            guided.sampler.choose_targets(before, [*before.rules, *search.elites])
         self.round += 1
+
+    def use_threads(self, threads: int) -> None:
+        """Score with this many threads from now on."""
+        self.request = replace(self.request, threads=threads)
+        for guided in [*self.policy, *self.reward]:
+            guided.search.proposer.screen.threads = threads
 
     @property
     def scored(self) -> int:
-        return sum(track.search.proposer.scored for track in [*self.policy, *self.reward])
+        return sum(guided.search.proposer.scored for guided in [*self.policy, *self.reward])
 
     def draft(self) -> Model:
         """The best rules so far."""
-        scale = self.brief.reward
+        scale = self.request.reward
         policy, reward = (
-            [WeightedRule(r, w * unit) for track in tracks for r, w in track.search.best.items()]
-            for tracks, unit in (
+            [
+                WeightedRule(r, w * unit)
+                for guided in searches
+                for r, w in guided.search.best.items()
+            ]
+            for searches, unit in (
                 (self.policy, 1.0),
                 (self.reward, scale.temperature if scale else 1),
             )
         )
-        return Model(self.dataset.schema, policy, reward, scale)
+        return Model(self.task.schema, policy, reward, scale)
 
     def state(self) -> dict[str, Any]:
         return {
             "round": self.round,
-            "policy": [track.search.state() for track in self.policy],
-            "reward": [track.search.state() for track in self.reward],
+            "policy": [guided.search.state() for guided in self.policy],
+            "reward": [guided.search.state() for guided in self.reward],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.round = state["round"]
-        for track, stored in zip(self.policy, state["policy"], strict=True):
-            track.search.restore(stored)
+        for guided, stored in zip(self.policy, state["policy"], strict=True):
+            guided.search.restore(stored)
         if state["reward"]:
             self.start_reward()
-        for track, stored in zip(self.reward, state["reward"], strict=False):
-            track.search.restore(stored)
+        for guided, stored in zip(self.reward, state["reward"], strict=False):
+            guided.search.restore(stored)
 
 
-def _track(search: Search, episode: Array) -> Track:
-    return Track(
-        search, Tutor(search.problem, search.vocabulary, episode, search.settings.max_nodes)
+def _guided(search: Search, episode: Array) -> GuidedSearch:
+    return GuidedSearch(
+        search, TreeSampler(search.problem, search.vocabulary, episode, search.settings.max_nodes)
     )

@@ -4,6 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from lfir.discovery.findings import Conclusion
+from lfir.discovery.rounds import Discovery
 from lfir.irl.diagnostics import diagnose
 from lfir.irl.intervals import clustered_errors, intervals
 from lfir.irl.objectives import observed
@@ -11,58 +13,59 @@ from lfir.irl.problem import EXACT, Fit, Problem
 from lfir.irl.reward import RewardProblem
 from lfir.logic.packed import Array
 from lfir.logic.printing import define_long_parts
-from lfir.model import Model, WeightedRule
-from lfir.report.findings import Conclusion
+from lfir.logic.weighted import WeightedRule
+from lfir.model import Model
 from lfir.search.finish import Finished, finish
 from lfir.search.search import Search, Weighted, starting_rules
 from lfir.search.stability import recurrence
-from lfir.training.discovery import Discovery
 
 _USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
 
 
 def conclude(discovery: Discovery, refits: int) -> Conclusion:
-    dataset, brief = discovery.dataset, discovery.brief
-    result = Conclusion(Model(dataset.schema, []))
+    task, request = discovery.task, discovery.request
+    result = Conclusion(Model(task.schema, []))
     policy = [r for d in discovery.decisions for r in _policy(discovery, d, refits, result)]
     discovery.start_reward()
     reward = [r for d in range(len(discovery.reward)) for r in _reward(discovery, d, result)]
-    rules = [rule._rule for rule in policy + reward]
-    names = define_long_parts(rules, brief.given.definitions, dataset.schema.signature.names)
-    result.model = Model(dataset.schema, policy, reward, brief.reward, names)
+    rules = [rule.rule for rule in policy + reward]
+    names = define_long_parts(rules, request.given.definitions, task.schema.signature.names)
+    result.model = Model(task.schema, policy, reward, request.reward, names)
     return result
 
 
 def _chosen(discovery: Discovery, search: Search, rules: Weighted) -> Finished:
-    return finish(search, rules) if discovery.brief.discover else Finished(rules, [rules])
+    return finish(search, rules) if discovery.request.discover else Finished(rules, [rules])
 
 
 def _policy(
     discovery: Discovery, decision: int, refits: int, result: Conclusion
 ) -> list[WeightedRule]:
-    dataset, brief = discovery.dataset, discovery.brief
+    task, request = discovery.task, discovery.request
     search = discovery.policy[decision].search
     best = search.best
-    if len(discovery.sample) < len(dataset.train):
-        search = discovery.policy_search(dataset.train, decision, proposing=False)
+    if len(discovery.sample) < len(task.train):
+        search = discovery.policy_search(task.train, decision, proposing=False)
     rules, path = _chosen(discovery, search, best)
     result.paths.append(path)
-    problem = brief.objective.problem(dataset.seen, None, decision, discovery.source.world)
+    problem = request.objective.problem(task.seen, None, decision, task.simulation)
     problem.signs = search.problem.signs
-    fit = problem.settle(list(rules), list(rules.values()), EXACT)
-    if any(not line.reward for line in brief.given.lines):
+    result.signs |= problem.signs
+    result.l2.append(problem.l2)
+    fit = problem.converge(list(rules), list(rules.values()), EXACT)
+    if any(not line.reward for line in request.given.lines):
         own = [*starting_rules(problem, search.given), *(line.rule for line in search.given)]
-        alone = problem.settle(list(dict.fromkeys(own)), [0.0] * len(set(own)))
+        alone = problem.converge(list(dict.fromkeys(own)), [0.0] * len(set(own)))
         result.given += map(WeightedRule, alone.rules, alone.weights.tolist())
     if refits:
         fresh = partial(discovery.policy_search, decision=decision)
         reference = discovery.policy[decision].search.problem
-        shares = recurrence(fit.rules, reference, discovery.sample, fresh, refits, brief.seed)
+        shares = recurrence(fit.rules, reference, discovery.sample, fresh, refits, request.seed)
         result.stability |= dict(zip(fit.rules, shares, strict=True))
-    fresh_data = dataset.part("test") if brief.discover else dataset.seen
+    fresh_data = task.part("test") if request.discover else task.seen
     if fresh_data is None:
         return _weighted(fit, fit.weights, None, None)
-    check = Problem(observed(fresh_data, decision), None, (), (), min(brief.objective.l2, 1e-3))
+    check = Problem(observed(fresh_data, decision), None, (), (), min(request.objective.l2, 1e-3))
     refit = check.fit(fit.rules, fit.weights, EXACT)
     errors = clustered_errors(check, refit, fresh_data.group)
     bounds = intervals(refit.weights, errors, len(np.unique(fresh_data.group)))
@@ -71,7 +74,7 @@ def _policy(
 
 
 def _reward(discovery: Discovery, decision: int, result: Conclusion) -> list[WeightedRule]:
-    search, scale = discovery.reward[decision].search, discovery.brief.reward
+    search, scale = discovery.reward[decision].search, discovery.request.reward
     found = search.problem
     assert scale and isinstance(found, RewardProblem)
     rules = _chosen(discovery, search, search.best).rules
@@ -79,8 +82,8 @@ def _reward(discovery: Discovery, decision: int, result: Conclusion) -> list[Wei
         found.mdp, found.start, found.discount, found.l2, ("train", "validation")
     )
     problem.signs = found.signs
-    fit = problem.settle(list(rules), list(rules.values()), EXACT)
-    name = discovery.dataset.data.decisions[decision].name
+    fit = problem.converge(list(rules), list(rules.values()), EXACT)
+    name = discovery.task.data.decisions[decision].name
     result.rewards[name] = diagnose(problem, fit, scale.temperature)
     errors = scale.temperature * np.sqrt(problem.dispersion(fit) * fit.covariance.diagonal())
     return _weighted(fit, scale.temperature * fit.weights, errors, None)
@@ -101,4 +104,4 @@ def _weighted(
         if error is not None and bounds is not None:
             interval = short(bounds[index, 0]), short(bounds[index, 1])
         found.append(WeightedRule(rule, short(weights[index]), error, interval))
-    return sorted(found, key=lambda r: (r.action, not r._rule.is_intercept, -abs(r.weight)))
+    return sorted(found, key=lambda r: (r.action, not r.rule.is_intercept, -abs(r.weight)))

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lfir.explanation import ExplainedStep, Explanation
-from lfir.report.html import render
+from lfir.explanation.steps import ExplainedStep
+from lfir.pages import render
 from lfir.sources.facts.records import Atom, atoms
 
 _CELL = 30
@@ -27,8 +27,8 @@ class Picture(NamedTuple):
     lines: Sequence[tuple[float, float, float, float]] = ()
 
 
-def render_episode(explanation: Explanation) -> str:
-    steps = explanation.steps
+def render_episode(steps: Sequence[ExplainedStep], explanation: object) -> str:
+    """The page. Its template reads the title, definitions and trees from `explanation`."""
     return render(
         "episode.html",
         explanation=explanation,

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lfir.logic.formula import Rule
-from lfir.model import Model, WeightedRule
+from lfir.logic.weighted import WeightedRule
+from lfir.model import Model
 from lfir.search.search import Weighted
 
 
@@ -17,6 +18,8 @@ class Conclusion:
         rewards: Per decision, the reward's diagnostics.
         given: The user's policy rules alone, with fitted weights.
         stability: How often each policy rule came back in refits.
+        l2: Per decision, the ridge strength of the final weights.
+        signs: The policy rules whose weight was kept positive (1) or negative (-1).
     """
 
     model: Model
@@ -24,3 +27,5 @@ class Conclusion:
     rewards: dict[str, dict[str, Any]] = field(default_factory=dict)
     given: list[WeightedRule] = field(default_factory=list)
     stability: dict[Rule, float] = field(default_factory=dict)
+    l2: list[float] = field(default_factory=list)
+    signs: dict[Rule, int] = field(default_factory=dict)

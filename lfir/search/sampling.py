@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lfir.generator.generator import Generator, Lesson, sample_uniformly
+from lfir.generator.generator import Generator, TreeBatch, sample_uniformly
 from lfir.generator.symbols import spell
-from lfir.generator.windows import WindowMaker
 from lfir.irl.problem import Fit, Problem
 from lfir.logic.formula import Rule, negate
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
 from lfir.logic.vocabulary import Vocabulary
+from lfir.search.windows import WindowMaker
 
 _TREES_PER_WINDOW = 8
 _TOP_K = 3
@@ -21,7 +21,7 @@ _TAUGHT = 32
 _ALIKE = 0.7  # The correlation of per-step gains above which a tree is a near copy.
 
 
-class Tutor:
+class TreeSampler:
     def __init__(
         self, problem: Problem, vocabulary: Vocabulary, episode: Array, nodes: int = 12
     ) -> None:
@@ -50,7 +50,7 @@ class Tutor:
             samples = generator.sample(self.grammar, self.spelling, windows, owner, rng)
         return [self.grammar.decode(tree) for tree in dict.fromkeys(map(tuple, samples.trees))]
 
-    def prepare(self, fit: Fit, rules: Iterable[Rule]) -> None:
+    def choose_targets(self, fit: Fit, rules: Iterable[Rule]) -> None:
         """Keep a varied few of the best trees, given best first, and what each explains.
 
         Near copies would crowd out all else, and the generator would learn to write only them.
@@ -78,13 +78,13 @@ class Tutor:
         overall = self.gains.mean(1) * real.sum(1, keepdims=True)
         return np.argsort(-(local + _PULL * overall), axis=1, kind="stable")[:, :_TOP_K]
 
-    def lesson(self, rng: np.random.Generator, windows: int = _LESSON_WINDOWS) -> Lesson:
+    def batch(self, rng: np.random.Generator, windows: int = _LESSON_WINDOWS) -> TreeBatch:
         starts = self._starts(self.probabilities, windows, rng)
         best = self.best_trees(starts)
         owner = np.arange(len(starts)).repeat(best.shape[1])
         trees = [self.trees[index] for index in best.ravel()]
         tokens = self.windows(starts, self.probabilities)
-        return Lesson(self.grammar, self.spelling, tokens, owner, trees)
+        return TreeBatch(self.grammar, self.spelling, tokens, owner, trees)
 
 
 def step_gains(problem: Problem, fit: Fit, rule: Rule) -> tuple[float, Array]:

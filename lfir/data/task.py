@@ -1,0 +1,117 @@
+"""All that the learner sees: demonstrations, their split, and the words for rules about them."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from lfir.data.demonstrations import Demonstrations
+from lfir.data.schema import Schema
+from lfir.data.transitions import Simulation, Successors
+from lfir.errors import InputError
+from lfir.logic.packed import Array, Labels
+from lfir.logic.vocabulary import Vocabulary
+
+SPLITS = ("train", "validation", "test", "later")
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What a DataModule hands to the learner. It is checked when it is built.
+
+    Attributes:
+        schema: Reads new data as these steps were read.
+        vocabulary: The predicates to search over, made from the training steps alone.
+        data: Every step, with its options, choice, episode, group and weight.
+        split: (S,) an index into `SPLITS`. A group lies within one split.
+        groups: The groups' names in the source, by number; empty where they have none.
+        unit: What a group is called, in the plural.
+        cohort: The groups left after each exclusion.
+        notes: What the user should know about how the data was read.
+        subgroups: By column, the steps' labels.
+        successors: How steps follow one another, if a reward may rest on that.
+        simulation: A simulator, if there is one.
+    """
+
+    schema: Schema
+    vocabulary: Vocabulary
+    data: Demonstrations
+    split: Array
+    groups: Sequence[str] = ()
+    unit: str = "episodes"
+    cohort: Mapping[str, int] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    subgroups: Mapping[str, Labels] = field(default_factory=dict)
+    successors: Successors | None = None
+    simulation: Simulation | None = None
+    _parts: dict[tuple[str, ...], Demonstrations | None] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    def __post_init__(self) -> None:
+        steps, group = len(self.data), self.data.group
+        if np.shape(self.split) != (steps,) or not np.isin(self.split, range(len(SPLITS))).all():
+            raise InputError(
+                f"A task needs a split for each of its {steps} steps: an index into {SPLITS}."
+            )
+        split_of = np.zeros(group.max() + 1, int)
+        split_of[group] = self.split
+        if (torn := split_of[group] != self.split).any():
+            name = self.groups[group[torn][0]] if self.groups else group[torn][0]
+            raise InputError(f"Group {name} lies in two splits. Keep its steps together.")
+
+    def steps(self, *names: str) -> Array:
+        """The indices of the steps in some splits."""
+        return np.flatnonzero(np.isin(self.split, [SPLITS.index(name) for name in names]))
+
+    def part(self, *names: str) -> Demonstrations | None:
+        """The steps of some splits, or None if there are none."""
+        if names not in self._parts:
+            steps = self.steps(*names)
+            self._parts[names] = self.data.take(steps) if len(steps) else None
+        return self._parts[names]
+
+    @property
+    def train(self) -> Demonstrations:
+        """The steps on which rules are sought."""
+        return self.part("train") or self.data
+
+    @property
+    def seen(self) -> Demonstrations:
+        """Training and validation steps, on which the final weights are fitted."""
+        return self.part("train", "validation") or self.data
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest that changes with any value, name, option, choice or split."""
+        data = self.data
+        arrays = {"split": self.split, "episode": data.episode, "group": data.group}
+        arrays |= {"weight": data.weight, **data.states.contents()}
+        for number, decision in enumerate(data.decisions):
+            options = decision.options
+            arrays[f"{options.actions} {number}"] = options.kind
+            arrays[f"arguments {number}"] = options.args
+            arrays[f"chosen {number}"] = decision.chosen
+        digest = hashlib.sha256()
+        for name, values in sorted(arrays.items()):
+            if values.dtype.kind == "f":  # One bit pattern for every missing value.
+                values = np.where(np.isnan(values), np.inf, values)
+            digest.update(name.encode() + values.tobytes())
+        return digest.hexdigest()
+
+
+def split_groups(group: Array, validation: float, test: float, seed: int) -> Array:
+    """(S,) each step's split. No group is in two of them."""
+    if not (validation >= 0 and test >= 0 and validation + test < 1):
+        raise InputError("--data.validation and --data.test are shares. Keep their sum below 1.")
+    groups, number = np.unique(group, return_inverse=True)
+    held = [max(1, round(share * len(groups))) if share else 0 for share in (validation, test)]
+    if sum(held) >= len(groups):
+        raise InputError(
+            f"{len(groups)} episode(s) or group(s) are too few to hold some out. Name a column "
+            "with more of them, or pass --data.validation 0 --data.test 0."
+        )
+    rank = np.random.default_rng(seed).permutation(len(groups))[number]
+    return np.where(rank < held[1], 2, np.where(rank < sum(held), 1, 0))

@@ -1,0 +1,67 @@
+"""What a task may know about where an action leads: observed successors, or a simulator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lfir.data.demonstrations import Demonstrations, Options
+from lfir.logic.packed import Array, States
+
+Scorer = Callable[[States, Options], Array]
+"""Gives a logit (P,) to each option."""
+
+
+@dataclass(frozen=True, eq=False)
+class Successors:
+    """Each step leads to the next one of its episode.
+
+    Attributes:
+        ended: (S,) true where the episode ends after the step, rather than being cut off.
+        features: The columns that make up the state.
+        state: (S,) each step's number in `matrix`, if that is given.
+        matrix: Known probabilities (action, state, next state).
+        rows: The columns of every state of `matrix`. By default they come from the steps.
+        numbering: The column that holds `state`.
+    """
+
+    ended: Array
+    features: Sequence[str]
+    state: Array | None = None
+    matrix: Array | None = None
+    rows: States | None = None
+    numbering: str | None = None
+
+
+class StateGraph(NamedTuple):
+    """Every unsolved state within reach of the demonstrations.
+
+    Attributes:
+        states: What is true in each.
+        options: Their legal actions.
+        moves: (2, n) options, and the states that they lead to. Other options end the episode.
+        visited: (S,) the state of each demonstrated step.
+    """
+
+    states: States
+    options: Options
+    moves: Array
+    visited: Array
+
+
+class Simulation(ABC):
+    """A simulator, together with the problems that a task uses it on."""
+
+    @abstractmethod
+    def explore(self) -> StateGraph:
+        """All that can be reached from the demonstrated steps."""
+
+    @abstractmethod
+    def rollouts(self, score: Scorer, episodes: int, rng: np.random.Generator) -> Demonstrations:
+        """Training problems, played by sampling from the softmax of `score`."""
+
+    @abstractmethod
+    def evaluate(self, score: Scorer) -> dict[str, float]:
+        """Figures from playing new problems greedily, such as the share solved."""

@@ -1,0 +1,1 @@
+"""A whole fit without Lightning: the rounds of every search, and the final choice."""

@@ -1,0 +1,1 @@
+"""Decisions followed step by step, as text or as a page."""

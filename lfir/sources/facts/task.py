@@ -1,0 +1,44 @@
+"""From a relational log to a task."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lfir.data.task import Task, split_groups
+from lfir.sources.facts.naming import check_named, puzzle_pieces
+from lfir.sources.facts.records import infer_domain, steps_of
+from lfir.sources.facts.scenes import fact_vocabulary
+from lfir.sources.facts.schema import FactLog, FactSchema
+
+
+def facts_task(
+    data: str | Path | Iterable[Mapping[str, Any]],
+    validation: float = 0.15,
+    test: float = 0.15,
+    split_seed: int = 0,
+    objects: Sequence[str] | None = None,
+) -> Task:
+    """A task from a facts file or from its records. `FactsData` documents the arguments."""
+    steps = steps_of(data)
+    domain = infer_domain(steps)
+    schema = FactSchema(domain.facts, domain.actions)
+    log = FactLog(steps, schema)
+    shown = log.demonstrations()
+    split = split_groups(shown.group, validation, test, split_seed)
+    pieces = puzzle_pieces([steps[row] for row in shown.row[split == 0]])
+    check_named(objects or [], steps, str(data) if isinstance(data, str | Path) else "the log")
+    if named := pieces if objects is None else objects:
+        schema = replace(schema, objects=sorted(set(named)))
+        shown = FactLog(steps, schema).demonstrations()
+    notes = []
+    if pieces and objects is None:
+        notes.append(
+            f"The same {len(pieces)} objects and few states recur, so rules may name objects. "
+            "For rules that carry over to other objects, pass --data.objects '[]'."
+        )
+    vocabulary = fact_vocabulary(shown.states.take(np.flatnonzero(split == 0)), schema)
+    vocabulary = replace(vocabulary, few_states=bool(pieces))
+    return Task(schema, vocabulary, shown, split, log.episodes, notes=notes)
