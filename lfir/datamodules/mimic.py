@@ -1,5 +1,6 @@
 """Prescribing in MIMIC-III and MIMIC-IV."""
 
+import math
 import re
 from pathlib import Path
 from typing import Literal
@@ -9,7 +10,7 @@ import pandas as pd
 from lfir.datamodules.prepared import PreparedTable
 from lfir.errors import InputError
 from lfir.sources.mimic.cache import default_folder, mimic_steps
-from lfir.sources.mimic.extraction import Recipe
+from lfir.sources.mimic.recipe import Recipe
 
 
 class MimicData(PreparedTable):
@@ -32,6 +33,9 @@ class MimicData(PreparedTable):
         subgroups: Columns of the step table by which the report breaks down its figures.
         later_from: Also hold out patients with a visit in or after this real year. MIMIC-IV only.
         cache_dir: Where extracted steps are kept. By default ~/.cache/lfir.
+        min_age: Keep visits of patients at least this old on admission. 0 keeps newborns too.
+        lab_delay: Hours until a lab result is known, where the files do not say, as in MIMIC-III.
+        premixed: A regular expression for carrier fluids that hold a drug, and so can be orders.
     """
 
     unit = "patients"
@@ -54,6 +58,9 @@ class MimicData(PreparedTable):
         subgroups: list[str] | None = None,
         later_from: int | None = None,
         cache_dir: str | None = None,
+        min_age: int = 18,
+        lab_delay: float = 2,
+        premixed: str = "potassium|kcl",
     ) -> None:
         super().__init__(
             "",
@@ -71,19 +78,38 @@ class MimicData(PreparedTable):
             later_column="year",
             terminal="ends",
         )
-        for name, pattern in (drugs | {"ignored_routes": ignored_routes}).items():
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise InputError(
-                    f"The pattern for {name} is broken: {error}. Correct it."
-                ) from error
-        ages = {"chartevents": vitals_max_age, "labevents": labs_max_age}
+        _check_patterns(drugs | {"ignored_routes": ignored_routes, "premixed": premixed})
+        if not 0 <= lab_delay < math.inf:
+            raise InputError(f"--data.lab_delay is {lab_delay}. Give 0 or more hours.")
         self.recipe = Recipe(
-            drugs, ignored_routes, step, ages, min_visits, years, patients, split_seed
+            drugs=drugs,
+            ignored_routes=ignored_routes,
+            premixed=premixed,
+            step=step,
+            max_age={"chartevents": vitals_max_age, "labevents": labs_max_age},
+            lab_delay=lab_delay,
+            min_age=min_age,
+            min_visits=min_visits,
+            years=years,
+            patients=patients,
+            seed=split_seed,
         )
-        self.root, self.cache_dir = Path(root), Path(cache_dir or default_folder())
+        self.root = Path(root)
+        self.cache_dir = Path(cache_dir or default_folder())
         self.optional = tuple(f"{kind}_{name}" for kind in ("on", "order") for name in drugs)
+        when = "at midnight" if self.recipe.daily else "during the visit"
+        self.meanings = {
+            f"on_{name}": f"prescribed {when}, not necessarily given" for name in drugs
+        }
 
     def make(self) -> pd.DataFrame:
+        """The steps, from the cache if it holds them."""
         return mimic_steps(self.root, self.recipe, self.cache_dir)
+
+
+def _check_patterns(patterns: dict[str, str]) -> None:
+    for name, pattern in patterns.items():
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise InputError(f"The pattern for {name} is broken: {error}. Correct it.") from error

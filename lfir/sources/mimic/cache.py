@@ -8,17 +8,20 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from lfir.files import replacing
-from lfir.sources.mimic.extraction import Recipe, extract
+from lfir.sources.mimic.extraction import extract
 from lfir.sources.mimic.layout import OBSERVATIONS, find_tables
+from lfir.sources.mimic.recipe import Recipe
 
-_REVISION = 1  # Raise it whenever the same files and recipe would give other steps.
+_REVISION = 2  # Raise it whenever the same files and recipe would give other steps.
 
 
 def default_folder() -> Path:
+    """Where steps are kept unless the user names a folder."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lfir"
 
 
 def mimic_steps(root: Path, recipe: Recipe, folder: Path) -> pd.DataFrame:
+    """The steps of the download at `root`, extracted unless `folder` already holds them."""
     tables = find_tables(root)
     files = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in tables.values()]
     key = hashlib.sha256(repr((_REVISION, files, recipe, OBSERVATIONS)).encode()).hexdigest()
