@@ -1,0 +1,1 @@
+"""Event logs as a table of steps."""
