@@ -2,19 +2,28 @@
 
 import csv
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from lfir.errors import InputError, nearest
 from lfir.files import open_text
 from lfir.logic.packed import Array
+from lfir.sources.table.dtypes import TEXT, plain
 
 MAX_COLUMNS = 2000
+AS_WRITTEN = "pass the CSV's path, or use pd.read_csv(path, dtype=str, keep_default_na=False)."
+_COLUMN_OPTIONS = (
+    *("episode", "action", "time", "group", "legal", "later_column", "terminal", "state"),
+    *("ignore", "categorical", "keep", "subgroups"),
+)
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30
 _CHUNK = 20_000
@@ -36,16 +45,40 @@ class Source:
     lines: Array | None = None
     delimiter: str = ""
 
+    @property
+    def empty_advice(self) -> str:
+        """What to add to a message about an empty cell, if pandas may have emptied it."""
+        if self.lines is not None:
+            return ""
+        return f" If it held a word that pandas reads as NaN, such as None or NA, {AS_WRITTEN}"
+
     def position(self, row: int) -> str:
+        """Where the user finds a row."""
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
 
     def error(self, row: int, column: str, message: str) -> InputError:
+        """An error about one cell, to be raised."""
         return InputError(f"{self.name}, {self.position(row)}, column {column!r}: {message}")
 
     def require(self, column: str, purpose: str) -> None:
+        """Refuse a table that lacks `column`, saying what it is needed for."""
         if column not in self.frame:
             hint = nearest(column, self.frame.columns)
             raise InputError(f"{self.name} has no column {column!r} ({purpose}). {hint}")
+
+
+def with_column_names(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Table options in which a frame's labels, such as `episode=0`, are the columns' names."""
+
+    def named(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {_name(action): _name(label) for action, label in value.items()}
+        return (
+            [_name(label) for label in value] if pd.api.types.is_list_like(value) else _name(value)
+        )
+
+    given = [option for option in _COLUMN_OPTIONS if options.get(option) is not None]
+    return {**options, **{option: named(options[option]) for option in given}}
 
 
 def read_source(data: str | Path | pd.DataFrame, expected: Collection[str]) -> Source:
@@ -55,12 +88,7 @@ def read_source(data: str | Path | pd.DataFrame, expected: Collection[str]) -> S
     elif not isinstance(data, str | Path):
         raise InputError(f"Expected a DataFrame or a file's path, not {type(data).__name__}.")
     elif Path(data).suffix.lower() in (".parquet", ".pq"):
-        try:
-            frame = pd.read_parquet(Path(data).resolve())
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {data} as Parquet: {error}. Check the path.") from error
-        named_index = any(name is not None for name in frame.index.names)
-        source = _from_frame(frame.reset_index(drop=not named_index), str(data))
+        source = _read_parquet(data)
     elif Path(data).suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{data} is a workbook. Save the sheet as CSV (UTF-8).")
     else:
@@ -70,10 +98,39 @@ def read_source(data: str | Path | pd.DataFrame, expected: Collection[str]) -> S
     return source
 
 
+def _name(label: object) -> str:
+    return str(label).strip()
+
+
 def _from_frame(frame: pd.DataFrame, name: str) -> Source:
-    header = [str(column).strip() for column in frame.columns]
-    _check_header(header, name)
-    return Source(frame.set_axis(header, axis=1).reset_index(drop=True), name)
+    """Named levels of the index become columns, unless a column has that name already."""
+    header = [_name(column) for column in frame.columns]
+    levels = {
+        _name(label): level
+        for level, label in enumerate(frame.index.names)
+        if label is not None and _name(label) not in header
+    }
+    _check_header([*levels, *header], name)
+    cells = frame.set_axis(header, axis=1).reset_index(drop=True)
+    for place, (label, level) in enumerate(levels.items()):
+        cells.insert(place, label, frame.index.get_level_values(level))
+    return Source(cells, name)
+
+
+def _read_parquet(path: str | Path) -> Source:
+    try:
+        # With NumPy's dtypes, pandas rounds long integers beside a gap and fails on Arrow lists.
+        frame = pd.read_parquet(Path(path).resolve(), dtype_backend="pyarrow")
+        saved = pq.ParquetDataset(Path(path).resolve()).schema.pandas_metadata or {"columns": []}
+    except (OSError, ValueError, TypeError, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {path} as Parquet: {error}. Check the path.") from error
+    source = _from_frame(frame, str(path))
+    # Parquet has no category of numbers, but pandas records which columns were categories.
+    categories = {_name(c["name"]) for c in saved["columns"] if c["pandas_type"] == "categorical"}
+    for name in source.frame.columns:
+        values = plain(source.frame[name])
+        source.frame[name] = values.astype("category") if name in categories else values
+    return source
 
 
 def _check_header(header: list[str], place: str) -> None:
@@ -97,9 +154,12 @@ def _find_header(lines: Iterable[str], expected: Collection[str]) -> tuple[int, 
 
 
 def _read_delimited(path: str | Path, expected: Collection[str]) -> Source:
-    chunks, rows, lines = [], [], []
+    chunks = []
+    rows = []
+    lines = []
     with open_text(path) as file:
-        skipped = last = 0
+        skipped = 0
+        last = 0
         try:
             skipped, delimiter = _find_header(islice(file, _HEADER_WITHIN), expected)
             file.seek(0)
@@ -110,7 +170,8 @@ def _read_delimited(path: str | Path, expected: Collection[str]) -> Source:
             _check_header(header, f"{path}, line {skipped + 1}")
             last = reader.line_num
             for row in reader:
-                line, last = skipped + last + 1, reader.line_num
+                line = skipped + last + 1
+                last = reader.line_num
                 if row == written or not any(cell.strip() for cell in row):
                     continue
                 if len(row) < len(header) or any(row[len(header) :]):
@@ -122,11 +183,11 @@ def _read_delimited(path: str | Path, expected: Collection[str]) -> Source:
                 rows.append(row[: len(header)])
                 lines.append(line)
                 if len(rows) == _CHUNK:
-                    chunks.append(pd.DataFrame(rows, columns=header, dtype="str"))
+                    chunks.append(pd.DataFrame(rows, columns=header, dtype=TEXT))
                     rows = []
         except csv.Error as error:
             raise InputError(
                 f"{path}, line {skipped + last + 1}: {error}. Check this line's quotation marks."
             ) from error
-    chunks.append(pd.DataFrame(rows, columns=header, dtype="str"))
+    chunks.append(pd.DataFrame(rows, columns=header, dtype=TEXT))
     return Source(pd.concat(chunks, ignore_index=True), str(path), np.array(lines), delimiter)
