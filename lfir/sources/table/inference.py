@@ -1,20 +1,22 @@
 """Decides what kind of values each column of a training table holds."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from pandas.api.types import is_datetime64_any_dtype
 
 from lfir.errors import InputError, nearest
 from lfir.logic.packed import Array
 from lfir.sources.table.cells import Cells
+from lfir.sources.table.dtypes import is_category
+from lfir.sources.table.identifiers import labels_identify, numbers_identify
+from lfir.sources.table.legal import never_chosen
 from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.times import HOURS_IN, read_times
 
 MAX_ACTIONS = 1000
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|mrn)$|^index$|^unnamed: )|[a-z](Id|ID)$")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}")
 
 
@@ -31,28 +33,32 @@ def infer_schema(
     _check_roles(cells, roles, legal=legal, ignore=ignore, categorical=categorical, keep=keep)
     episode = cells.labels(roles.episode, required=True).codes
     dated = bool(roles.time and read_times(cells, roles.time, roles.time_format)[1])
-    reserved = {roles.episode, *roles.outcomes, *legal, *ignore, roles.time if dated else None}
-    numbers, flags, categories, left_out = [], [], {}, {}
+    reserved = {roles.episode, *roles.outcomes, *legal, *ignore}
+    if roles.time and dated and cells.kind(roles.time, ordered=True) != "duration":
+        reserved.add(roles.time)
+    kinds = {}
+    left_out = {}
     for name in sorted(set(cells.source.frame.columns) - reserved):
-        kind = "text" if name in categorical else cells.kind(name)
-        wanted = name in keep or name in categorical
-        reason = "it is empty" if kind == "empty" else None
-        if reason := reason or (None if wanted else _unusable(cells, name, kind, episode)):
-            if name != roles.time:
-                left_out[name] = reason
-        elif kind == "text":
-            categories[name] = cells.labels(name).names
-        elif kind == "flag":
-            flags.append(name)
-        else:
-            numbers.append(name)
-    choices = [] if binary else _choices(cells, roles.outcomes[0])
+        kind = "text" if name in categorical else cells.kind(name, ordered=name == roles.time)
+        wanted = kind != "empty" and (name in keep or name in categorical)
+        reason = None if wanted else _unusable(cells, name, kind, episode)
+        if not reason:
+            kinds[name] = kind
+        elif name != roles.time:
+            left_out[name] = reason
+
+    def columns(*wanted: str) -> list[str]:
+        return [name for name, kind in kinds.items() if kind in wanted]
+
+    _note_codes(cells, columns("code"))
+    _note_stray_words(cells, [name for name in columns("text") if name not in categorical])
     schema = replace(
         roles,
-        choices=choices,
-        numbers=numbers,
-        flags=flags,
-        categories=categories,
+        choices=[] if binary else _choices(cells, roles),
+        numbers=columns("number", "duration"),
+        flags=columns("flag"),
+        categories={name: cells.labels(name).names for name in columns("text", "code", "date")},
+        meanings={**dict.fromkeys(columns("duration"), "a duration, in hours"), **roles.meanings},
         timed=dated or bool(roles.time and roles.time_unit),
     )
     for action in roles.legal if isinstance(roles.legal, Mapping) else ():
@@ -77,8 +83,31 @@ def _check_roles(cells: Cells, roles: TableSchema, **listed: Sequence[str]) -> N
         raise InputError("--data.decimal: use . or ,")
 
 
-def _choices(cells: Cells, column: str) -> list[str]:
-    codes, names = cells.labels(column, required=True)
+def _note_codes(cells: Cells, columns: Sequence[str]) -> None:
+    if columns:
+        warnings.warn(
+            f"{cells.source.name}: read as codes because of leading zeros: "
+            f"{', '.join(map(repr, columns))}. If a column holds amounts, remove its zeros.",
+            stacklevel=3,
+        )
+
+
+def _note_stray_words(cells: Cells, columns: Sequence[str]) -> None:
+    """With few different values, a slip among numbers cannot be told from a category."""
+    for name in columns:
+        if not is_category(cells.source.frame[name]) and (word := cells.stray_word(name)):
+            warnings.warn(
+                f"{cells.source.name}, column {name!r}: read as categories, because {word!r} is "
+                "not a number. If it holds amounts, correct the cell or list it in --data.missing.",
+                stacklevel=3,
+            )
+
+
+def _choices(cells: Cells, roles: TableSchema) -> list[str]:
+    """The actions that are taken, and those that are only ever legal."""
+    column = roles.outcomes[0]
+    chosen = cells.labels(column, required=True)
+    codes, names = chosen
     if not 2 <= len(names) <= MAX_ACTIONS:
         raise InputError(
             f"{cells.source.name}, column {column!r}: {len(names)} different action(s), but a "
@@ -91,33 +120,28 @@ def _choices(cells: Cells, column: str) -> list[str]:
         if usual != name and len(name) > 1:
             row = int(np.argmax(codes == code))
             raise cells.source.error(row, column, f"{name!r} is {usual!r} elsewhere. Use one.")
-    return names
+    choices = sorted([*names, *never_chosen(cells, roles.legal, chosen)])
+    if len(choices) > MAX_ACTIONS:
+        raise InputError(
+            f"{cells.source.name}: --data.legal brings the actions to {len(choices)}; the limit "
+            f"is {MAX_ACTIONS}. Name another column, or group its values."
+        )
+    return choices
 
 
 def _unusable(cells: Cells, name: str, kind: str, episode: Array) -> str | None:
     """Why a column should not become predicates."""
-    if kind == "flag":
+    if kind == "empty":
+        return "it is empty"
+    if kind == "date":
+        return "it holds dates"
+    if kind in ("flag", "duration"):
         return None
-    if kind == "text":
-        values, names = cells.labels(name)
-        dates = is_datetime64_any_dtype(cells.source.frame[name])
-        if dates or all(_DATE.match(text) for text in names[:100]):
-            return "it holds dates"
-        filled = values >= 0
+    if kind == "number":
+        identifier = numbers_identify(name, cells.numbers(name), episode)
     else:
-        values = cells.numbers(name)
-        filled = ~np.isnan(values)
-        if (values[filled] % 1).any():
-            return None
-    values, episode = values[filled], episode[filled]
-    distinct, codes = np.unique(values, return_inverse=True)
-    if len(distinct) <= 20:
-        return None
-    pairs = len(np.unique(codes * (episode.max() + 1) + episode))
-    per_episode = pairs == len(distinct) == len(np.unique(episode))
-    if kind == "text":
-        named = per_episode or len(distinct) > 0.5 * len(values)
-    else:  # Measurements can all differ too, but they do not count upward or have fixed width.
-        dense = np.ptp(distinct) < 2 * len(distinct) or np.ptp(distinct) < 9 * distinct[0] > 9e4
-        named = dense and (per_episode or len(distinct) == len(values))
-    return "it looks like an identifier" if named or _ID_NAME.search(name) else None
+        codes, names = cells.labels(name)
+        if all(_DATE.match(text) for text in names[:100]):
+            return "it holds dates"
+        identifier = labels_identify(name, codes, episode)
+    return "it looks like an identifier" if identifier else None

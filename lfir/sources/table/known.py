@@ -1,0 +1,92 @@
+"""Matches a table's labels to those that a model knows, where pandas may have rewritten them.
+
+`pd.read_csv` turns `007` into 7, `TRUE` into True and `None` into NaN, so a frame and the file
+that it came from can hold different labels.
+"""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Collection
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+
+from lfir.logic.packed import Labels
+from lfir.sources.table import dtypes
+from lfir.sources.table.cells import Cells
+from lfir.sources.table.source import AS_WRITTEN
+
+# The default `na_values` of `pd.read_csv`.
+_READ_AS_NAN = frozenset(
+    ("None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "-NaN", "-nan", "<NA>")
+) | {"#N/A", "#NA", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+
+
+def known_labels(
+    cells: Cells,
+    column: str,
+    known: Collection[str],
+    required: bool = False,
+    verbatim: bool = False,
+) -> Labels:
+    """`Cells.labels`, spelled as in `known`. What cannot be restored is reported with its cause.
+
+    Raises:
+        InputError: A number in a frame could stand for several known labels.
+    """
+    labels = cells.labels(column, required, verbatim)
+    _warn_of_empty_cells(cells, column, labels, known)
+    spellings = defaultdict(list)
+    for name in known:
+        spellings[_as_pandas_reads(name)].append(name)
+    matches = [spellings[_as_pandas_reads(name)] for name in labels.names]
+    if dtypes.declared(cells.values(column)) == "number":
+        return _restored(cells, column, labels, matches)
+    for name, same in zip(labels.names, matches, strict=True):
+        if name not in known and (same or name in _READ_AS_NAN):
+            warnings.warn(
+                f"{cells.source.name}, column {column!r}: the model does not know {name!r}, which "
+                f"pandas reads as {same[0] if same else 'NaN'}. If the model was fitted on such a "
+                f"frame, fit it again: {AS_WRITTEN}",
+                stacklevel=2,
+            )
+            break
+    return labels
+
+
+def _as_pandas_reads(label: str) -> Decimal | str:
+    """A key that is equal for labels that become the same number or boolean."""
+    if label.lower() in ("true", "false"):
+        return label.lower()
+    try:
+        number = Decimal(label)
+    except InvalidOperation:
+        return label
+    return number if number.is_finite() and "_" not in label else label
+
+
+def _restored(cells: Cells, column: str, labels: Labels, matches: list[list[str]]) -> Labels:
+    names = []
+    for code, (name, same) in enumerate(zip(labels.names, matches, strict=True)):
+        if len(same) > 1:
+            message = (
+                f"{name} could be {' or '.join(map(repr, same))}, which the model tells apart, "
+                f"but pandas has dropped the spelling. To keep it, {AS_WRITTEN}"
+            )
+            raise cells.source.error(int(np.argmax(labels.codes == code)), column, message)
+        names.append(same[0] if same else name)
+    distinct, recode = np.unique(np.array(names, object), return_inverse=True)
+    return Labels(np.append(recode, -1)[labels.codes].astype(np.int32), distinct.tolist())
+
+
+def _warn_of_empty_cells(cells: Cells, column: str, labels: Labels, known: Collection[str]) -> None:
+    """An empty cell may be truly empty, so the label is not put back."""
+    lost = sorted(_READ_AS_NAN.intersection(known).difference(labels.names))
+    empty = cells.source.frame[column].isna().to_numpy()
+    if lost and empty.any():
+        warnings.warn(
+            f"{cells.source.name}, column {column!r}: {empty.sum()} cell(s) count as missing, "
+            f"first in {cells.source.position(int(empty.argmax()))}. The model knows the value "
+            f"{lost[0]!r}, which pandas reads as NaN. If that is what they held, {AS_WRITTEN}",
+            stacklevel=3,
+        )
