@@ -143,11 +143,25 @@ class Model:
         policy = plan(dynamics, reward, discount, temperature if soft else 0.0)
         return _indexed(log.frame([policy], illegal=0.0), states)
 
-    def action_probabilities(self, facts: Iterable[str], legal: Iterable[str]) -> dict[str, float]:
-        """The probability of each legal action, given facts such as `on(a,b)`."""
-        log = self.schema.read_step({"facts": facts, "legal": legal}, ())
+    def action_probabilities(
+        self,
+        facts: Iterable[str],
+        legal: Iterable[str],
+        numbers: Mapping[str, float] | None = None,
+        past: Iterable[Mapping[str, Any]] = (),
+    ) -> dict[str, float]:
+        """The probability of each legal action in one state of a relational domain.
+
+        Args:
+            facts: Such as `on(a,b)`.
+            legal: The actions, written likewise.
+            numbers: Such as `{"size(a)": 2}`, if the rules use any.
+            past: The episode's earlier steps, as the records of a facts file.
+        """
+        legal = legal if isinstance(legal, str | Mapping) else list(legal)
+        log = self.schema.read_step({"facts": facts, "legal": legal, "numbers": numbers}, past)
         found = self.probabilities(log)["probability"].tolist()
-        return dict(zip(log.keys()["action"], found, strict=True))
+        return dict(zip(legal, found[-len(list(legal)) :], strict=True))
 
     def explain(
         self,

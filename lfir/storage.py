@@ -4,14 +4,17 @@ import json
 from pathlib import Path
 from typing import Any
 
+from lfir.data.schema import Schema
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.irl.mdp import RewardScale
 from lfir.logic.parsing import parse_rules
 from lfir.logic.weighted import WeightedRule
 from lfir.model import FORMAT, Model
+from lfir.sources.events.recipe import EventRecipe
+from lfir.sources.events.schema import EventSchema
 from lfir.sources.facts.schema import FactSchema
-from lfir.sources.table.reading import TableReader
+from lfir.sources.table.schema import TableSchema
 
 RULES, RULES_TEXT, CONFIG, METRICS = "rules.json", "rules.txt", "config.yaml", "metrics.json"
 CHECKPOINT = "checkpoints/last.ckpt"
@@ -24,11 +27,20 @@ def check_format(version: Any, source: str | Path) -> None:
         )
 
 
+def _schema(document: dict[str, Any]) -> Schema:
+    stored = document["schema"]
+    if document["kind"] == "events":
+        return EventSchema(EventRecipe(**stored["recipe"]), TableSchema(**stored["table"]))
+    if document["kind"] == "table" and document["format_version"] == 1:
+        stored["actions"] = stored.pop("outcomes")
+    return {"table": TableSchema, "facts": FactSchema}[document["kind"]](**stored)
+
+
 def from_json(text: str, source: str | Path) -> Model:
     try:
         document = json.loads(text)
         check_format(document["format_version"], source)
-        schema = {"table": TableReader, "facts": FactSchema}[document["kind"]](**document["schema"])
+        schema = _schema(document)
 
         def rule(entry: dict[str, Any]) -> WeightedRule:
             (line,) = parse_rules(

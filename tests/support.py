@@ -14,7 +14,8 @@ import lfir
 from benchmarks.common import DATA
 from lfir.cli import main
 from lfir.logic import formula as f
-from lfir.logic.formula import Junction, Literal, Predicate
+from lfir.logic.formula import Junction, Literal
+from lfir.logic.predicates import Fact, Identity
 from lfir.sources.facts.scenes import Scene, demonstrate
 from lfir.sources.facts.schema import FactSchema
 
@@ -39,7 +40,7 @@ def random_scenes(seed, steps=70):
         legal = [(1, a, 0) for a in range(n)] + [(2, *pair) for pair in product(range(n), repeat=2)]
         rows = np.array([(0, 0, 0), *(a for a in legal if rng.random() < 0.7)])
         places = zip(SCHEMA.objects, rng.permutation(4), strict=False)
-        scenes.append(Scene(n, facts, rows, {k: np.array([[i]]) for k, i in places if i < n}))
+        scenes.append(Scene(n, facts, rows, {k: i for k, i in places if i < n}))
     return scenes
 
 
@@ -53,13 +54,13 @@ def random_formula(rng, scope=3, depth=4):
     slots, roll = [slot for slot in (0, 1) if scope >> slot & 1], rng.random()
     if depth == 0 or roll < 0.15:
         if slots and rng.random() < 0.1:
-            own = f.identity(rng.choice(SCHEMA.objects))
+            own = Identity(rng.choice(SCHEMA.objects))
             return Literal(own, (rng.choice(slots),), rng.random() < 0.4)
         name = rng.choice(list(SCHEMA.facts))
-        test = rng.choice(["holds", "+", "*"]) if SCHEMA.facts[name] == 2 else "holds"
+        test = rng.choice(["", "+", "*"]) if SCHEMA.facts[name] == 2 else ""
         named = rng.choices([*SCHEMA.objects, *[""] * 4 * len(slots)], k=SCHEMA.facts[name])
         args = tuple(rng.choice(slots) for place in named if not place)
-        return Literal(Predicate(name, test).about(*named), args, rng.random() < 0.4)
+        return Literal(Fact(name, test).about(*named), args, rng.random() < 0.4)
     if roll < 0.55:
         parts = [random_formula(rng, scope, depth - 1) for _ in range(rng.randint(2, 3))]
         return f.join(rng.choice(["and", "or"]), parts)
@@ -71,15 +72,16 @@ def random_formula(rng, scope=3, depth=4):
 def holds(formula, scene, objects):
     """The oracle: a plain loop over groundings."""
     if isinstance(formula, Literal):
-        name, test = formula.predicate[:2]
-        number = {key: index.item() for key, index in scene.named.items()}
+        name = formula.predicate.name
+        number = scene.named
         variables = (objects[slot] for slot in formula.args)
-        if not name:
-            return (next(variables) == number.get(formula.predicate.value)) != formula.negated
+        if isinstance(formula.predicate, Identity):
+            return (next(variables) == number.get(name)) != formula.negated
+        test = formula.predicate.closure
         places = formula.predicate.objects or [""] * len(formula.args)
         given = tuple(number.get(place) if place else next(variables) for place in places)
         true = {tuple(args) for args in scene.facts[name].tolist()}
-        for _ in range(scene.objects if test != "holds" else 0):
+        for _ in range(scene.objects if test else 0):
             true |= {(a, d) for a, b in true for c, d in true if b == c}
         true |= {(a, a) for a in range(scene.objects) if test == "*"}
         return (given in true) != formula.negated

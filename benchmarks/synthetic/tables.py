@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 COLUMNS = {"episode": "patient", "time": "hour", "action": "action"}
 ACTIONS = ["fluids", "treat", "wait"]
@@ -89,6 +89,27 @@ def smooth(steps: int, seed: int) -> Logged:
         logits = logits + rng.normal(0, 0.5, (levels, 5))[code]
     p = softmax(logits, axis=-1)
     return _logged(c, draw(p, rng), p, list("abcde"))
+
+
+def bending(steps: int, seed: int) -> Logged:
+    """Three actions, one of them rare, and eight smooth effects that level off, peak or dip."""
+    rng = np.random.default_rng(seed)
+    shape = (steps // LENGTH, LENGTH)
+    c = {
+        "pain": rng.uniform(0, 10, shape).round(1),
+        "pressure": rng.normal(120, 20, shape).round(),
+        "marker": np.exp(rng.normal(1, 0.8, shape)).round(1),
+        "waited": rng.exponential(30, shape).round(),
+        "load": rng.uniform(0, 100, shape).round(),
+        "age": rng.integers(18, 95, (shape[0], 1)),
+    }
+    c |= {f"noise{index}": rng.normal(size=shape).round(2) for index in range(3)}
+    treat = -2 + 3 * expit(c["pain"] - 6) + 0.9 * np.log(c["marker"] + 0.5) - c["load"] / 100
+    treat = treat + 1.2 * (1 - np.exp(-c["waited"] / 20)) - 1
+    refer = -3.5 + 2.5 * np.tanh(((c["pressure"] - 120) / 35) ** 2) + 1.5 * expit(c["marker"] - 6)
+    refer = refer + 1.5 * np.exp(-(((c["age"] - 70) / 18) ** 2)) + 0.1 * c["pain"] - 0.5
+    p = softmax(np.stack([refer, treat, 0 * treat], axis=-1), axis=-1)
+    return _logged(c, draw(p, rng), p, ["refer", "treat", "wait"])
 
 
 def log_loss(p: pd.DataFrame, taken: pd.Series) -> float:

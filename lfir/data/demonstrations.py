@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.errors import InputError
-from lfir.logic.formula import Action, Rule
-from lfir.logic.packed import Array, States, evaluate
+from lfir.logic.formula import ANY_ACTION, Action, Rule
+from lfir.logic.packed import Array
+from lfir.logic.states import States, evaluate
 from lfir.logic.weighted import WeightedRule
 
 
@@ -33,19 +34,26 @@ class Options:
         starts: (S + 1,) where each step's options begin.
         kind: (P,) an index into `actions`.
         args: (P, 2) the objects, 0 where the action takes fewer.
+        alternatives: Whether each option is itself an object, the first of its `args`. Rules
+            about `ANY_ACTION` then bear on all options.
     """
 
     actions: tuple[Action, ...]
     starts: Array
     kind: Array
     args: Array
+    alternatives: bool = False
 
     @classmethod
-    def from_mask(cls, actions: Sequence[Action], legal: Array) -> Options:
+    def from_mask(
+        cls, actions: Sequence[Action], legal: Array, alternatives: bool = False
+    ) -> Options:
         """From (S, actions) booleans, for actions without arguments."""
         kind = np.nonzero(legal)[1].astype(np.int32)
         starts = np.concatenate([[0], np.cumsum(legal.sum(1))])
-        return cls(tuple(actions), starts, kind, np.zeros((len(kind), 2), np.int16))
+        args = np.zeros((len(kind), 2), np.int16)
+        args[:, 0] = kind * alternatives
+        return cls(tuple(actions), starts, kind, args, alternatives)
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -61,11 +69,16 @@ class Options:
 
     @cached_property
     def groundings(self) -> dict[Action, Groundings]:
-        found = {}
-        for kind, action in enumerate(self.actions):
-            index = np.flatnonzero(self.kind == kind).astype(np.int32)
-            found[action] = Groundings(index, self.step[index], *self.args[index].T.astype(int))
-        return found
+        """For each head that a rule can have, the options that it bears on."""
+        by_kind = np.argsort(self.kind, kind="stable").astype(np.int32)
+        ends = np.cumsum(np.bincount(self.kind, minlength=len(self.actions)))
+        indices = dict(zip(self.actions, np.split(by_kind, ends[:-1]), strict=True))
+        if self.alternatives:
+            indices[ANY_ACTION] = np.arange(len(self), dtype=np.int32)
+        return {
+            action: Groundings(index, self.step[index], *self.args[index].T.astype(int, order="C"))
+            for action, index in indices.items()
+        }
 
     def per_step(self, values: Array) -> Array:
         """Sum (P, ...) to (S, ...)."""
@@ -89,7 +102,7 @@ class Options:
     def take(self, steps: Array) -> Options:
         index = self.indices(steps)
         starts = np.concatenate([[0], np.cumsum(np.diff(self.starts)[steps])])
-        return Options(self.actions, starts, self.kind[index], self.args[index])
+        return Options(self.actions, starts, self.kind[index], self.args[index], self.alternatives)
 
 
 class Feature(NamedTuple):
@@ -118,8 +131,11 @@ def feature(rule: Rule, states: States, options: Options) -> Feature:
         bit = bit + second * (words * 64)
     raw = np.ascontiguousarray(truth).view(np.uint8).ravel()
     fires = np.flatnonzero(np.unpackbits(raw, bitorder="little").view(bool).take(bit))
-    values = states.factor(rule.scale)[step[fires]] if rule.scale else np.ones(len(fires))
-    return Feature(index[fires], values)
+    if not rule.scale:
+        return Feature(index[fires], np.ones(len(fires)))
+    return Feature(
+        index[fires], states.factor(rule.scale, step[fires], (first[fires], second[fires]))
+    )
 
 
 def logits(
@@ -178,28 +194,33 @@ class Demonstrations:
     Attributes:
         states: The facts.
         decisions: What was decided.
-        episode: (S,) the episode's number.
         group: (S,) the unit that a split keeps together, such as the patient.
         row: (S,) the step's position in its source.
         weight: (S,) how many times the step counts. A step of weight 0 is seen, as the past of
             later steps or as a successor, but nothing was decided at it.
+        clock: (S,) puts the steps of a group in order. Equal values keep the order that they have.
     """
 
     states: States
     decisions: tuple[Decision, ...]
-    episode: Array
     group: Array
     row: Array
     weight: Array
+    clock: Array
 
     def __post_init__(self) -> None:
-        lengths = {name: len(getattr(self, name)) for name in ("episode", "group", "row", "weight")}
+        lengths = {name: len(getattr(self, name)) for name in ("group", "row", "weight", "clock")}
         lengths |= {decision.name: len(decision.chosen) for decision in self.decisions}
         for name, length in lengths.items():
             if length != len(self):
                 raise InputError(f"There are {len(self)} steps, but {length} values of {name}.")
         if not (self.weight >= 0).all():
             raise InputError("A step's weight is negative or missing. Give each 0 or more.")
+
+    @property
+    def episode(self) -> Array:
+        """(S,) the episode's number."""
+        return self.states.episode
 
     def counts(self, decision: int) -> Array:
         """(P,) the step's weight on each chosen option."""
@@ -214,10 +235,10 @@ class Demonstrations:
         return Demonstrations(
             self.states.take(steps),
             decisions,
-            self.episode[steps],
             self.group[steps],
             self.row[steps],
             self.weight[steps],
+            self.clock[steps],
         )
 
     def sample_steps(self, limit: int) -> Array:

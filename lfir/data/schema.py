@@ -9,8 +9,9 @@ import pandas as pd
 from lfir.data.demonstrations import Demonstrations, Options
 from lfir.errors import InputError
 from lfir.logic.formula import Rule
-from lfir.logic.packed import Array, States
+from lfir.logic.packed import Array, Labels
 from lfir.logic.signature import Signature
+from lfir.logic.states import States
 
 
 class StepLabels(NamedTuple):
@@ -28,15 +29,17 @@ class Log(ABC):
         states: What is true at each step.
         options: Per decision, what could be chosen.
         episodes: The episodes' names, by number.
+        groups: (S,) each step's group, with the groups' names.
     """
 
     states: States
     options: Sequence[Options]
     episodes: Sequence[str]
+    groups: Labels
 
     @abstractmethod
-    def demonstrations(self) -> Demonstrations:
-        """The steps with their choices, which the data must then hold."""
+    def demonstrations(self, partial: bool = False) -> Demonstrations:
+        """The steps with their choices. If `partial`, any may lack one, and then weighs 0."""
 
     @abstractmethod
     def labels(self, step: int) -> StepLabels:
@@ -64,8 +67,14 @@ class Schema(ABC):
         """`kind`, and under `schema` the plain data from which `lfir.storage` rebuilds this."""
 
     @abstractmethod
-    def read(self, data: Any, rules: Sequence[Rule], whole: bool = False) -> Log:
-        """Read what `rules` need of the data; with `whole`, all else that is known too."""
+    def read(
+        self, data: Any, rules: Sequence[Rule], whole: bool = False, ordered: bool = False
+    ) -> Log:
+        """Read what `rules` need of the data.
+
+        With `whole`, read all else that is known too. With `ordered`, insist on the steps' order
+        even where no rule looks back.
+        """
 
     def read_in_parts(self, data: Any, rules: Sequence[Rule]) -> Iterator[Log]:
         """As `read`, in parts that fit in memory."""

@@ -33,6 +33,7 @@ class Task:
         subgroups: By column, the steps' labels.
         successors: How steps follow one another, if a reward may rest on that.
         simulation: A simulator, if there is one.
+        suspects: Columns that rules may read now, though they might be filled in after the choice.
     """
 
     schema: Schema
@@ -46,6 +47,7 @@ class Task:
     subgroups: Mapping[str, Labels] = field(default_factory=dict)
     successors: Successors | None = None
     simulation: Simulation | None = None
+    suspects: Sequence[str] = ()
     _parts: dict[tuple[str, ...], Demonstrations | None] = field(
         default_factory=dict, init=False, repr=False
     )

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations, Options
-from lfir.logic.packed import Array, States
+from lfir.logic.packed import Array
+from lfir.logic.states import States
 
 Scorer = Callable[[States, Options], Array]
 """Gives a logit (P,) to each option."""

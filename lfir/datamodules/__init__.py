@@ -1,5 +1,6 @@
 """One DataModule per source of demonstrations."""
 
+from lfir.datamodules.events import EventsData
 from lfir.datamodules.facts import FactsData
 from lfir.datamodules.mimic import MimicData
 from lfir.datamodules.sepsis import IcuSepsisData
@@ -8,6 +9,7 @@ from lfir.datamodules.worlds import BlocksWorldData, PathData, SortingData, Toll
 
 __all__ = [
     "BlocksWorldData",
+    "EventsData",
     "FactsData",
     "IcuSepsisData",
     "MimicData",

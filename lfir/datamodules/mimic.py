@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -96,11 +97,10 @@ class MimicData(PreparedTable):
         )
         self.root = Path(root)
         self.cache_dir = Path(cache_dir or default_folder())
-        self.optional = tuple(f"{kind}_{name}" for kind in ("on", "order") for name in drugs)
+        optional = tuple(f"{kind}_{name}" for kind in ("on", "order") for name in drugs)
         when = "at midnight" if self.recipe.daily else "during the visit"
-        self.meanings = {
-            f"on_{name}": f"prescribed {when}, not necessarily given" for name in drugs
-        }
+        meanings = {f"on_{name}": f"prescribed {when}, not necessarily given" for name in drugs}
+        self.roles = replace(self.roles, optional=optional, meanings=meanings)
 
     def make(self) -> pd.DataFrame:
         """The steps, from the cache if it holds them."""

@@ -9,7 +9,7 @@ import pandas as pd
 from lfir.datamodules.prepared import PreparedTable
 from lfir.errors import InputError
 from lfir.logic.packed import Array
-from lfir.sources.table.states import TableStates
+from lfir.logic.states import States
 
 _FEATURES = """
     gender mechvent max_dose_vaso re_admission age Weight_kg GCS HR SysBP MeanBP DiaBP RR Temp_C
@@ -31,8 +31,10 @@ class IcuSepsisData(PreparedTable):
     """
 
     def __init__(self, stays: int = 2000) -> None:
-        super().__init__("", "stay", "action", "step", terminal="ends", state="state")
-        self.ignore, self.stays = ["step", "state"], stays
+        super().__init__(
+            "", "stay", "action", "step", ignore=["step"], terminal="ends", state="state"
+        )
+        self.stays = stays
 
     def make(self) -> pd.DataFrame:
         # Only the package's data is read; importing it would load two versions of gym.
@@ -60,6 +62,6 @@ class IcuSepsisData(PreparedTable):
     def matrix(self) -> Array:
         return self._matrix[np.isin(_ACTIONS, self.frame["action"])]
 
-    def state_rows(self) -> TableStates:
+    def state_rows(self) -> States:
         columns = {name: values.to_numpy() for name, values in self._centres.items()}
-        return TableStates(columns, np.arange(_LIVING), None, {})
+        return States.of_rows(columns, _LIVING)

@@ -1,25 +1,17 @@
-"""Any table with one row per decision."""
+"""Any table with one row per decision, or per alternative of a decision."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from types import MappingProxyType
 
 import numpy as np
-import pandas as pd
 
-from lfir.data.task import SPLITS, Task, split_groups
-from lfir.data.transitions import Successors
+from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
 from lfir.errors import InputError
-from lfir.logic.packed import Array, Labels
-from lfir.sources.table.cells import Cells
-from lfir.sources.table.encoding import Table, encode
-from lfir.sources.table.inference import infer_schema
-from lfir.sources.table.invention import giveaways, invent
-from lfir.sources.table.reading import TableReader
+from lfir.logic.packed import Array
+from lfir.logic.states import States
+from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.source import Source, read_source
-from lfir.sources.table.states import TableStates
-from lfir.sources.table.times import read_times
+from lfir.sources.table.task import TableOptions, table_task
 
 
 class TableData(DemonstrationData):
@@ -35,7 +27,8 @@ class TableData(DemonstrationData):
         categorical: Columns whose numbers are codes.
         keep: Columns to use even though they look like identifiers.
         predicates: Named tests, as in {fever: temperature > 38}.
-        legal: A column that lists the legal actions, separated by |; or a yes/no column by action.
+        legal: A column that lists the legal actions, separated by | or as a list; or a yes/no
+            column by action. In long format, a yes/no column.
         missing: Further spellings of a missing value.
         decimal: The decimal mark, where the values leave it in doubt.
         time_format: The strptime form of the times, where they leave it in doubt.
@@ -50,11 +43,17 @@ class TableData(DemonstrationData):
             ended. Other episodes count as cut off.
         state: For rewards: a column that numbers the states of `transitions`, from 0.
         transitions: For rewards: a .npy file of probabilities (action, state, next state).
+        outcomes: Columns that are known only after the row's choice. Rules may use their past.
+        history: With false, rules see the present row only.
+        weight: A column that says how many times each row counts.
+        test_path: A file to hold out instead of a share of this one.
+        alternative: For long format: the column that names each row's alternative. Rows with one
+            episode and time are one choice, and the action column is yes on the chosen one.
+        attributes: For wide format: the columns that are one attribute of the actions, as in
+            {cost: {train: train_fare, car: fuel}}.
     """
 
-    unit = "episodes"
-    optional: tuple[str, ...] = ()
-    meanings: Mapping[str, str] = MappingProxyType({})
+    unit: str | None = None
 
     def __init__(
         self,
@@ -81,10 +80,18 @@ class TableData(DemonstrationData):
         terminal: str | None = None,
         state: str | None = None,
         transitions: str | None = None,
+        outcomes: list[str] | None = None,
+        history: bool = True,
+        weight: str | None = None,
+        test_path: str | None = None,
+        alternative: str | None = None,
+        attributes: dict[str, dict[str | int, str]] | None = None,
     ) -> None:
         super().__init__()
-        self.path, self.binary, self.group = path, not isinstance(action, str), group
-        self.roles = TableReader(
+        self.path = path
+        self.test_path = test_path
+        self.transitions = transitions
+        self.roles = TableSchema(
             episode,
             time,
             [action] if isinstance(action, str) else list(action),
@@ -94,82 +101,45 @@ class TableData(DemonstrationData):
             time_unit=time_unit,
             decimal=decimal,
             missing=[str(value).removesuffix(".0") for value in missing or ()],
+            outcomes=outcomes or [],
+            history=history,
+            group=group,
+            weight=weight,
+            alternative=alternative,
+            attributes={
+                name: {str(choice): column for choice, column in columns.items()}
+                for name, columns in (attributes or {}).items()
+            },
         )
-        self.ignore, self.categorical, self.keep = ignore or [], categorical or [], keep or []
-        self.shares, self.subgroups = (validation, test, split_seed), subgroups or []
-        self.later_from, self.later_column = later_from, later_column or time
-        self.terminal, self.state, self.transitions = terminal, state, transitions
+        self.options = TableOptions(
+            binary=not isinstance(action, str),
+            ignore=ignore or (),
+            categorical=categorical or (),
+            keep=keep or (),
+            validation=validation,
+            test=test,
+            split_seed=split_seed,
+            subgroups=subgroups or (),
+            later_from=later_from,
+            later_column=later_column,
+            terminal=terminal,
+            state=state,
+        )
 
     def source(self) -> Source:
-        return read_source(self.path, [*self.roles.keys, *self.roles.outcomes])
+        """The table's cells."""
+        return read_source(self.path, [*self.roles.keys, *self.roles.actions])
 
     def load(self) -> Task:
         source = self.source()
-        cells = Cells(source, self.roles.decimal, tuple(self.roles.missing))
-        apart = {"group": self.group, "terminal": self.terminal}
-        for option, name in (apart | {"state": self.state}).items():
-            if name:
-                source.require(name, f"--data.{option}")
-        ignore = [*self.ignore, *(name for name in apart.values() if name)]
-        roles = replace(self.roles, optional=self.optional, meanings=dict(self.meanings))
-        schema, left_out = infer_schema(
-            cells, roles, self.binary, ignore, self.categorical, self.keep
-        )
-        table = encode(cells, schema, [*schema.features, *schema.outcomes], history=True)
-        data = table.demonstrations(self.group)
-        later = np.isin(data.group, data.group[self._later(table)])
-        split = np.full(len(data), SPLITS.index("later"))
-        split[~later] = split_groups(data.group[~later], *self.shares)
-        assert isinstance(schema, TableReader)
-        successors = Successors(
-            self._endings(table),
-            [name for name in schema.features if name != schema.time],
-            cells.numbers(self.state)[table.row] if self.state else None,
-            self.matrix(),
-            self.state_rows(),
-            self.state,
-        )
-        train = data.take(np.flatnonzero(split == 0))
-        assert isinstance(train.states, TableStates)
-        notes = source.frame.attrs.get("notes", []) + [
-            f"Left out column {name!r}: {reason}." for name, reason in left_out.items()
-        ]
-        return Task(
-            schema,
-            invent(train.states, schema),
-            data,
-            split,
-            cells.labels(self.group, required=True).names if self.group else table.episodes,
-            "groups" if self.group and self.unit == "episodes" else self.unit,
-            source.frame.attrs.get("cohort", {}),
-            notes + giveaways(train, train.states, schema),
-            {name: _subgroup(table, name) for name in self.subgroups},
-            successors,
-        )
-
-    def _later(self, table: Table) -> Array:
-        if self.later_from is None:
-            return np.zeros(len(table.row), bool)
-        column = self.later_column or "time"
-        table.cells.source.require(column, "--data.later_column")
-        times, dated = read_times(table.cells, column, self.roles.time_format)
-        given = Source(pd.DataFrame({column: [str(self.later_from)]}), "--data.later_from")
-        start = read_times(Cells(given), column, "ISO8601" if dated else None)[0]
-        if (times >= start).all() or not (times >= start).any():
-            raise InputError(f"--data.later_from must fall within the range of {column!r}.")
-        return times[table.row] >= start
-
-    def _endings(self, table: Table) -> Array:
-        if not self.terminal:
-            return np.zeros(len(table.row), bool)
-        ended = table.cells.flags(self.terminal)[table.row] == 1
-        early = ended[:-1] & (np.diff(table.states.episode) == 0)
-        if early.any():
-            message = "the episode ends here but has later rows. Mark only its last row."
-            raise table.cells.source.error(table.row[early.argmax()], self.terminal, message)
-        return ended
+        test = None
+        if self.test_path is not None:
+            test = read_source(self.test_path, [*self.roles.keys, *self.roles.actions])
+        task = table_task(source, self.roles, self.options, test, self.matrix(), self.state_rows())
+        return replace(task, unit=self.unit) if self.unit else task
 
     def matrix(self) -> Array | None:
+        """The known transitions, if any."""
         if self.transitions is None or isinstance(self.transitions, np.ndarray):
             return self.transitions
         try:
@@ -178,15 +148,6 @@ class TableData(DemonstrationData):
             message = f"Cannot read {self.transitions} ({error}). Write it with numpy.save."
             raise InputError(message) from error
 
-    def state_rows(self) -> TableStates | None:
+    def state_rows(self) -> States | None:
+        """The columns of every state of `matrix`, if the steps cannot tell them."""
         return None
-
-
-def _subgroup(table: Table, name: str) -> Labels:
-    table.cells.source.require(name, "--data.subgroups")
-    codes, names = table.cells.labels(name)
-    if len(names) > 50:
-        raise InputError(
-            f"--data.subgroups: {name!r} has {len(names)} values. Bin it to 50 or fewer."
-        )
-    return Labels(codes[table.row], names)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from lfir.discovery.caution import giveaways, held_by_groups, shrinkage
 from lfir.discovery.findings import Conclusion
 from lfir.discovery.rounds import Discovery
 from lfir.irl.diagnostics import diagnose
@@ -15,10 +16,11 @@ from lfir.logic.packed import Array
 from lfir.logic.printing import define_long_parts
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
-from lfir.search.finish import Finished, finish
+from lfir.search.finish import Finished, complete, finish
 from lfir.search.search import Search, Weighted, starting_rules
 from lfir.search.stability import recurrence
 
+_SMALL = 10_000  # Steps. With more, the validation steps add little to the choice of rules.
 _USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
 
 
@@ -31,6 +33,7 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     rules = [rule.rule for rule in policy + reward]
     names = define_long_parts(rules, request.given.definitions, task.schema.signature.names)
     result.model = Model(task.schema, policy, reward, request.reward, names)
+    result.notes += giveaways(policy, task.train, task.suspects)
     return result
 
 
@@ -48,10 +51,24 @@ def _policy(
         search = discovery.policy_search(task.train, decision, proposing=False)
     rules, path = _chosen(discovery, search, best)
     result.paths.append(path)
-    problem = request.objective.problem(task.seen, None, decision, task.simulation)
+    small = len(task.train) < len(task.seen) <= _SMALL and not task.vocabulary.relational
+    if small and request.discover and request.settings.edits and discovery.round:
+        search = discovery.policy_search(task.seen, decision, proposing=False)
+        rules = complete(search, rules)
+    problem = request.objective.problem(
+        discovery.merged(task.seen)[0], None, decision, task.simulation
+    )
     problem.signs = search.problem.signs
+    fixed = search.selector.pinned
+    if request.discover and search.cost.dependence:
+        rules = held_by_groups(rules, fixed, task.seen, decision, problem.l2)
     result.signs |= problem.signs
     result.l2.append(problem.l2)
+    if problem.l2 and not task.vocabulary.relational:
+        found = [rule for rule in rules if not rule.is_intercept and rule not in fixed]
+        effects = {rule: search.cost.design_effect(rule) for rule in found}
+        problem.shrinkage = shrinkage(problem.converge(list(rules), list(rules.values())), effects)
+        result.shrinkage |= problem.shrinkage
     fit = problem.converge(list(rules), list(rules.values()), EXACT)
     if any(not line.reward for line in request.given.lines):
         own = [*starting_rules(problem, search.given), *(line.rule for line in search.given)]

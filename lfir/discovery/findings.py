@@ -20,6 +20,8 @@ class Conclusion:
         stability: How often each policy rule came back in refits.
         l2: Per decision, the ridge strength of the final weights.
         signs: The policy rules whose weight was kept positive (1) or negative (-1).
+        shrinkage: The further ridge strength of each discovered rule.
+        notes: What the user should know about the result.
     """
 
     model: Model
@@ -29,3 +31,5 @@ class Conclusion:
     stability: dict[Rule, float] = field(default_factory=dict)
     l2: list[float] = field(default_factory=list)
     signs: dict[Rule, int] = field(default_factory=dict)
+    shrinkage: dict[Rule, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)

@@ -8,21 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations, logits
+from lfir.data.merging import merge_identical
 from lfir.data.task import Task
 from lfir.errors import InputError, nearest
 from lfir.irl.building import build_mdp
 from lfir.irl.mdp import Mdp, RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.irl.reward import RewardProblem
-from lfir.logic.formula import Rule
+from lfir.logic.formula import ANY_ACTION, Rule
 from lfir.logic.packed import Array
 from lfir.logic.parsing import Line, RuleFile
 from lfir.logic.printing import rule_text
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
+from lfir.search.dependence import Dependence
 from lfir.search.proposals import Move
 from lfir.search.sampling import TreeSampler
-from lfir.search.search import Search, Weighted
+from lfir.search.search import PATIENCE, Search, Weighted
 from lfir.search.settings import SearchSettings
 
 _MOST_CELLS = 1 << 23  # Steps times objects squared: the size of the kernel's arrays.
@@ -52,6 +54,9 @@ class Discovery:
 
     def __init__(self, task: Task, request: Request) -> None:
         self.task = task
+        if request.settings.patience is None:
+            patience = int(np.clip(5 * PATIENCE // len(task.data.decisions), 3, PATIENCE))
+            request = replace(request, settings=replace(request.settings, patience=patience))
         self.request = request
         names = self.task.schema.signature.names
         for name in request.settings.forbid:
@@ -62,15 +67,12 @@ class Discovery:
             [build_mdp(task, d, request.reward) for d in self.decisions] if request.reward else []
         )
         self._check_given_rewards()
-        train = self.task.train
+        train = task.train
         width = max(len(decision.options) for decision in train.decisions) / len(train)
-        limit = min(
-            request.settings.max_steps, _MOST_OPTIONS / width, _MOST_CELLS / train.states.objects**2
-        )
+        cells = train.states.objects ** (2 if task.vocabulary.relational else 1)
+        limit = min(request.settings.max_steps, _MOST_OPTIONS / width, _MOST_CELLS / cells)
         self.sample = train.sample(max(int(limit), min(512, request.settings.max_steps)))
-        self.policy = [
-            _guided(self.policy_search(self.sample, d), self.sample.episode) for d in self.decisions
-        ]
+        self.policy = [_guided(self.policy_search(self.sample, d)) for d in self.decisions]
         for search, _ in self.policy if request.discover else ():
             if len(search.problem.intercepts) >= search.selector.limit:
                 raise InputError(
@@ -89,19 +91,35 @@ class Discovery:
                     raise InputError(f"--model.rules, reward {rule_text(line.rule)}: {fault}")
 
     def given(self, decision: int, reward: bool) -> list[Line]:
-        actions = self.task.data.decisions[decision].options.actions
+        actions = self.task.data.decisions[decision].options.groundings
         lines = [
             x for x in self.request.given.lines if x.reward == reward and x.rule.action in actions
         ]
         return lines if self.request.discover else [line._replace(pinned=True) for line in lines]
 
     def policy_search(self, data: Demonstrations, decision: int, proposing: bool = True) -> Search:
-        request, validation = self.request, self.task.part("validation")
-        problem = request.objective.problem(data, validation, decision, self.task.simulation)
+        """A new search for one decision's policy rules, on some of the training steps."""
+        request = self.request
+        steps, number = self.merged(data)
+        validation = self.task.part("validation")
+        held_out = self.merged(validation)[0] if validation else None
+        problem = request.objective.problem(steps, held_out, decision, self.task.simulation)
+        place = None if number is None else problem.options.indices(number)
+        vocabulary = self.task.vocabulary
+        dependence = None
+        if len(problem.options.actions) > 1:  # People lean toward one action or another.
+            dependence = Dependence(data, decision, vocabulary.outcomes, place)
         given = self.given(decision, reward=False)
         return Search(
-            problem, self.task.vocabulary, request.settings, given, request.threads, proposing
+            problem, vocabulary, request.settings, given, request.threads, proposing, dependence
         )
+
+    def merged(self, data: Demonstrations) -> tuple[Demonstrations, Array | None]:
+        """As `merge_identical`, unless a rule might look at the steps' past."""
+        written = [Rule(ANY_ACTION, test) for test in data.states.tests.values()]
+        written += [line.rule for line in self.request.given.lines]
+        given = any(term.looks_back for rule in written for term in rule.terms)
+        return (data, None) if given or self.task.vocabulary.looks_back else merge_identical(data)
 
     def start_reward(self) -> None:
         """From here on the policy rules are frozen: they are the reward's starting point."""
@@ -201,7 +219,8 @@ class Discovery:
             guided.search.restore(stored)
 
 
-def _guided(search: Search, episode: Array) -> GuidedSearch:
+def _guided(search: Search, episode: Array | None = None) -> GuidedSearch:
+    episode = search.problem.states.episode if episode is None else episode
     return GuidedSearch(
         search, TreeSampler(search.problem, search.vocabulary, episode, search.settings.max_nodes)
     )

@@ -8,12 +8,10 @@ from lfir.data.demonstrations import feature, total
 from lfir.data.schema import Log
 from lfir.errors import InputError, nearest
 from lfir.explanation.steps import Choice, Contribution, ExplainedStep
-from lfir.logic.formula import Predicate
-from lfir.logic.packed import Array, Labels
-from lfir.logic.printing import Definitions, number_text, rule_text
+from lfir.logic.packed import Array
+from lfir.logic.printing import Definitions, rule_text
 from lfir.logic.weighted import WeightedRule
 from lfir.logic.witness import Witness
-from lfir.sources.table.states import TableStates
 
 
 class Narrator:
@@ -29,26 +27,13 @@ class Narrator:
         self.definitions = definitions
         self.log = log
         self.data = log.demonstrations()
-        self._witness = Witness(log.states, self._value)
+        self._witness = Witness(log.states)
         self._logits = [total(rules, log.states, options) for options in log.options]
         self._features = [[feature(r.rule, log.states, o) for r in rules] for o in log.options]
         self.policy = [
             np.exp(options.log_softmax(logits))
             for options, logits in zip(log.options, self._logits, strict=True)
         ]
-
-    def _value(self, predicate: Predicate, step: int) -> str:
-        states = self.log.states
-        plain = predicate.when != "now" or predicate.test in ("holds", "missing")
-        if plain or not isinstance(states, TableStates) or predicate.name not in states.columns:
-            return ""
-        value, cells = (
-            states.numbers(predicate.name, predicate.change)[step],
-            states.columns[predicate.name],
-        )
-        if np.isnan(value):
-            return "not measured"
-        return cells.names[int(value)] if isinstance(cells, Labels) else number_text(value)
 
     def step(self, step: int, decision: int) -> ExplainedStep:
         """The action taken at a step, and the likeliest of the others."""
@@ -77,8 +62,7 @@ class Narrator:
             if at < len(where) and where[at] == option:
                 because = self._witness.because(rule.rule.body, step, objects.tolist(), names)
                 if scale := rule.rule.scale:
-                    actual = self._value(Predicate(scale.column, ">"), step)
-                    because.append(f"{scale.column} [{actual}]")
+                    because.append(self._witness.amount(scale, step, objects.tolist(), names))
                 text = rule_text(rule.rule, self.definitions)
                 amount = float(rule.weight * values[at])
                 contributions.append(Contribution(text, amount, [*dict.fromkeys(because)]))

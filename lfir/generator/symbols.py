@@ -6,11 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lfir.logic.formula import CLOSURES, COMPARISONS, Predicate
+from lfir.logic import predicates as p
+from lfir.logic.formula import literals
 from lfir.logic.grammar import HOLES, KINDS, Grammar, Token
+from lfir.logic.terms import Predicate
 
 _BUCKETS, _CHARACTERS, _LETTER_WIDTH = 1024, 20, 8
-_TESTS = ("holds", "=", "missing", *CLOSURES, *COMPARISONS)
+_TESTS = ("holds", "=", "missing", "+", "*", *p.COMPARISONS)
 _WHENS = ("now", "ever", "steps", "hours")
 _ARGS = ((), (0,), (1,), (0, 1), (1, 0))
 _TRAITS = (len(KINDS), len(_TESTS), len(_WHENS), len(_ARGS), 2)
@@ -33,11 +35,33 @@ class Embedded(NamedTuple):
     definition: Tensor
 
 
+def _describe(predicate: Predicate | None) -> tuple[str, str, bool]:
+    """One of `_TESTS`, one of `_WHENS`, and whether a quantity is computed rather than recorded.
+
+    The sizes of these lists are fixed by stored checkpoints. The hashes tell the rest apart.
+    """
+    match predicate:
+        case p.Past(test, unit):
+            first, _, derived = _describe(next((x.predicate for x in literals(test)), None))
+            return first, unit, derived
+        case p.Compare(quantity, op):
+            return op, "now", not isinstance(quantity, p.Column)
+        case p.Extreme(_, end):
+            return "<=" if end == "least" else ">=", "now", True
+        case p.Category() | p.Identity() | p.Names():
+            return "=", "now", False
+        case p.Missing():
+            return "missing", "now", False
+        case p.Fact(_, closure) if closure:
+            return closure, "now", False
+    return "holds", "now", False
+
+
 def spell(grammar: Grammar) -> Spelling:
     def traits(token: Token) -> list[int]:
-        p = token.predicate or Predicate("")
-        own = (KINDS.index(token.kind), _TESTS.index(p.test), _WHENS.index(p.when))
-        values = (*own, _ARGS.index(token.args), int(p.change))
+        test, when, derived = _describe(token.predicate)
+        own = (KINDS.index(token.kind), _TESTS.index(test), _WHENS.index(when))
+        values = (*own, _ARGS.index(token.args), int(derived))
         return [value + sum(_TRAITS[:i]) for i, value in enumerate(values)]
 
     tokens = grammar.tokens

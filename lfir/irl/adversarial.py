@@ -15,7 +15,10 @@ from lfir.irl.problem import ROUGH, Fit, Observed, Problem
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 
-_DRAWS, _TURNS = 32, 3
+_DRAWS = 32
+_ROUGH_TURNS = 3
+_MOST_TURNS = 20
+_SAMPLING_NOISE = 1e-4  # Nats. A finite sample of actions cannot place the weights more exactly.
 
 
 class Adversarial(Likelihood):
@@ -113,11 +116,16 @@ class AdversarialProblem(Problem):
     def converge(
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
     ) -> Fit:
-        rng, weights = np.random.default_rng(0), np.array(start, float)
-        for _ in range(_TURNS):
-            self._sample(rules, weights, rng)
-            fit = self.fit(rules, weights, ROUGH)
+        weights = np.array(start, float)
+        for turn in range(1, _MOST_TURNS + 1):
+            # Every turn takes the same random numbers, so that the turns can come to rest.
+            self._sample(rules, weights, np.random.default_rng(0))
+            fit = self.fit(rules, weights, tol)
+            moved = fit.weights - weights
             weights = fit.weights
+            rough = tol >= ROUGH and turn == _ROUGH_TURNS
+            if rough or moved @ fit.point.curvature @ moved < 2 * max(tol, _SAMPLING_NOISE):
+                break
         return fit
 
     def comparable_value(self, fit: Fit) -> float:

@@ -50,7 +50,6 @@ def _simulated(task: Task, simulation: Simulation) -> Mdp:
 def _observed(task: Task, successors: Successors, decision: int, scale: RewardScale) -> Mdp:
     process = TableProcess(
         task.data,
-        task.data.states,
         decision,
         task.split,
         SPLITS,

@@ -12,7 +12,9 @@ def clustered_errors(problem: Problem, fit: Fit, group: Array) -> Array:
     """(K,) sandwich errors over the groups of the steps, and never below the model's own."""
     options, p = problem.options, fit.point.probabilities
     number = np.unique(group, return_inverse=True)[1][options.step]
-    scores = fit.features.multiply((problem.counts - p)[:, None]).tocoo()
+    scores = fit.features.multiply(
+        (problem.counts - problem.visits[options.step] * p)[:, None]
+    ).tocoo()
     by_group = np.zeros((number.max() + 1, len(fit.rules)))
     np.add.at(by_group, (number[scores.row], scores.col), scores.data)
     spread = solve(fit.point.curvature, by_group.T)

@@ -140,44 +140,124 @@ def maximise(
     return point
 
 
+class Derivatives(NamedTuple):
+    """What the gradient and curvature of a further rule are made from, at some fit.
+
+    With f the further rule's feature and E the mean under the policy at a step, its gradient is
+    the sum of f times `surprise`. Its curvature with a feature g is the sum over the steps of
+    `visits` times E[f g] - E[f] E[g].
+
+    Attributes:
+        step: (P,) each option's step.
+        p: (P,) the policy.
+        surprise: (P,) how often each option was chosen, less how often the policy expects.
+        visits: (S,) how often each step counts.
+        rows: The fitted rules' features (P, K) row by row: where each row starts,
+        rule: the rule of each entry,
+        value: and its value.
+        means: (S, K) their means at each step.
+    """
+
+    step: Array
+    p: Array
+    surprise: Array
+    visits: Array
+    rows: Array
+    rule: Array
+    value: Array
+    means: Array
+
+
+def step_means(features: sparse.sparray, options: Options, p: Array) -> Array:
+    """(S, K) each feature's mean at each step, under the policy."""
+    return (sparse.csr_array((p, np.arange(len(p)), options.starts)) @ features).toarray()
+
+
+def derivatives(
+    features: sparse.csr_array, options: Options, counts: Array, p: Array
+) -> Derivatives:
+    """For fitted features (P, K) and their policy (P,)."""
+    visits = options.per_step(counts)
+    surprise = counts - visits[options.step] * p
+    stored = features.indptr, features.indices, features.data
+    return Derivatives(options.step, p, surprise, visits, *stored, step_means(features, options, p))
+
+
 @compiled
 def _covariances(
-    bounds: Array, where: Array, values: Array, step: Array, p: Array, visits: Array, centred: Array
+    bounds: Array, where: Array, values: Array, at: Derivatives
 ) -> tuple[Array, Array]:
-    own, cross = np.zeros(len(bounds) - 1), np.zeros((len(bounds) - 1, centred.shape[1]))
+    own = np.zeros(len(bounds) - 1)
+    cross = np.zeros((len(bounds) - 1, at.means.shape[1]))
     for c in range(len(bounds) - 1):
         mass = 0.0
         for a in range(bounds[c], bounds[c + 1]):
             i = where[a]
-            weighted = p[i] * values[a]
-            mass += weighted
-            own[c] += visits[step[i]] * weighted * values[a]
-            for k in range(centred.shape[1]):
-                cross[c, k] += visits[step[i]] * weighted * centred[i, k]
-            if a + 1 == bounds[c + 1] or step[where[a + 1]] != step[i]:
-                own[c] -= visits[step[i]] * mass * mass
+            step = at.step[i]
+            weighted = at.visits[step] * at.p[i] * values[a]
+            mass += at.p[i] * values[a]
+            own[c] += weighted * values[a]
+            for entry in range(at.rows[i], at.rows[i + 1]):
+                cross[c, at.rule[entry]] += weighted * at.value[entry]
+            if a + 1 == bounds[c + 1] or at.step[where[a + 1]] != step:
+                weighted = at.visits[step] * mass
+                own[c] -= weighted * mass
+                for k in range(at.means.shape[1]):
+                    cross[c, k] -= weighted * at.means[step, k]
                 mass = 0.0
     return own, cross
 
 
-def centre(features: sparse.sparray, options: Options, p: Array) -> Array:
-    """(P, K) each feature less its mean at that step under the policy."""
-    weighting = sparse.csr_array((p, np.arange(len(p)), options.starts))
-    return np.ascontiguousarray(features.toarray() - (weighting @ features).toarray()[options.step])
-
-
-def candidate_terms(
-    candidates: sparse.csc_array,
-    features: sparse.sparray,
-    options: Options,
-    counts: Array,
-    p: Array,
-) -> tuple[Array, Array, Array]:
+def candidate_terms(candidates: sparse.csc_array, at: Derivatives) -> tuple[Array, Array, Array]:
     """For C further rules at weight 0: gradient (C,), curvature (C,), cross-curvature (C, K)."""
-    visits = options.per_step(counts)
-    gradient = candidates.T @ (counts - visits[options.step] * p)
-    stored = candidates.indptr, candidates.indices, candidates.data
-    own, cross = _covariances(*stored, options.step, p, visits, centre(features, options, p))
+    own, cross = _covariances(candidates.indptr, candidates.indices, candidates.data, at)
+    return candidates.T @ at.surprise, own, cross
+
+
+@compiled
+def hat_terms(
+    values: Array, knots: Array, where: Array, at: Derivatives
+) -> tuple[Array, Array, Array]:
+    """As `candidate_terms`, for the B hat functions of a quantity's `values` at some options.
+
+    The curvature is the whole matrix (B, B). Every hat is 0 where the value is missing.
+    """
+    gradient = np.zeros(len(knots))
+    own = np.zeros((len(knots), len(knots)))
+    cross = np.zeros((len(knots), at.means.shape[1]))
+    mass = np.zeros(len(knots))
+    low = len(knots)
+    high = 0
+    for a in range(len(where)):
+        i = where[a]
+        step = at.step[i]
+        if not np.isnan(values[a]):
+            b = 0
+            for knot in knots[1:-1]:
+                b += values[a] >= knot
+            upper = min(max((values[a] - knots[b]) / (knots[b + 1] - knots[b]), 0.0), 1.0)
+            weighted = at.visits[step] * at.p[i]
+            own[b, b + 1] += weighted * upper * (1 - upper)
+            own[b + 1, b] += weighted * upper * (1 - upper)
+            for hat, height in ((b, 1 - upper), (b + 1, upper)):
+                gradient[hat] += at.surprise[i] * height
+                mass[hat] += at.p[i] * height
+                own[hat, hat] += weighted * height * height
+                for entry in range(at.rows[i], at.rows[i + 1]):
+                    cross[hat, at.rule[entry]] += weighted * height * at.value[entry]
+            low = min(low, b)
+            high = max(high, b + 2)
+        if a + 1 == len(where) or at.step[where[a + 1]] != step:
+            for hat in range(low, high):
+                weighted = at.visits[step] * mass[hat]
+                for other in range(low, high):
+                    own[hat, other] -= weighted * mass[other]
+                for k in range(at.means.shape[1]):
+                    cross[hat, k] -= weighted * at.means[step, k]
+            for hat in range(low, high):
+                mass[hat] = 0.0
+            low = len(knots)
+            high = 0
     return gradient, own, cross
 
 

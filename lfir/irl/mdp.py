@@ -12,8 +12,9 @@ from scipy import sparse
 from lfir.data.demonstrations import Options
 from lfir.errors import InputError
 from lfir.irl.dynamics import Dynamics, MatrixDynamics
-from lfir.logic.formula import Action, Rule, literals
-from lfir.logic.packed import Array, States
+from lfir.logic.formula import Action, Rule
+from lfir.logic.packed import Array
+from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
 
 
@@ -59,10 +60,11 @@ class Mdp:
         """Why a user's rule cannot be a reward rule, if it cannot."""
         if rule.action == self.anchor:
             return "the anchor's reward is 0. Put the opposite weight on the other actions."
-        predicates = [literal.predicate for literal in literals(rule.body)]
-        if any(p.when != "now" or p.change for p in predicates):
+        if rule.action not in self.options.actions:
+            return "a reward rule is about one action. Write it once for each."
+        if any(term.looks_back for term in rule.terms):
             return "a reward depends on the present state alone. Make that history a column."
-        for name in [*(p.name for p in predicates), *([rule.scale.column] if rule.scale else [])]:
+        for name in (name for term in rule.terms for name in term.names):
             if name in self.outside:
                 return f"{name!r} is not part of the state. Use a column that the state determines."
         return None

@@ -5,7 +5,7 @@ import numpy as np
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.transitions import Simulation
 from lfir.irl.problem import Observed, Problem
-from lfir.logic.formula import Action, Rule
+from lfir.logic.formula import ANY_ACTION, Action, Rule
 
 
 def observed(data: Demonstrations, decision: int) -> Observed:
@@ -20,12 +20,14 @@ def ruled_actions(data: Demonstrations, decision: int) -> tuple[list[Action], li
     """
     made = data.decisions[decision]
     actions = made.options.actions
-    taken = np.bincount(made.options.kind[made.chosen], minlength=len(actions))
+    taken = np.bincount(made.options.kind[made.chosen], data.weight, len(actions))
     reference = actions[0 if made.binary else int(taken.argmax())]
     legal = [action for action in actions if len(made.options.groundings[action].where)]
     others = [action for action in legal if action != reference]
     plain_pair = len(actions) == 2 and not any(action.arity for action in actions)
-    return others if plain_pair else legal, [Rule(action) for action in others]
+    heads = others if plain_pair else legal
+    shared = [ANY_ACTION] * (made.options.alternatives and ANY_ACTION not in heads)
+    return heads + shared, [Rule(action) for action in others]
 
 
 class Likelihood:

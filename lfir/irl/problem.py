@@ -11,9 +11,19 @@ import numpy as np
 from scipy import sparse
 
 from lfir.data.demonstrations import Feature, Options, feature, logits
-from lfir.irl.logit import Point, by_rule, likelihood, maximise, solve, tempered_gain
-from lfir.logic.formula import Action, Rule
-from lfir.logic.packed import Array, States
+from lfir.irl.logit import (
+    Derivatives,
+    Point,
+    by_rule,
+    derivatives,
+    likelihood,
+    maximise,
+    solve,
+    tempered_gain,
+)
+from lfir.logic.formula import Action, Rule, Slope
+from lfir.logic.packed import Array
+from lfir.logic.states import States
 
 Sums = Callable[[Array, float], Array]
 """Takes a mass per option and a lift; returns the kernel's four sums for a batch of rules."""
@@ -55,10 +65,13 @@ class Problem:
         actions: Those that rules may be about.
         intercepts: The rules that every search starts from.
         signs: Rules whose weight must be positive (1) or negative (-1).
+        shrinkage: A further ridge strength for some rules.
         thoroughness: Multiplies the number of candidates that get an exact fit.
+        direct: Whether a rule adds to the logits just where it fires, as a reward rule does not.
     """
 
     thoroughness = 1
+    direct = True
 
     def __init__(
         self,
@@ -72,10 +85,24 @@ class Problem:
         self.validation, self.l2 = validation, l2
         self.actions, self.intercepts = tuple(actions), tuple(intercepts)
         self.signs: Mapping[Rule, int] = {}
+        self.shrinkage: Mapping[Rule, float] = {}
         self.visits = self.options.per_step(self.counts)
         self.offset: Array | float = 0.0
         self._features: dict[Rule, Feature] = {}
         self._entries = 0
+        self._derivatives: tuple[Fit, Derivatives] | None = None
+
+    @property
+    def step_weights(self) -> Array | None:
+        """(S,) what the kernel multiplies each step's sums by, if anything."""
+        return self.visits if self.direct else None
+
+    def derivatives(self, fit: Fit) -> Derivatives:
+        """For scoring further rules against a fit. The last fit's are kept."""
+        if self._derivatives is None or self._derivatives[0] is not fit:
+            p = fit.point.probabilities
+            self._derivatives = fit, derivatives(fit.features, self.options, self.counts, p)
+        return self._derivatives[1]
 
     def fires(self, rule: Rule) -> Feature:
         """Where the rule holds."""
@@ -91,9 +118,11 @@ class Problem:
         return by_rule([self.fires(rule) for rule in rules], len(self.options))
 
     def units(self, rules: Sequence[Rule]) -> Array:
-        """The typical size of each rule where it fires."""
+        """The typical size of each slope where it fires; 1 for other rules."""
         sizes = [
-            np.mean(self.fires(r).values ** 2) if r.scale and len(self.fires(r).where) else 1.0
+            np.mean(self.fires(r).values ** 2)
+            if isinstance(r.scale, Slope) and len(self.fires(r).where)
+            else 1.0
             for r in rules
         ]
         return np.sqrt(np.maximum(sizes, 1e-12))
@@ -101,7 +130,8 @@ class Problem:
     def ridge(self, rules: Sequence[Rule]) -> Array:
         """The L2 strength per rule. Intercepts get only enough to stay finite."""
         strength = [min(self.l2, 1e-3) if rule.is_intercept else self.l2 for rule in rules]
-        return np.array(strength) * self.units(rules) ** 2
+        further = [self.shrinkage.get(rule, 0.0) for rule in rules] if self.shrinkage else 0.0
+        return np.array(strength) * self.units(rules) ** 2 + further
 
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
         def at(weights: Array) -> Point:
@@ -152,6 +182,32 @@ class Problem:
         def gains(sums: Sums) -> Array:
             hits, mass, squares, _ = sums(fit.point.probabilities, 0.0).T
             return tempered_gain(hits - mass, mass - squares + self.l2 + 0.1)
+
+        return gains
+
+    def interaction_gains(self, fit: Fit, rule: Rule) -> Callable[[Sums], Array]:
+        """Estimates what a scaled rule would gain from a further weight under each condition.
+
+        Of the curvature H of the whole rule, a condition with h leaves h (1 - h / H) unexplained.
+        """
+        at = self.derivatives(fit)
+        index = fit.rules.index(rule)
+        values = self.fires(rule).dense(len(at.p))
+        information = at.visits[at.step] * at.p
+        if rule.action.arity:
+            values = values - at.means[at.step, index]
+        else:
+            information = information * (1 - at.p)
+        per_visit = 1 / np.maximum(at.visits, 1e-12)[at.step] / self.units([rule])[0]
+        gradient = at.surprise * values * per_visit
+        curvature = information * values**2 * per_visit / self.units([rule])[0]
+        whole = curvature @ at.visits[at.step] + 1e-9
+
+        def gains(sums: Sums) -> Array:
+            part = sums(curvature, 0.0)[:, 1]
+            return tempered_gain(
+                sums(gradient, 0.0)[:, 1], part * (1 - part / whole) + self.l2 + 1e-3 * whole
+            )
 
         return gains
 

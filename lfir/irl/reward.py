@@ -33,6 +33,8 @@ class RewardProblem(Problem):
         splits: Those whose counts are fitted.
     """
 
+    direct = False
+
     def __init__(
         self,
         mdp: Mdp,
@@ -42,7 +44,7 @@ class RewardProblem(Problem):
         splits: Sequence[str] = ("train",),
     ) -> None:
         counts = np.sum([mdp.counts[name] for name in splits], axis=0)
-        legal = [a for a, found in mdp.options.groundings.items() if len(found.where)]
+        legal = [a for a in mdp.options.actions if len(mdp.options.groundings[a].where)]
         actions = [action for action in legal if action != mdp.anchor]
         train = Observed(mdp.states, mdp.options, counts)
         super().__init__(train, None, actions, [Rule(action) for action in actions], l2)

@@ -1,6 +1,6 @@
 """Builds a table's decision process: its states, and known, counted or fitted transitions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
@@ -14,8 +14,8 @@ from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, with_halves
 from lfir.irl.mdp import Mdp, given_dynamics
 from lfir.logic.formula import Action
 from lfir.logic.packed import Array, Labels
+from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
-from lfir.sources.table.states import TableStates
 
 _VISITS_TO_COUNT = 10
 _MOST_COUNTED = 5000
@@ -30,7 +30,6 @@ class TableProcess:
 
     Attributes:
         data: Every step.
-        states: Their columns.
         decision: Which of the decisions.
         split: (S,) each step's split, as an index into `names`; the first is training.
         ended: (S,) true where the episode ends after the step, rather than being cut off.
@@ -38,7 +37,6 @@ class TableProcess:
     """
 
     data: Demonstrations
-    states: TableStates
     decision: int
     split: Array
     names: tuple[str, ...]
@@ -46,6 +44,10 @@ class TableProcess:
     features: list[str]
     vocabulary: Vocabulary
     anchor: Action
+
+    @property
+    def states(self) -> States:
+        return self.data.states
 
     @property
     def options(self) -> Options:
@@ -74,7 +76,7 @@ class TableProcess:
         dynamics = with_halves(partial(counted, options, network=network), taken, reached)
         return self._mdp(states, dynamics, "counted", place, self.features)
 
-    def known(self, state: Array, matrix: Array, source: str, rows: TableStates) -> Mdp:
+    def known(self, state: Array, matrix: Array, source: str, rows: States) -> Mdp:
         """`state` (S,) numbers the steps' states, and `rows` holds the columns of every state."""
         legal = np.ones((rows.steps, len(self.options.actions)), bool)
         legal[state] = False
@@ -107,27 +109,27 @@ class TableProcess:
     def _moves(self, state: Array, place: Array) -> tuple[Array, Array]:
         """Training transitions. A cut-off episode's last step shows none."""
         goes_on = np.append(np.diff(self.data.episode) == 0, False)
-        steps = np.flatnonzero((goes_on | self.ended) & (self.split == 0))
+        steps = np.flatnonzero((goes_on | self.ended) & (self.split == 0) & (self.data.weight > 0))
         if goes_on[steps].sum() < 2:
             raise InputError("A reward needs episodes of several steps. Check --data.episode.")
         reached = np.where(self.ended, ENDED, np.roll(state, -1))
         return place[self.data.decisions[self.decision].chosen[steps]], reached[steps]
 
     def _mdp(
-        self, states: TableStates, dynamics: Dynamics, kind: str, place: Array, features: list[str]
+        self, states: States, dynamics: Dynamics, kind: str, place: Array, features: list[str]
     ) -> Mdp:
         chosen, counts = place[self.data.decisions[self.decision].chosen], {}
         for index, name in enumerate(self.names):
             mine = (self.split == index) & (chosen >= 0)
             counts[name] = np.bincount(chosen[mine], self.data.weight[mine], len(dynamics.options))
         usable = states.readable(features, history=False)
-        unusable = {*self.states.columns, *self.states.named} - usable
-        vocabulary = self.vocabulary.present_tense().without(unusable)
+        unusable = {*self.states.columns, *self.states.tests} - usable
+        vocabulary = self.vocabulary.of_single_columns().without(unusable)
         from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
         return Mdp(states, dynamics, kind, vocabulary, counts, self.anchor, from_train, unusable)
 
 
-def rows_by_state(states: TableStates, state: Array, count: int, numbering: str) -> TableStates:
+def rows_by_state(states: States, state: Array, count: int, numbering: str) -> States:
     """One row per state, of the columns that the state determines; missing where unvisited."""
     example = np.zeros(count, int)
     example[state] = np.arange(len(state))
@@ -143,10 +145,10 @@ def rows_by_state(states: TableStates, state: Array, count: int, numbering: str)
             )
     if not isinstance(columns.get(numbering, Labels(example, [])), Labels):
         columns[numbering] = np.arange(count, dtype=float)
-    return TableStates(columns, np.arange(count), None, states.named)
+    return replace(States.of_rows(columns, count), tests=states.tests)
 
 
-def spline_basis(states: TableStates, features: list[str], training: Array, most: int) -> Array:
+def spline_basis(states: States, features: list[str], training: Array, most: int) -> Array:
     """A constant, piecewise linear functions of each column, and pair products while room lasts."""
     knots = int(np.clip(most // (2 * max(len(features), 1)), 2, 16))
     blocks = [np.ones((states.steps, 1))]
@@ -161,7 +163,7 @@ def spline_basis(states: TableStates, features: list[str], training: Array, most
     return np.concatenate(blocks, axis=1)
 
 
-def _hats(states: TableStates, name: str, training: Array, most: int) -> Array:
+def _hats(states: States, name: str, training: Array, most: int) -> Array:
     values = states.numbers(name)
     known = ~np.isnan(values)
     knots, counts = np.unique(values[training & known], return_counts=True)

@@ -11,46 +11,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-COMPARISONS = ("<=", ">", "<", ">=")
-CLOSURES = ("+", "*")
+from lfir.logic.terms import Predicate, Quantity, Term
+
 DUAL = {"and": "or", "or": "and", "exists": "forall", "forall": "exists"}
 GUARD_JUNCTION = {"exists": "and", "forall": "or"}
 CACHED = 1 << 16
-
-
-class Predicate(NamedTuple):
-    """A named fact, or a test on a table's column.
-
-    Attributes:
-        name: The fact or column. Empty in `X = "a"`, which says which object a variable is.
-        test: `holds`, a closure, a comparison, `=` or `missing`.
-        value: What a comparison or `=` compares with. For a fact about named objects, its
-            arguments joined by commas, with nothing in a variable's place.
-        change: Compare the change since the column's previous value, not its level.
-        when: `now`, or the part of the past in which the test held: `ever`, `steps` or `hours`.
-        span: How many steps or hours to look back.
-    """
-
-    name: str
-    test: str = "holds"
-    value: float | str = 0.0
-    change: bool = False
-    when: str = "now"
-    span: float = 0.0
-
-    @property
-    def objects(self) -> list[str]:
-        """A fact's named object, or "", in each place. Empty if it names none."""
-        return self.value.split(",") if isinstance(self.value, str) and self.test != "=" else []
-
-    def about(self, *objects: str) -> Predicate:
-        """The same fact with named objects as its arguments, except where "" is given."""
-        return self._replace(value=",".join(objects)) if any(objects) else self
-
-
-def identity(name: str) -> Predicate:
-    """True of the named object alone."""
-    return Predicate("", "=", name)
 
 
 class Literal(NamedTuple):
@@ -61,16 +26,9 @@ class Literal(NamedTuple):
     negated: bool = False
 
     @property
-    def is_identity(self) -> bool:
-        """Whether this is `X = "a"`. A test on a column has no variable."""
-        return self.predicate.test == "=" and bool(self.args)
-
-    @property
     def places(self) -> list[str]:
         """The arguments as written: an object's name, or "" for the next variable."""
-        if self.is_identity:
-            return ["", str(self.predicate.value)]
-        return self.predicate.objects or [""] * len(self.args)
+        return self.predicate.places(len(self.args))
 
 
 class Junction(NamedTuple):
@@ -100,11 +58,29 @@ class Action(NamedTuple):
     arity: int = 0
 
 
-class Scale(NamedTuple):
-    """Multiplies a rule by `column - origin`, or by zero where the column is missing."""
+class Slope(NamedTuple):
+    """Multiplies a rule by `quantity - origin`, or by zero where the quantity is missing."""
 
-    column: str
+    quantity: Quantity
+    args: tuple[int, ...] = ()
     origin: float = 0.0
+
+
+class Ramp(NamedTuple):
+    """Multiplies a rule by a number that goes from 0 at `start` to 1 at `end`.
+
+    It is flat outside, and zero where the quantity is missing. `end` may be the lower of the two.
+    """
+
+    quantity: Quantity
+    args: tuple[int, ...]
+    start: float
+    end: float
+
+
+Scale: TypeAlias = Slope | Ramp
+ANY_ACTION = Action("choose", 1)
+"""The head of a rule about whichever of a table's alternatives X is."""
 
 
 class Rule(NamedTuple):
@@ -117,6 +93,12 @@ class Rule(NamedTuple):
     @property
     def is_intercept(self) -> bool:
         return self.body == TRUE and self.scale is None
+
+    @property
+    def terms(self) -> list[Term]:
+        """The predicates of the body, and the quantity that scales the rule."""
+        found: list[Term] = [literal.predicate for literal in literals(self.body)]
+        return [*found, self.scale.quantity] if self.scale else found
 
 
 @lru_cache(CACHED)
@@ -142,7 +124,7 @@ def children(formula: Formula) -> tuple[Formula, ...]:
 
 @lru_cache(CACHED)
 def size(formula: Formula) -> int:
-    """The number of nodes: literals, junctions and quantifiers."""
+    """The number of nodes: literals, junctions and quantifiers. A test of the past is one."""
     return 1 + sum(map(size, children(formula)))
 
 
@@ -163,10 +145,21 @@ def parts_of(op: str, formula: Formula) -> tuple[Formula, ...]:
 
 
 @lru_cache(CACHED)
+def _spelling(formula: Formula) -> str:
+    """Text that sorts formulas by the names in them."""
+    if isinstance(formula, Literal):
+        return f"L{''.join(formula.predicate.names[:1])!r}{formula!r}"
+    slot = formula.var if isinstance(formula, Quantified) else ""
+    inner = "".join(map(_spelling, children(formula)))
+    return f"{type(formula).__name__[0]}{formula.op}{slot}({inner})"
+
+
+@lru_cache(CACHED)
 def _order(formula: Formula) -> tuple[int, int, str]:
     if isinstance(formula, Literal):
-        return 0, 2 * (2 - len(formula.args)) + (formula.predicate.when != "now"), repr(formula)
-    return 1, size(formula), repr(formula)
+        past = not formula.predicate.present_names and formula.predicate.looks_back
+        return 0, 2 * (2 - len(formula.args)) + past, _spelling(formula)
+    return 1, size(formula), _spelling(formula)
 
 
 def join(op: str, parts: Iterable[Formula]) -> Formula:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.logic import formula as f
-from lfir.logic.formula import Action, Formula, Junction, Literal, Predicate, Rule
+from lfir.logic import predicates as p
+from lfir.logic.formula import Action, Formula, Junction, Literal, Rule
 from lfir.logic.packed import Array
+from lfir.logic.terms import Predicate
 from lfir.logic.vocabulary import Vocabulary, family
 
 # What a hole expects. 0 to 3 are formulas, by the mask of slots in scope.
@@ -17,7 +19,6 @@ GUARD, ROOT = 4, 5
 HOLES = 6
 KINDS = ("action", "literal", "true", "not", "and", "or", "exists", "forall")
 MAX_LENGTH = 24
-_MOST_LITERALS = 1500
 _ARITY = {"action": 1, "not": 1, "and": 2, "or": 2, "exists": 2, "forall": 2}
 _PRIOR = {"literal": 5.0, "and": 2.0}
 
@@ -35,7 +36,7 @@ class Token(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.predicate.name if self.predicate else self.kind
+        return " ".join(self.predicate.names) if self.predicate else self.kind
 
 
 class Grammar:
@@ -51,8 +52,7 @@ class Grammar:
 
     def __init__(self, vocabulary: Vocabulary, actions: Sequence[Action], nodes: int = 12) -> None:
         self.length = min(nodes + 2, MAX_LENGTH)
-        literals = sorted(vocabulary.in_scope[3], key=lambda x: x.predicate.when != "now")
-        self.literals = literals[:_MOST_LITERALS]
+        self.literals = vocabulary.in_scope[3]
         self.tokens = [Token(kind) for kind in ("true", "not", "and", "or")]
         if vocabulary.relational:
             kept: list[tuple[int, ...]] = [(), (0,), (1,)]
@@ -121,23 +121,28 @@ class Grammar:
         predicate, args, negated = literal
         if Token("literal", predicate, args) not in self.index:
             kin = self._families.get(family(predicate), [predicate])
-            if predicate.test in f.COMPARISONS:
-                wanted = predicate
-                predicate = min(
-                    kin,
-                    key=lambda p: (
-                        abs(float(p.value) - float(wanted.value)),
-                        p.test != wanted.test,
-                    ),
-                )
-                negated ^= (">" in predicate.test) != (">" in wanted.test)
+            if wanted := _bound(predicate):
+                predicate = min(kin, key=lambda other: _distance(other, wanted))
+                negated ^= (">" in (_bound(predicate) or wanted).op) != (">" in wanted.op)
             else:
                 predicate, args = kin[0], tuple(sorted(args))
         yield from [Token("not")] * negated + [Token("literal", predicate, args)]
 
 
+def _bound(predicate: Predicate) -> p.Compare | None:
+    """The comparison with a threshold that a predicate makes, now or in the past."""
+    if isinstance(predicate, p.Past) and isinstance(predicate.test, Literal):
+        return _bound(predicate.test.predicate)
+    return predicate if isinstance(predicate, p.Compare) and predicate.op != "=" else None
+
+
+def _distance(predicate: Predicate, wanted: p.Compare) -> tuple[float, bool]:
+    bound = _bound(predicate) or wanted
+    return abs(bound.value - wanted.value), bound.op != wanted.op
+
+
 def _head(action: Action) -> Token:
-    return Token("action", Predicate(action.name), (0, 1)[: action.arity])
+    return Token("action", p.Fact(action.name), (0, 1)[: action.arity])
 
 
 def _fills(token: Token, hole: int) -> bool:

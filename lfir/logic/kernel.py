@@ -1,9 +1,11 @@
 """Compiled loops that evaluate formulas and sum a mass over the options where they hold.
 
 Every result row holds four sums. With `m_s` the mass under the formula at step `s`, they are:
-the steps whose chosen option it covers, sum m_s, sum m_s^2, and sum log(1 + lift * m_s).
+the steps whose chosen option it covers, sum m_s, sum m_s^2, and sum log(1 + lift * m_s). Where
+steps have weights, each step's term is multiplied by its own; otherwise `weight` is empty.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,15 @@ from lfir.logic.packed import ONES, Array
 
 AND, OR, EXISTS_0, EXISTS_1, FORALL_0, FORALL_1 = range(-1, -7, -1)
 ZERO = np.uint64(0)
-compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile with Numba, and keep the result on disk if there is anywhere to write it."""
+    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:
+        return njit(**options)(function)
 
 
 @intrinsic
@@ -43,13 +53,26 @@ def _add_where(_: Any, total: Any, mass: Any, start: Any, word: Any) -> Any:
 
 
 @njit(inline="always")
-def _tally(m: Array, lift: float, lanes: Array, product: float) -> tuple[float, float]:
-    """Fold one word's masses into running sums, and clear them.
+def _tally(
+    m: Array, hit: Any, weight: Array, w: int, lift: float, lanes: Array, product: float
+) -> tuple[float, float]:
+    """Fold word `w`'s masses, and the steps that it `hit`, into running sums. Clears the masses.
 
     Logarithms are slow, so factors gather in `product` until it nears the end of its range.
     Returns that product and the logarithm taken out of it.
     """
     taken = 0.0
+    if len(weight):
+        _add_where(lanes[128:], weight, 64 * w, hit)
+        for b in range(64):
+            if m[b] != 0.0:
+                lanes[b] += weight[64 * w + b] * m[b]
+                lanes[64 + b] += weight[64 * w + b] * m[b] * m[b]
+                if lift != 0.0:
+                    taken += weight[64 * w + b] * np.log1p(lift * np.float64(m[b]))
+                m[b] = 0.0
+        return product, taken
+    lanes[128] += _popcount(hit)
     if lift != 0.0:
         for half in range(2):
             factor = 1.0
@@ -67,53 +90,53 @@ def _tally(m: Array, lift: float, lanes: Array, product: float) -> tuple[float, 
 
 
 @njit(inline="always")
-def _finish(out: Array, row: int, hits: int, lanes: Array, logarithm: float) -> None:
-    out[row, 0], out[row, 3] = hits, logarithm
+def _finish(out: Array, row: int, lanes: Array, logarithm: float) -> None:
+    out[row, 3] = logarithm
     for b in range(64):
+        out[row, 0] += lanes[128 + b]
         out[row, 1] += lanes[b]
         out[row, 2] += lanes[64 + b]
-        lanes[b] = lanes[64 + b] = 0.0
+        lanes[b] = lanes[64 + b] = lanes[128 + b] = 0.0
 
 
 @compiled
-def sum_truths(truths: Array, mass: Array, chosen: Array, lift: float) -> Array:
+def sum_truths(truths: Array, mass: Array, chosen: Array, weight: Array, lift: float) -> Array:
     """Sums (2C, 4) for stored truths (C, W, slots): each truth, then its negation.
 
     `mass` is flat (W, slots, 64) and `chosen` is (W, slots).
     """
     count, words, slots = truths.shape
     out = np.zeros((2 * count, 4))
-    m, lanes = np.zeros(64, np.float32), np.zeros(128, np.float32)
+    m = np.zeros(64, np.float32)
+    lanes = np.zeros(192, np.float32)
     for row in range(2 * count):
         flip = ONES if row & 1 else ZERO
-        hits, product, logarithm = 0, 1.0, 0.0
+        product = 1.0
+        logarithm = 0.0
         for w in range(words):
+            hit = ZERO
             for slot in range(slots):
                 word = truths[row >> 1, w, slot] ^ flip
-                hits += _popcount(word & chosen[w, slot])
+                hit |= word & chosen[w, slot]
                 _add_where(m, mass, (w * slots + slot) * 64, word)
-            product, taken = _tally(m, lift, lanes, product)
+            product, taken = _tally(m, hit, weight, w, lift, lanes, product)
             logarithm += taken
-        _finish(out, row, hits, lanes, logarithm + np.log(product))
+        _finish(out, row, lanes, logarithm + np.log(product))
     return out
 
 
 @compiled
-def sum_steps(truths: Array, values: Array, chosen: Array) -> Array:
-    """For truths (C, W) without objects, (C, 1 + V): chosen steps, then sums of values (V, S)."""
-    out = np.zeros((len(truths), 1 + len(values)))
+def sum_steps(truths: Array, values: Array) -> Array:
+    """For truths (C, W) without objects, (C, V) the sums of values (V, S) where each holds."""
+    out = np.zeros((len(truths), len(values)))
     lanes = np.zeros(64, np.float32)
     for row in range(len(truths)):
-        hits = 0
-        for w in range(len(chosen)):
-            hits += _popcount(truths[row, w] & chosen[w])
-        out[row, 0] = hits
         for v in range(len(values)):
             series = values[v]
-            for w in range(len(chosen)):
+            for w in range(truths.shape[1]):
                 _add_where(lanes, series, 64 * w, truths[row, w])
             for b in range(64):
-                out[row, 1 + v] += lanes[b]
+                out[row, v] += lanes[b]
                 lanes[b] = 0.0
     return out
 
@@ -159,11 +182,13 @@ def sum_programs(
     operands: Array,
     memory: Array,
     scratch: int,
+    buffer: int,
     n: int,
     places: Array,
     legal: Array,
     chosen: Array,
     mass: Array,
+    weight: Array,
     lift: float,
 ) -> Array:
     """Run postfix programs and return their sums (programs, 4).
@@ -173,19 +198,22 @@ def sum_programs(
         bounds: Where each program starts, and the last one ends.
         operands: Per literal: first row, row stride of slot 0 and of slot 1, and -1 if negated.
         memory: Flat rows of W words: present objects, predicates, then scratch space.
-        scratch: The first scratch row. Each stack level owns two buffers of N * N rows.
+        scratch: The first scratch row. Each stack level owns two buffers.
+        buffer: The rows in a buffer: N * N, or N if no formula uses both slots.
         n: Objects.
         places: (slots, 2) the objects of each grounding of the action.
         legal: (W, slots).
         chosen: (W, slots).
         mass: Flat (W, slots, 64).
+        weight: Flat (W, 64), or empty.
         lift: See the module's docstring.
     """
     words, slots = legal.shape
     out = np.zeros((len(bounds) - 1, 4))
     stack = np.zeros((len(code) + 1, 4), np.int64)
     rows = np.zeros(slots, np.uint64)
-    m, lanes = np.zeros(64, np.float32), np.zeros(128, np.float32)
+    m = np.zeros(64, np.float32)
+    lanes = np.zeros(192, np.float32)
     for program in range(len(bounds) - 1):
         top = -1
         for op in code[bounds[program] : bounds[program + 1]]:
@@ -195,9 +223,9 @@ def sum_programs(
                     stack[top, field] = operands[op, field]
                 continue
             level = top - 1 if op >= OR else top
-            into = scratch + 2 * level * n * n
+            into = scratch + 2 * level * buffer
             if stack[level, 0] == into:
-                into += n * n
+                into += buffer
             flip = ONES if op == OR or op <= FORALL_0 else ZERO
             if op >= OR:
                 _combine(memory, stack, top, into, flip, n, words)
@@ -208,13 +236,15 @@ def sum_programs(
             row = stack[0, 0] + places[slot, 0] * stack[0, 1] + places[slot, 1] * stack[0, 2]
             rows[slot] = row * words
         negated = np.uint64(stack[0, 3])
-        hits, product, logarithm = 0, 1.0, 0.0
+        product = 1.0
+        logarithm = 0.0
         for w in range(words):
+            hit = ZERO
             for slot in range(slots):
                 word = (memory[rows[slot] + np.uint64(w)] ^ negated) & legal[w, slot]
-                hits += _popcount(word & chosen[w, slot])
+                hit |= word & chosen[w, slot]
                 _add_where(m, mass, (w * slots + slot) * 64, word)
-            product, taken = _tally(m, lift, lanes, product)
+            product, taken = _tally(m, hit, weight, w, lift, lanes, product)
             logarithm += taken
-        _finish(out, program, hits, lanes, logarithm + np.log(product))
+        _finish(out, program, lanes, logarithm + np.log(product))
     return out

@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
+from lfir.logic import predicates as p
 from lfir.logic.formula import (
     CACHED,
-    CLOSURES,
     FALSE,
     TRUE,
     Formula,
     Junction,
     Literal,
-    Predicate,
     Quantified,
+    Ramp,
     Rule,
     Scale,
     free,
@@ -26,6 +26,7 @@ from lfir.logic.formula import (
     swap,
     walk,
 )
+from lfir.logic.terms import Quantity
 
 KEYWORDS = frozenset(
     {"and", "or", "not", "exists", "forall", "true", "false", "per", "define"}
@@ -59,30 +60,9 @@ def number_text(value: float) -> str:
 
 def fresh_variable(used: list[str]) -> str:
     """A variable name that is not in `used`, which it joins."""
-    name = next((letter for letter in "ZWVUTSRQ" if letter not in used), f"Z{len(used)}")
+    name = next((letter for letter in "ZWVUTSRQ" if letter not in used), f"Z{len(used) + 2}")
     used.append(name)
     return name
-
-
-def _predicate_text(predicate: Predicate) -> str:
-    name, test, value = name_text(predicate.name), predicate.test, predicate.value
-    if test == "holds" or test in CLOSURES:
-        text = name + test.removeprefix("holds")
-    elif test == "missing":
-        text = f"missing({name})"
-    elif isinstance(value, str):
-        text = f"{name} = {_quoted(value)}"
-    elif predicate.change and value == 0 and test in ("<", ">"):
-        text = f"{'rising' if test == '>' else 'falling'}({name})"
-    else:
-        text = f"{f'change({name})' if predicate.change else name} {test} {number_text(value)}"
-    if predicate.when == "now":
-        return text
-    if predicate.when == "ever":
-        return f"ever({text})"
-    if predicate.when == "steps" and predicate.span == 1:
-        return f"previously({text})"
-    return f"within({number_text(predicate.span)} {predicate.when}, {text})"
 
 
 def call_text(name: str, given: Iterable[str]) -> str:
@@ -96,11 +76,8 @@ def arguments(literal: Literal, names: Sequence[str], spell: Speller = _quoted) 
     return [spell(name) if name else next(variables) for name in literal.places]
 
 
-def literal_text(literal: Literal, names: Sequence[str], spell: Speller = _quoted) -> str:
-    denial, given = "not " * literal.negated, arguments(literal, names, spell)
-    if literal.is_identity:
-        return denial + " = ".join(given)
-    return denial + call_text(_predicate_text(literal.predicate), given)
+def span_text(span: float, unit: str) -> str:
+    return f"{number_text(span)} {unit}"
 
 
 def definition_key(formula: Formula) -> Formula:
@@ -118,9 +95,12 @@ def reads_as_none(formula: Quantified) -> bool:
 
 
 class _Printer:
-    def __init__(self, definitions: Definitions) -> None:
+    def __init__(
+        self, definitions: Definitions, variables: Iterable[str] = (), spell: Speller = _quoted
+    ) -> None:
         self.definitions = definitions
-        self.used = ["X", "Y"]
+        self.used = list(variables)
+        self.spell = spell
 
     def text(self, formula: Formula, names: tuple[str, ...], level: int, last: bool) -> str:
         """`level` is how tightly the context binds; `last` that nothing follows in it."""
@@ -134,7 +114,7 @@ class _Printer:
 
     def expanded(self, formula: Formula, names: tuple[str, ...], level: int, last: bool) -> str:
         if isinstance(formula, Literal):
-            return literal_text(formula, names)
+            return "not " * formula.negated + self._test(formula, names)
         if isinstance(formula, Quantified):
             text = self._quantified(formula, names)
             return text if last else f"({text})"
@@ -148,6 +128,75 @@ class _Printer:
             for index, part in enumerate(parts)
         )
         return f"({text})" if bracket else text
+
+    def _name(self, name: str, objects: Sequence[str]) -> str:
+        """A fact or column. One that is called as a variable is gets backticks."""
+        if name in self.used and not objects:
+            return f"`{name}`"
+        return call_text(name_text(name), objects)
+
+    def _test(self, literal: Literal, names: Sequence[str]) -> str:
+        given = arguments(literal, names, self.spell)
+        match literal.predicate:
+            case p.Fact(name, closure):
+                return (
+                    call_text(name_text(name) + closure, given) if given else self._name(name, ())
+                )
+            case p.Identity():
+                return " = ".join(given)
+            case p.Compare(p.Change(column), "<" | ">" as op, 0):
+                return f"{'rising' if op == '>' else 'falling'}({self.quantity(column, given)})"
+            case p.Compare(p.Difference() as pair, op, 0):
+                return f" {op} ".join(self._pair(pair, given))
+            case p.Compare(quantity, op, value):
+                return f"{self.quantity(quantity, given)} {op} {number_text(value)}"
+            case p.Category(column, value):
+                return f"{self.quantity(column, given)} = {_quoted(value)}"
+            case p.Names(column):
+                return f"{self.quantity(column, given)} = {given[0]}"
+            case p.Missing(column):
+                return f"missing({self.quantity(column, given)})"
+            case p.Extreme(column, end):
+                return f"{end}({self.quantity(column, given)})"
+            case p.Past(test, "ever"):
+                return f"ever({self._inner(test, given)})"
+            case p.Past(test, "steps", 1):
+                return f"previously({self._inner(test, given)})"
+            case p.Past(test, unit, span):
+                return f"within({span_text(span, unit)}, {self._inner(test, given)})"
+        raise TypeError(literal)
+
+    def quantity(self, quantity: Quantity, given: Sequence[str]) -> str:
+        """`given` names the objects that it is about."""
+        match quantity:
+            case p.Column(name):
+                return self._name(name, given[: quantity.arity])
+            case p.Last(column) | p.Change(column):
+                return f"{type(quantity).__name__.lower()}({self.quantity(column, given)})"
+            case p.Pair():
+                sign = " - " if isinstance(quantity, p.Difference) else " / "
+                return sign.join(self._pair(quantity, given))
+            case p.Count(test) | p.Share(test):
+                return f"{type(quantity).__name__.lower()}({self._inner(test, given)})"
+            case p.Fading(test, half_life):
+                return f"fading({span_text(half_life, 'steps')}, {self._inner(test, given)})"
+            case p.Since(test, unit):
+                return f"{unit}_since({self._inner(test, given)})"
+        raise TypeError(quantity)
+
+    def _pair(self, pair: p.Pair, given: Sequence[str]) -> list[str]:
+        return [self.quantity(pair.first, given), self.quantity(pair.second, given[pair.apart :])]
+
+    def _inner(self, test: Formula, given: Sequence[str]) -> str:
+        return self.text(test, (*given, "", "")[:2], _IMPLIES, True)
+
+    def scale(self, scale: Scale, names: Sequence[str]) -> str:
+        text = self.quantity(scale.quantity, [names[slot] for slot in scale.args])
+        if isinstance(scale, Ramp):
+            return f"ramp({text}, {number_text(scale.start)}, {number_text(scale.end)})"
+        if scale.origin:
+            return f"({text} {'-' if scale.origin > 0 else '+'} {number_text(abs(scale.origin))})"
+        return f"({text})" if isinstance(scale.quantity, p.Pair) else text
 
     def _gathered(self, junction: Junction) -> list[Formula]:
         """The parts, with those that together make up a definition as one."""
@@ -176,14 +225,18 @@ def formula_text(
     formula: Formula, definitions: Definitions | None = None, names: tuple[str, str] = ("X", "Y")
 ) -> str:
     """The formula, with `names` for its free slots."""
-    return _Printer(definitions or {}).text(formula, names, _IMPLIES, True)
+    bound = [names[slot] for slot in free_slots(formula)]
+    return _Printer(definitions or {}, bound).text(formula, names, _IMPLIES, True)
 
 
-def scale_text(scale: Scale) -> str:
-    if not scale.origin:
-        return name_text(scale.column)
-    sign = "-" if scale.origin > 0 else "+"
-    return f"({name_text(scale.column)} {sign} {number_text(abs(scale.origin))})"
+def ground_text(literal: Literal, objects: Sequence[str]) -> str:
+    """A literal said of objects, which are written as the log writes them."""
+    return _Printer({}, spell=str).expanded(literal, tuple(objects), _IMPLIES, True)
+
+
+def quantity_text(quantity: Quantity, given: Sequence[str] = ("X", "Y")) -> str:
+    """A quantity about the `given` variables or objects."""
+    return _Printer({}).quantity(quantity, given)
 
 
 def head_text(rule: Rule) -> str:
@@ -191,8 +244,9 @@ def head_text(rule: Rule) -> str:
 
 
 def rule_text(rule: Rule, definitions: Definitions | None = None) -> str:
-    scale = f" per {scale_text(rule.scale)}" if rule.scale else ""
-    return f"{head_text(rule)} <- {formula_text(rule.body, definitions)}{scale}"
+    printer = _Printer(definitions or {}, "XY"[: rule.action.arity])
+    text = f"{head_text(rule)} <- {printer.text(rule.body, ('X', 'Y'), _IMPLIES, True)}"
+    return f"{text} per {printer.scale(rule.scale, 'XY')}" if rule.scale else text
 
 
 stored_text = lru_cache(CACHED)(rule_text)
@@ -203,8 +257,9 @@ def definition_lines(definitions: Definitions) -> list[str]:
     """One `define` line each, those that others use first."""
     lines = []
     for formula in sorted(definitions, key=size):
-        head = call_text(name_text(definitions[formula]), "XY"[: free(formula).bit_count()])
-        body = _Printer(definitions).expanded(formula, ("X", "Y"), _IMPLIES, True)
+        variables = "XY"[: free(formula).bit_count()]
+        head = call_text(name_text(definitions[formula]), variables)
+        body = _Printer(definitions, variables).expanded(formula, ("X", "Y"), _IMPLIES, True)
         lines.append(f"define {head}: {body}")
     return lines
 

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from lfir.logic import kernel
-from lfir.logic.formula import Formula, Junction, Literal, Predicate
-from lfir.logic.packed import ONES, Array, States
+from lfir.logic.formula import Formula, Junction, Literal
+from lfir.logic.packed import ONES, Array
+from lfir.logic.states import States
+from lfir.logic.terms import Predicate
 
 _QUANTIFIERS = {"exists": kernel.EXISTS_0, "forall": kernel.FORALL_0}
 _PROGRAMS_PER_THREAD = 64
@@ -60,18 +62,27 @@ class Programs:
         self._operands.append((row, strides[0], strides[1], -literal.negated))
         return self._operand[literal]
 
-    def _scratch_rows(self) -> int:
+    def _stack_depth(self) -> int:
         pushes = (self.code >= 0).astype(int) - np.isin(self.code, (kernel.AND, kernel.OR))
         finished = np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
-        return 2 * int((np.cumsum(pushes) - finished).max(initial=0)) * self.states.objects**2
+        return int((np.cumsum(pushes) - finished).max(initial=0))
 
     def sums(
-        self, places: Array, legal: Array, chosen: Array, mass: Array, lift: float, threads: int = 1
+        self,
+        places: Array,
+        legal: Array,
+        chosen: Array,
+        mass: Array,
+        weight: Array,
+        lift: float,
+        threads: int = 1,
     ) -> Array:
         """The kernel's four sums for each formula; see `kernel.sum_programs`."""
-        scratch = np.empty((self._scratch_rows(), self.states.words), np.uint64)
         operands = np.array(self._operands, np.int64)
-        shared = (self._rows, self.states.objects, places, legal, chosen, mass, float(lift))
+        n = self.states.objects
+        buffer = n ** int(operands[:, 1:3].any(axis=0).sum())
+        scratch = np.empty((2 * self._stack_depth() * buffer, self.states.words), np.uint64)
+        shared = (self._rows, buffer, n, places, legal, chosen, mass, weight, float(lift))
 
         def run(bounds: Array) -> Array:
             memory = np.concatenate([*self._blocks, scratch]).ravel()

@@ -1,10 +1,13 @@
 """Rules in plain English."""
 
 import math
+from collections.abc import Sequence
 
 from lfir.logic import formula as f
-from lfir.logic.formula import Formula, Junction, Literal, Predicate, Quantified, Rule
+from lfir.logic import predicates as p
+from lfir.logic.formula import Formula, Junction, Literal, Quantified, Ramp, Rule, Scale
 from lfir.logic.printing import arguments, call_text, fresh_variable, number_text, reads_as_none
+from lfir.logic.terms import Quantity
 
 _COMPARED = {"<=": "at most", ">": "above", "<": "below", ">=": "at least", "=": "exactly"}
 _DENIED = {"<=": "above", ">": "at most", "<": "at least", ">=": "below", "=": "other than"}
@@ -13,17 +16,18 @@ _DENIED = {"<=": "above", ">": "at most", "<": "at least", ">=": "below", "=": "
 def effect(rule: Rule, weight: float, reward: bool = False) -> str:
     """The whole rule as a sentence."""
     action = call_text(rule.action.name, "XY"[: rule.action.arity])
+    action = "choosing an option X" if rule.action == f.ANY_ACTION else action
     if reward:
         text = f"{action} {'earns' if weight >= 0 else 'costs'} {abs(weight):.3g}"
     elif rule.is_intercept:
         return f"Before any other rule applies, {action} has odds of {odds(weight)}."
     else:
         text = f"The odds of {action} are {'multiplied' if weight >= 0 else 'divided'} by "
-        text += odds(abs(weight))
+        text += "up to " * isinstance(rule.scale, Ramp) + odds(abs(weight))
     if rule.scale:
-        origin = f" above {number_text(rule.scale.origin)}" if rule.scale.origin else ""
-        text += f" for each unit of {rule.scale.column}{origin}"
+        text += _scaling(rule.scale)
     if rule.body != f.TRUE:
+        text += "," * isinstance(rule.scale, Ramp)
         text += f" when {_clause(rule.body, ('X', 'Y'), ['X', 'Y'], False)}"
     return text + "."
 
@@ -36,17 +40,31 @@ def odds(weight: float) -> str:
     return f"{ratio:,.0f}" if 100 <= ratio < 1e9 else f"{ratio:.3g}"
 
 
-def _clause(formula: Formula, names: tuple[str, str], used: list[str], nested: bool) -> str:
+def _scaling(scale: Scale) -> str:
+    subject = _quantity(scale.quantity, ["XY"[slot] for slot in scale.args])
+    if isinstance(scale, Ramp):
+        verb = "rises" if scale.end > scale.start else "falls"
+        return f" as {subject} {verb} from {number_text(scale.start)} to {number_text(scale.end)}"
+    if isinstance(scale.quantity, p.Share | p.Fading) and not scale.origin:
+        return f" as {subject} goes from none to all"
+    origin = f" above {number_text(scale.origin)}" if scale.origin else ""
+    return f" for each unit of {subject}{origin}"
+
+
+def _clause(
+    formula: Formula, names: Sequence[str], used: list[str], nested: bool, verb: str = "is"
+) -> str:
     if isinstance(formula, Literal):
-        return literal_words(formula, names)
+        return _literal(formula, names, verb)
     if isinstance(formula, Junction):
-        text = f" {formula.op} ".join(_clause(part, names, used, True) for part in formula.parts)
-        return (f"({text})" if nested else text) or ("always" if formula == f.TRUE else "never")
-    text = _quantified(formula, names, used)
+        parts = [_clause(part, names, used, True, verb) for part in formula.parts]
+        text = f" {formula.op} ".join(parts) or ("always" if formula == f.TRUE else "never")
+    else:
+        text = _quantified(formula, names, used)
     return f"({text})" if nested else text
 
 
-def _quantified(formula: Quantified, names: tuple[str, str], used: list[str]) -> str:
+def _quantified(formula: Quantified, names: Sequence[str], used: list[str]) -> str:
     variable = fresh_variable(used)
     names = (variable, names[1]) if formula.var == 0 else (names[0], variable)
     if reads_as_none(formula):
@@ -54,39 +72,80 @@ def _quantified(formula: Quantified, names: tuple[str, str], used: list[str]) ->
     if formula.op == "exists":
         return f"there is some {variable} where {_clause(formula.body, names, used, False)}"
     guard, rest = f.split_guard(formula)
-    where = f" where {literal_words(guard, names)}" if guard else ""
+    where = f" where {_literal(guard, names, 'is')}" if guard else ""
     return f"for every {variable}{where}, {_clause(rest, names, used, False)}"
 
 
-def literal_words(literal: Literal, names: tuple[str, ...]) -> str:
-    p, negated = literal.predicate, literal.negated
-    if objects := arguments(literal, names):
-        first, last = objects[0], objects[-1]
-        if literal.is_identity:
-            return f"{first} is {'not ' * negated}{last}"
-        if p.test in f.CLOSURES:
-            links = "one or more" if p.test == "+" else "zero or more"
-            verb = "does not lead" if negated else "leads"
-            return f"{first} {verb} to {last} by {links} {p.name} links"
-        return f"{call_text(p.name, objects)} {'does not hold' if negated else 'holds'}"
-    if p.when == "now":
-        return _test(p, "is", negated)
-    if p.when == "steps" and p.span == 1:
-        return f"{_test(p, 'was', negated)} at the previous step{', if any' * negated}"
-    span = "earlier" if p.when == "ever" else f"in the last {number_text(p.span)} {p.when}"
-    return f"{_test(p, 'was', False)} at {'no' if negated else 'some'} point {span}"
+def _literal(literal: Literal, names: Sequence[str], verb: str) -> str:
+    given = arguments(literal, names)
+    negated = literal.negated
+    is_or_not = f"{verb}{' not' * negated}"
+    match literal.predicate:
+        case p.Identity():
+            return f"{given[0]} {is_or_not} {given[1]}"
+        case p.Fact(name, "") if given:
+            holds = ("holds", "does not hold") if verb == "is" else ("held", "did not hold")
+            return f"{call_text(name, given)} {holds[negated]}"
+        case p.Fact(name, ""):
+            return f"{name} {is_or_not} true"
+        case p.Fact(name, closure):
+            links = "one or more" if closure == "+" else "zero or more"
+            leads = "does not lead" if negated else "leads"
+            return f"{given[0]} {leads} to {given[-1]} by {links} {name} links"
+        case p.Missing(column):
+            return f"{_quantity(column, given)} {verb} {'not ' * (not negated)}recorded"
+        case p.Category(column, value):
+            return f'{_quantity(column, given)} {is_or_not} "{value}"'
+        case p.Names(column):
+            return f"{column.name} {is_or_not} {given[0]}"
+        case p.Extreme(column, end):
+            return f"{_quantity(column, given)} {is_or_not} the {end} on offer"
+        case p.Compare(p.Change(column), "<" | ">" as op, 0):
+            return f"{_quantity(column, given)} {is_or_not} {'rising' if op == '>' else 'falling'}"
+        case p.Compare(quantity, op, value):
+            subject = _quantity(quantity, given)
+            bound = number_text(value)
+            if isinstance(quantity, p.Difference) and value == 0:
+                subject, bound = _pair(quantity, given)
+            if negated:
+                return f"{subject} {verb} {_DENIED[op]} {bound} (or not measured)"
+            return f"{subject} {verb} {_COMPARED[op]} {bound}"
+        case p.Past(test, "steps", 1) if isinstance(test, Literal) or not negated:
+            inner = _earlier(f.negate(test) if negated else test, given)
+            return f"{inner} at the previous step{', if any' * negated}"
+        case p.Past(test, unit, span):
+            when = "earlier" if unit == "ever" else f"in the last {number_text(span)} {unit}"
+            return f"{_earlier(test, given)} at {'no' if negated else 'some'} point {when}"
+    raise TypeError(literal)
 
 
-def _test(p: Predicate, verb: str, negated: bool) -> str:
-    if p.test == "holds":
-        return f"{p.name} {verb} {'not ' * negated}true"
-    if p.test == "missing":
-        return f"{p.name} {verb} {'not ' * (not negated)}recorded"
-    if isinstance(p.value, str):
-        return f'{p.name} {verb} {"not " * negated}"{p.value}"'
-    if p.change and p.value == 0 and p.test in "<>":
-        return f"{p.name} {verb} {'not ' * negated}{'rising' if p.test == '>' else 'falling'}"
-    subject = f"the change in {p.name}" if p.change else p.name
-    if negated:
-        return f"{subject} {verb} {_DENIED[p.test]} {number_text(p.value)} (or not measured)"
-    return f"{subject} {verb} {_COMPARED[p.test]} {number_text(p.value)}"
+def _earlier(test: Formula, given: Sequence[str]) -> str:
+    nested = not isinstance(test, Literal)
+    return _clause(test, (*given, "", "")[:2], ["X", "Y", *given], nested, "was")
+
+
+def _pair(pair: p.Pair, given: Sequence[str]) -> tuple[str, str]:
+    return _quantity(pair.first, given), _quantity(pair.second, given[pair.apart :])
+
+
+def _quantity(quantity: Quantity, given: Sequence[str]) -> str:
+    match quantity:
+        case p.Column(name):
+            return call_text(name, given[: quantity.arity])
+        case p.Last(column):
+            return f"the last recorded {_quantity(column, given)}"
+        case p.Change(column):
+            return f"the change in {_quantity(column, given)}"
+        case p.Pair():
+            link = " less " if isinstance(quantity, p.Difference) else " divided by "
+            return link.join(_pair(quantity, given))
+        case p.Count(test):
+            return f"the number of earlier steps at which {_earlier(test, given)}"
+        case p.Share(test):
+            return f"the share of earlier steps at which {_earlier(test, given)}"
+        case p.Fading(test, half_life):
+            memory = f"half-life {number_text(half_life)} steps"
+            return f"the share of recent steps ({memory}) at which {_earlier(test, given)}"
+        case p.Since(test, unit):
+            return f"the number of {unit} since {_earlier(test, given)}"
+    raise TypeError(quantity)

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lfir.errors import nearest
-from lfir.logic.formula import CLOSURES, COMPARISONS, Action, Predicate
+from lfir.logic import predicates as p
+from lfir.logic.formula import ANY_ACTION, Action
+from lfir.logic.terms import Term
 
 
 @dataclass(frozen=True)
@@ -16,9 +18,12 @@ class Signature:
         facts: Arity by fact name. Yes/no columns and named tests have arity 0.
         numbers: Numeric columns.
         categories: The values seen in each categorical column.
-        outcomes: Columns that hold the decision, and so may be tested only in the past.
-        history: The units in which rules can look back; none for relational data.
+        outcomes: Names of the decision and of what follows it. Rules may test only their past.
+        history: The units in which rules can look back; none if they cannot.
         objects: Those that rules may name.
+        per_object: Columns with a value on each object.
+        alternatives: Whether the objects are a table's alternatives, which `choose(X)` is about.
+        relations: The facts of a relational log, which are never missing.
     """
 
     actions: Mapping[str, int]
@@ -28,6 +33,9 @@ class Signature:
     outcomes: Sequence[str] = ()
     history: Sequence[str] = ()
     objects: Sequence[str] = ()
+    per_object: Sequence[str] = ()
+    alternatives: bool = False
+    relations: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
@@ -35,6 +43,8 @@ class Signature:
 
     def action_fault(self, action: Action) -> str | None:
         """What is wrong with a rule's head, if anything."""
+        if action == ANY_ACTION and self.alternatives:
+            return None
         if action.name not in self.actions:
             return f"unknown action {action.name!r}. {nearest(action.name, self.actions)}"
         if action.arity != self.actions[action.name]:
@@ -44,34 +54,50 @@ class Signature:
     def object_fault(self, name: str) -> str | None:
         if name in self.objects:
             return None
+        if self.alternatives:
+            return f"{name!r} is no alternative. {nearest(name, self.objects)}"
         hint = f"{nearest(name, self.objects)} Or list" if self.objects else "List"
         return f"rules cannot name the object {name!r}. {hint} it in a log's --data.objects."
 
-    def fault(self, predicate: Predicate, arity: int) -> str | None:
-        """What is wrong with a literal, if anything."""
-        name, test = predicate.name, predicate.test
-        if name not in self.names:
-            return f"unknown name {name!r}. {nearest(name, self.names)}"
-        if predicate.when == "now" and name in self.outcomes:
-            return f"{name!r} is the decision itself. Put it inside previously(...) or ever(...)."
-        if predicate.when != "now" and predicate.when not in self.history:
-            needs = "a time column of dates" if predicate.when == "hours" else "a table"
-            return f"looking back in this way needs {needs}."
-        if arity != self.facts.get(name, 0):
-            return f"{name!r} takes {self.facts.get(name, 0)} argument(s), not {arity}."
-        if test in CLOSURES and arity != 2:
-            return f"only a relation between two objects can take {test!r}."
-        if test == "missing":
-            return None if self.history else "only a table's column can be missing."
-        if name in self.numbers:
-            numeric = test in (*COMPARISONS, "=") and not isinstance(predicate.value, str)
-            return None if numeric else f"{name!r} is numeric. Compare it, as in {name} > 1."
+    def column(self, name: str) -> p.Column:
+        """The column of that name."""
+        return p.Column(name, name in self.per_object)
+
+    def arity_fault(self, name: str, given: int) -> str | None:
+        """What is wrong with giving a fact or column this many arguments, if anything."""
+        arity = self.facts.get(name, int(name in self.per_object))
+        return None if given == arity else f"{name!r} takes {arity} argument(s), not {given}."
+
+    def number_fault(self, name: str) -> str | None:
+        """Why a column cannot be used as a number, if it cannot."""
         if name in self.categories:
-            if test != "=" or not isinstance(predicate.value, str) or predicate.change:
+            return f'{name!r} is a category, not a numeric column. Test it as in {name} = "value".'
+        if name not in self.numbers:
+            return f"{name!r} is true or false, not a numeric column. Write its name alone."
+        return None
+
+    def fault(self, term: Term) -> str | None:
+        """What is wrong with a term whose parts are right, if anything."""
+        if term.looks_back and not self.history:
+            return "looking back needs the episode's past. Fit with --data.history true."
+        match term:
+            case p.Past(_, "hours") | p.Since(_, "hours") if "hours" not in self.history:
+                return "looking back in hours needs a time column of dates."
+            case p.Fact(name) if name in self.numbers:
+                return f"{name!r} is numeric. Compare it, as in {name} > 1."
+            case p.Fact(name) if name in self.categories:
                 return f'{name!r} is a category. Test it as in {name} = "value".'
-            if predicate.value not in self.categories[name]:
-                hint = nearest(predicate.value, self.categories[name])
-                return f"{name!r} is never {predicate.value!r}. {hint}"
-        elif test not in ("holds", *CLOSURES):
-            return f"{name!r} is true or false. Write its name alone, or after 'not'."
+            case p.Fact(name, closure) if closure and self.facts[name] != 2:
+                return f"only a relation between two objects can take {closure!r}."
+            case p.Category(column) | p.Names(column) if column.name not in self.categories:
+                if column.name in self.numbers:
+                    return f"{column.name!r} is numeric. Compare it, as in {column.name} > 1."
+                return f"{column.name!r} is true or false. Write its name alone, or after 'not'."
+            case p.Category(column, value) if value not in self.categories[column.name]:
+                hint = nearest(value, self.categories[column.name])
+                return f"{column.name!r} is never {value!r}. {hint}"
+            case p.Missing(column) if column.name in self.relations:
+                return "only a column or a number can be missing."
+            case p.Extreme(column) if not column.per_object:
+                return f"{column.name!r} is the same for all alternatives. Name one that is not."
         return None

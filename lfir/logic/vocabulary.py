@@ -1,72 +1,32 @@
-"""The predicates that the search may try, and where their thresholds can move."""
+"""The predicates that the search may try, and the small steps from one to another."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any
 
-from lfir.logic.formula import (
-    COMPARISONS,
-    Formula,
-    Junction,
-    Literal,
-    Predicate,
-    Quantified,
-    Scale,
-    join,
-    map_literals,
-    quantify,
-)
+from lfir.logic import formula as f
+from lfir.logic import predicates as p
+from lfir.logic.formula import Formula, Junction, Literal, Quantified, Slope
+from lfir.logic.terms import Predicate, Quantity, Term
+from lfir.logic.thresholds import Thresholds
 
+HALF_LIVES = (1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0)
 _OPPOSITE = {"<=": ">", ">": "<=", "<": ">=", ">=": "<"}
+_LONGEST_PAST_TEST = 3
 
 
-class Thresholds(NamedTuple):
-    """Round numbers at which a numeric quantity can be cut.
-
-    Attributes:
-        low: Its least training value.
-        high: Its greatest.
-        spread: Its typical deviation.
-        resolution: The finest useful difference between two cuts.
-    """
-
-    low: float
-    high: float
-    spread: float
-    resolution: float
-
-    def grids(self) -> list[float]:
-        """Spacings such as 10, 5, 1, 0.5, from about the spread down to the resolution."""
-        power = math.ceil(math.log10(max(self.spread, self.resolution)))
-        spacings = [float(f"{lead}e{power - down}") for down in range(6) for lead in (5, 1)]
-        coarsest = max(2 * self.spread, 2 * self.resolution)
-        return [grid for grid in spacings if 0.999 * self.resolution <= grid <= coarsest]
-
-    def near(self, value: float) -> list[float]:
-        """Cuts around a value, at every spacing."""
-        cuts = (snap(value + k * grid, grid) for grid in self.grids() for k in range(-3, 4))
-        return [c for c in dict.fromkeys(cuts) if self.low <= c < self.high and c != value]
-
-    def precision(self, value: float) -> float:
-        """How many times finer than the spread a cut is written, as a logarithm."""
-        grid = next((g for g in self.grids() if snap(value, g) == value), self.resolution)
-        return max(0.0, math.log(self.spread / grid))
-
-
-def snap(value: float, grid: float) -> float:
-    """The nearest multiple of `grid`, without floating-point residue."""
-    return float(f"{round(value / grid) * grid:.15g}") + 0.0
-
-
+@lru_cache(f.CACHED)
 def family(predicate: Predicate) -> Predicate:
     """What a predicate tests, apart from its threshold and how far it looks back."""
-    if predicate.test in COMPARISONS:
-        predicate = predicate._replace(test=">", value=0.0)
-    return predicate._replace(span=0.0)
+    if isinstance(predicate, p.Compare) and predicate.op != "=":
+        return replace(predicate, op=">", value=0.0)
+    if isinstance(predicate, p.Past):
+        test = f.map_literals(predicate.test, lambda x: x._replace(predicate=family(x.predicate)))
+        return replace(predicate, test=test, span=0.0)
+    return predicate
 
 
 @dataclass(frozen=True)
@@ -76,20 +36,26 @@ class Vocabulary:
     Attributes:
         arities: The predicates to propose.
         symmetric: Relations that hold both ways, so that their converse adds nothing.
-        thresholds: By column name and whether its change is meant.
-        scales: Columns that may scale a rule.
-        complete: Columns that are never missing in training.
+        thresholds: Where each quantity can be cut.
+        scales: The quantities that may scale a rule, each as its plainest slope.
+        complete: Quantities that are never missing in training.
         spans: How far rules may look back, by unit.
+        events: Literals that may join a test of the past. Outcomes are among them.
+        outcomes: The names of the decision and of what follows it.
         few_states: Whether the steps are a few states over and over, as in a small puzzle.
+        alternatives: Whether the objects are a table's alternatives. Nothing quantifies over those.
     """
 
     arities: Mapping[Predicate, int]
     symmetric: Collection[str] = ()
-    thresholds: Mapping[tuple[str, bool], Thresholds] = field(default_factory=dict)
-    scales: tuple[Scale, ...] = ()
-    complete: Collection[str] = ()
+    thresholds: Mapping[Quantity, Thresholds] = field(default_factory=dict)
+    scales: Sequence[Slope] = ()
+    complete: Collection[Quantity] = ()
     spans: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    events: Sequence[Literal] = ()
+    outcomes: Collection[str] = ()
     few_states: bool = False
+    alternatives: bool = False
 
     @cached_property
     def literals(self) -> dict[int, list[Literal]]:
@@ -100,10 +66,10 @@ class Vocabulary:
                 found[0].append(Literal(predicate))
             elif arity == 1:
                 found[1].append(Literal(predicate, (0,)))
-                found[2].append(Literal(predicate, (1,)))
+                found[2] += [] if self.alternatives else [Literal(predicate, (1,))]
             else:
                 found[3].append(Literal(predicate, (0, 1)))
-                if predicate.name not in self.symmetric:
+                if not self._is_symmetric(predicate):
                     found[3].append(Literal(predicate, (1, 0)))
         return found
 
@@ -115,52 +81,118 @@ class Vocabulary:
             for scope in range(4)
         }
 
-    @property
+    @cached_property
     def relational(self) -> bool:
-        return bool(self.literals[1] or self.literals[3])
+        """Whether rules may quantify over objects."""
+        return bool(self.literals[1] or self.literals[3]) and not self.alternatives
 
-    def neighbours(self, predicate: Predicate) -> list[Predicate]:
-        """The same test at nearby thresholds and over other stretches of the past."""
-        found = []
-        ladder = self.thresholds.get((predicate.name, predicate.change))
-        if ladder and predicate.test in COMPARISONS:
-            test = ">" if ">" in predicate.test else "<="
-            cuts = ladder.near(float(predicate.value))
-            found += [predicate._replace(test=test, value=cut) for cut in cuts]
-        if predicate.when != "now" and self.spans:
-            found.append(predicate._replace(when="ever", span=0.0))
-            for when, spans in self.spans.items():
-                found += [predicate._replace(when=when, span=span) for span in spans]
-        return [other for other in found if other != predicate]
+    @cached_property
+    def looks_back(self) -> bool:
+        """Whether any rule built from this could read an earlier step."""
+        terms = [*self.arities, *(scale.quantity for scale in self.scales)]
+        return any(term.looks_back for term in terms)
+
+    def _is_symmetric(self, predicate: Predicate) -> bool:
+        return isinstance(predicate, p.Fact) and predicate.name in self.symmetric
+
+    def neighbours(self, literal: Literal) -> Iterator[Literal]:
+        """The same test at nearby thresholds, over other stretches of the past, or of a past test
+        that is a little wider or narrower."""
+        test = literal.predicate
+        found: list[Predicate] = []
+        if isinstance(test, p.Compare):
+            if test.quantity in self.thresholds and test.op != "=":
+                op = ">" if ">" in test.op else "<="
+                cuts = self.thresholds[test.quantity].near(test.value)
+                found += [replace(test, op=op, value=cut) for cut in cuts]
+            found += [replace(test, quantity=other) for other in self.variants(test.quantity)]
+        if isinstance(test, p.Past) and self.spans:
+            found.append(replace(test, unit="ever", span=0.0))
+            found += [replace(test, unit=u, span=s) for u in self.spans for s in self.spans[u]]
+            found += self._retested(test)
+        return (literal._replace(predicate=other) for other in found if other is not test)
+
+    def variants(self, quantity: Quantity) -> list[Quantity]:
+        """A count or mean over the past with another memory, or of a wider or narrower test."""
+        if not isinstance(quantity, p.Fading | p.Share | p.Count):
+            return []
+        found = self._retested(quantity)
+        if isinstance(quantity, p.Fading | p.Share):
+            found += [p.Share(quantity.test), *(p.Fading(quantity.test, h) for h in HALF_LIVES)]
+        return [other for other in found if other is not quantity]
+
+    def _retested(self, of_past: p.OfPast) -> list[Any]:
+        parts = f.parts_of("and", of_past.test)
+        tests = [f.join("and", [x for x in parts if x != part]) for part in parts]
+        for part in parts:
+            near = self.neighbours(part) if isinstance(part, Literal) else ()
+            tests += [f.join("and", [new if x == part else x for x in parts]) for new in near]
+        for event in self.events if len(parts) < _LONGEST_PAST_TEST else ():
+            tests += [f.conjoin(*parts, event), f.conjoin(*parts, f.negate(event))]
+        kept = [x for x in tests if x not in (f.TRUE, f.FALSE, of_past.test)]
+        same = (0, 1)[: of_past.arity]
+        return [replace(of_past, test=x) for x in kept if p.over_past(x) == (x, same)]
 
     def plain(self, formula: Formula) -> Formula:
-        """Write `not x <= 4` as `x > 4` for columns that are never missing, and only for them."""
+        """The form that reads best: `x > 4` for `not x <= 4` where `x` is never missing, and one
+        `previously` around all that is said of the previous step."""
 
         def turn(literal: Literal) -> Literal:
-            p = literal.predicate
-            level_now = p.test in COMPARISONS and p.when == "now" and not p.change
-            if literal.negated and level_now and p.name in self.complete:
-                return Literal(p._replace(test=_OPPOSITE[p.test]))
+            match literal:
+                case Literal(p.Compare(quantity, op, value), args, True) if op in _OPPOSITE:
+                    if quantity in self.complete:
+                        return Literal(p.Compare(quantity, _OPPOSITE[op], value), args)
             return literal
 
-        return self._outward(map_literals(formula, turn), 1)
+        return _one_previously(self._outward(f.map_literals(formula, turn), 1))
 
     def _outward(self, formula: Formula, newest: int) -> Formula:
         """Symmetric relations with the variable that was bound last in second place."""
         if isinstance(formula, Quantified):
-            return quantify(formula.op, formula.var, self._outward(formula.body, formula.var))
+            return f.quantify(formula.op, formula.var, self._outward(formula.body, formula.var))
         if isinstance(formula, Junction):
-            return join(formula.op, [self._outward(part, newest) for part in formula.parts])
-        if formula.predicate.name in self.symmetric and len(set(formula.args)) == 2:
+            return f.join(formula.op, [self._outward(part, newest) for part in formula.parts])
+        if self._is_symmetric(formula.predicate) and len(set(formula.args)) == 2:
             return formula._replace(args=(1 - newest, newest))
         return formula
 
-    def without(self, names: Collection[str]) -> Vocabulary:
-        arities = {p: arity for p, arity in self.arities.items() if p.name not in names}
-        scales = tuple(scale for scale in self.scales if scale.column not in names)
-        return replace(self, arities=arities, scales=scales)
+    def _only(self, keep: Callable[[Term], bool]) -> Vocabulary:
+        return replace(
+            self,
+            arities={test: arity for test, arity in self.arities.items() if keep(test)},
+            scales=[scale for scale in self.scales if keep(scale.quantity)],
+            events=[event for event in self.events if keep(event.predicate)],
+        )
 
-    def present_tense(self) -> Vocabulary:
-        """Only what a single row can say."""
-        arities = {p: n for p, n in self.arities.items() if p.when == "now" and not p.change}
-        return replace(self, arities=arities, spans={})
+    def without(self, names: Collection[str]) -> Vocabulary:
+        """Only what reads none of these facts and columns."""
+        barred = set(names)
+        return self._only(lambda term: barred.isdisjoint(term.names))
+
+    def of_single_columns(self) -> Vocabulary:
+        """Only what one column of a single row can say."""
+
+        on_objects: set[Term] = {test for test, arity in self.arities.items() if arity}
+        on_objects |= {scale.quantity for scale in self.scales if scale.args}
+
+        def keep(term: Term) -> bool:
+            return not term.looks_back and len(term.names) == 1 and term not in on_objects
+
+        return replace(self._only(keep), spans={})
+
+
+def _one_previously(formula: Formula) -> Formula:
+    """`previously(a) and not previously(b)` as `previously(a and not b)`, which means the same."""
+    parts = f.parts_of("and", formula)
+    tests = {}
+    for part in parts:
+        match part:
+            case Literal(p.Past(_, "steps", 1) as test, args, negated):
+                inner = p.applied(test, args)
+                tests[part] = f.negate(inner) if negated else inner
+    # An object has a past only where it was present, so each slot needs a positive part.
+    affirmed = f.join("and", [part for part in tests if not part.negated])
+    together = f.join("and", tests.values())
+    if len(tests) < 2 or affirmed == f.TRUE or f.free(affirmed) != f.free(together):
+        return formula
+    return f.conjoin(p.past(together), *(part for part in parts if part not in tests))

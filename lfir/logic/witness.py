@@ -1,25 +1,25 @@
 """The facts and objects that make a formula true at one step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+
+import numpy as np
 
 from lfir.logic import formula as f
-from lfir.logic.formula import Formula, Junction, Literal, Predicate
-from lfir.logic.packed import Array, States, evaluate
-from lfir.logic.printing import formula_text, literal_text
+from lfir.logic import predicates as p
+from lfir.logic.formula import Formula, Junction, Literal, Scale
+from lfir.logic.packed import Array, Labels
+from lfir.logic.printing import formula_text, ground_text, number_text, quantity_text
+from lfir.logic.states import States, evaluate
+from lfir.logic.terms import Quantity
 
 _LISTED = 6
 
 
 class Witness:
-    """Looks truth values up step by step.
+    """Looks truth values up step by step."""
 
-    Args:
-        states: Where formulas are evaluated.
-        value: Gives a table test's actual value at a step, as text, or "".
-    """
-
-    def __init__(self, states: States, value: Callable[[Predicate, int], str]) -> None:
-        self.states, self.value = states, value
+    def __init__(self, states: States) -> None:
+        self.states = states
         self._truths: dict[Formula, Array] = {}
 
     def holds(self, formula: Formula, step: int, objects: Sequence[int]) -> bool:
@@ -29,16 +29,34 @@ class Witness:
         word = truth[objects[0] % truth.shape[0], objects[1] % truth.shape[1], step >> 6]
         return bool(int(word) >> (step & 63) & 1)
 
+    def _value(
+        self, quantity: Quantity, args: Sequence[int], step: int, objects: Sequence[int]
+    ) -> str:
+        value = self.states.values(quantity)[(*(objects[slot] for slot in args), step)]
+        if np.isnan(value):
+            return "not measured"
+        if not isinstance(quantity, p.Column):
+            return number_text(float(f"{value:.4g}"))
+        cells = self.states.columns[quantity.name]
+        return cells.names[int(value)] if isinstance(cells, Labels) else number_text(value)
+
+    def amount(self, scale: Scale, step: int, objects: Sequence[int], names: Sequence[str]) -> str:
+        """The quantity that scales a rule, with its value."""
+        text = quantity_text(scale.quantity, [names[objects[slot]] for slot in scale.args])
+        return f"{text} [{self._value(scale.quantity, scale.args, step, objects)}]"
+
     def because(
         self, formula: Formula, step: int, objects: Sequence[int], names: Sequence[str]
     ) -> list[str]:
         """Ground facts that suffice for `formula`, which must hold with `objects` in its slots."""
         if isinstance(formula, Literal):
-            if formula.is_identity:
+            if isinstance(formula.predicate, p.Identity):
                 return []  # That an object is itself, or not another, goes without saying.
-            fact = literal_text(formula, [names[index] for index in objects] if names else (), str)
-            actual = self.value(formula.predicate, step)
-            return [f"{fact} [{actual}]" if actual else fact]
+            fact = ground_text(formula, [names[index] for index in objects] if names else ())
+            match formula.predicate:
+                case p.Compare(shown) | p.Category(shown) | p.Extreme(shown):
+                    return [f"{fact} [{self._value(shown, formula.args, step, objects)}]"]
+            return [fact]
         if isinstance(formula, Junction):
             true = [part for part in formula.parts if self.holds(part, step, objects)]
             needed = true if formula.op == "and" else true[:1]

@@ -10,9 +10,11 @@ from lfir.data.task import Task
 from lfir.discovery.findings import Conclusion
 from lfir.irl.objectives import observed
 from lfir.irl.problem import Problem
-from lfir.logic.formula import TRUE, Literal, Predicate, Rule
+from lfir.logic.formula import TRUE, Literal, Ramp, Rule, Scale
 from lfir.logic.packed import Array
+from lfir.logic.predicates import Compare
 from lfir.logic.printing import number_text
+from lfir.logic.thresholds import in_order
 from lfir.model import Model
 
 FEWEST = 10
@@ -37,7 +39,7 @@ def rate(hits: Array, groups: Array) -> str:
 
 
 def decision_of(rule: Rule, data: Demonstrations) -> int:
-    return next(i for i, d in enumerate(data.decisions) if rule.action in d.options.actions)
+    return next(i for i, d in enumerate(data.decisions) if rule.action in d.options.groundings)
 
 
 class _Cases(NamedTuple):
@@ -76,10 +78,10 @@ def evidence(rule: Rule, task: Task) -> dict[str, str]:
     if rule.is_intercept:
         return {"Chosen overall": rates[0]}
     if rule.scale and rule.body == TRUE:
-        name, origin = rule.scale
-        cut = origin or float(f"{np.median(task.data.states.factor(rule.scale)):.2g}")
-        halves = evidence(Rule(rule.action, Literal(Predicate(name, ">", cut))), task)
-        found[f"Chosen above {number_text(cut)}"] = halves["Chosen when it applies"]
+        cut = _middle(rule.scale, task)
+        above = Literal(Compare(rule.scale.quantity, ">", cut), rule.scale.args)
+        halves = evidence(Rule(rule.action, above), task)
+        found = {f"Chosen above {number_text(cut)}": halves["Chosen when it applies"]}
         found["Chosen otherwise"] = halves["Chosen otherwise"]
     elif rule.body != TRUE:
         found |= {"Chosen when it applies": rates[0], "Chosen otherwise": rates[1]}
@@ -90,6 +92,14 @@ def evidence(rule: Rule, task: Task) -> dict[str, str]:
             found["Held-out precision"] = rate(followed, group[fires][first])
             found["Held-out recall"] = rate(fires[chosen], group[chosen])
     return found
+
+
+def _middle(scale: Scale, task: Task) -> float:
+    """Where to divide a slope's or a ramp's cases."""
+    if isinstance(scale, Ramp):
+        return float(f"{(scale.start + scale.end) / 2:.10g}")
+    ordered = in_order(task.data.states.values(scale.quantity))
+    return scale.origin or float(f"{np.median(ordered) if len(ordered) else 0:.2g}")
 
 
 def log_loss(
@@ -113,11 +123,12 @@ def losses_without(conclusion: Conclusion, task: Task) -> dict[Rule, float]:
     test = test.sample(_REFIT_STEPS)
     for index, decision in enumerate(test.decisions):
         # The ridge weakens with the sample, so that it pulls as hard as it did in the fit.
-        l2 = conclusion.l2[index] * seen.weight.sum() / task.seen.weight.sum()
-        problem = Problem(observed(seen, index), None, (), (), l2)
+        share = seen.weight.sum() / task.seen.weight.sum()
+        problem = Problem(observed(seen, index), None, (), (), share * conclusion.l2[index])
+        problem.shrinkage = {rule: share * x for rule, x in conclusion.shrinkage.items()}
         problem.signs = conclusion.signs
         rules = conclusion.model.rules
-        own = {r.rule: r.weight for r in rules if r.rule.action in decision.options.actions}
+        own = {r.rule: r.weight for r in rules if r.rule.action in decision.options.groundings}
         losses = {}
         for dropped in [None, *(rule for rule in own if not rule.is_intercept)]:
             kept = [rule for rule in own if rule != dropped]

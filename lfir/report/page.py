@@ -8,9 +8,10 @@ import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
+from lfir.discovery.caution import against_raw_rates
 from lfir.discovery.findings import Conclusion
 from lfir.logic.formula import TRUE
-from lfir.logic.packed import Array, Excerpt
+from lfir.logic.packed import Array
 from lfir.logic.printing import definition_lines, head_text, rule_text
 from lfir.logic.sentences import effect, odds
 from lfir.logic.weighted import WeightedRule
@@ -36,9 +37,12 @@ _CURVE_STEPS = 20_000
 def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
     model, test = conclusion.model, task.part("test")
     losses = evidence.losses_without(conclusion, task)
+    sample = task.seen.sample(_CURVE_STEPS)
     given = {rule.rule for rule in conclusion.given}
     policy = [_card(rule, conclusion, task, reward=False) for rule in model.rules]
     for card, rule in zip(policy, model.rules, strict=True):
+        if reason := against_raw_rates(rule, model.rules, sample):
+            card["glosses"].append(reason)
         if rule.rule in losses:
             card["facts"]["Log loss added without it"] = f"{losses[rule.rule]:+.4f}"
         if rule.rule in conclusion.stability:
@@ -60,6 +64,7 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
         cohort=_cohort(task.cohort),
         splits=_splits(task),
         notes=task.notes,
+        warnings=conclusion.notes,
     )
 
 
@@ -133,6 +138,7 @@ def _breakdown(model: Model, task: Task, measure: Measure) -> list[list[str]]:
                 masks[f"{name} = {value}"] = test & (codes == code)
     rows = []
     for label, mask in masks.items():
+        mask = mask & (data.weight > 0)
         if few(data.group[mask]):
             rows.append([label, count(1), HIDDEN, HIDDEN, HIDDEN])
         elif mask.any():
@@ -146,9 +152,9 @@ def _breakdown(model: Model, task: Task, measure: Measure) -> list[list[str]]:
 
 
 def _only(data: Demonstrations, mask: Array) -> Demonstrations:
-    """Some steps, whose history still includes the steps left out."""
-    steps = np.flatnonzero(mask)
-    return replace(data.take(steps), states=Excerpt(data.states, steps))
+    """The groups that have some steps, in which the other steps count only as their past."""
+    steps = np.flatnonzero(np.isin(data.group, data.group[mask]))
+    return replace(data.take(steps), weight=(data.weight * mask)[steps])
 
 
 def _cohort(cohort: Mapping[str, int]) -> list[tuple[str, str]]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from lfir.logic import formula as f
 from lfir.logic.formula import Formula
-from lfir.logic.packed import Array, States, evaluate, pack
+from lfir.logic.packed import Array, pack
+from lfir.logic.states import States, evaluate
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.cost import Cost
 
@@ -49,14 +50,14 @@ class Concepts:
             return
         key = hash(min(holds.tobytes(), fails.tobytes()))
         if (twin := self._by_truth.get(key)) is not None:
-            if self.cost.formula(twin) <= self.cost.formula(formula):
+            if self.cost.plain(twin) <= self.cost.plain(formula):
                 return
             del self.truths[twin]
         self._by_truth[key], self.truths[formula] = formula, truth
 
     def _index(self) -> None:
         """Index the concepts by free slots, cheapest first, with truths as (C, W, slots)."""
-        ordered = sorted(self.truths, key=self.cost.formula)
+        ordered = sorted(self.truths, key=self.cost.plain)
         self.formulas = {mask: [c for c in ordered if f.free(c) == mask] for mask in (0, 1)}
         self.formulas[3] = list(self.vocabulary.literals[3])
         self.stacks, self.costs = {}, {}
@@ -66,6 +67,11 @@ class Concepts:
                 flat = truths.reshape(len(formulas), -1, self.states.words)
                 self.stacks[mask] = np.ascontiguousarray(flat.transpose(0, 2, 1))
                 self.costs[mask] = np.array([self.cost.formula(c) for c in formulas])
+
+    def reprice(self) -> None:
+        """Take up a change in the costs."""
+        for mask in self.costs:
+            self.costs[mask] = np.array([self.cost.formula(c) for c in self.formulas[mask]])
 
     def pick(self, scope: int, rng: Random) -> Formula | None:
         """A concept or its negation within a scope, favouring cheap ones."""
@@ -117,7 +123,7 @@ class Concepts:
     def _evict(self, wanted: Iterable[Formula], rng: Random) -> None:
         keep = set(wanted)
         spare = [concept for concept in self.grown if concept not in keep]
-        spare.sort(key=lambda concept: self.cost.formula(concept) * (1 + rng.random()))
+        spare.sort(key=lambda concept: self.cost.plain(concept) * (1 + rng.random()))
         for concept in spare[self.limit :]:
             del self.truths[concept]
         self._by_truth = {key: c for key, c in self._by_truth.items() if c in self.truths}

@@ -1,10 +1,12 @@
 """Small changes to a rule's body."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from random import Random
 
 from lfir.logic import formula as f
 from lfir.logic.formula import Formula, Junction, Literal, Quantified, Rule
+from lfir.logic.predicates import Fact, Identity
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.concepts import Concepts
 
@@ -16,16 +18,21 @@ def reductions(body: Formula) -> Iterator[Formula]:
             for part in node.parts:
                 rest = f.join(node.op, [other for other in node.parts if other != part])
                 yield f.replace_at(body, position, rest)
-        elif isinstance(node, Literal) and node.predicate.test in f.CLOSURES:
-            plain = node._replace(predicate=node.predicate._replace(test="holds"))
-            yield f.replace_at(body, position, plain)
-        elif isinstance(node, Quantified):
+        elif isinstance(node, Literal) and isinstance(node.predicate, Fact):
+            if node.predicate.closure:
+                plain = node._replace(predicate=replace(node.predicate, closure=""))
+                yield f.replace_at(body, position, plain)
+        elif isinstance(node, Quantified) and _only_facts(node):
             for part in f.parts_of(f.GUARD_JUNCTION[node.op], node.body):
-                if isinstance(part, Literal) and part.is_identity:
-                    named = said_of(node.body, node.var, str(part.predicate.value))
+                if isinstance(part, Literal) and isinstance(part.predicate, Identity):
+                    named = said_of(node.body, node.var, part.predicate.name)
                     yield f.replace_at(body, position, named)
         if position and not f.free(node) & ~f.free(body):
             yield node
+
+
+def _only_facts(formula: Formula) -> bool:
+    return all(isinstance(x.predicate, Fact | Identity) for x in f.literals(formula) if x.args)
 
 
 def said_of(formula: Formula, slot: int, name: str) -> Formula:
@@ -37,8 +44,9 @@ def said_of(formula: Formula, slot: int, name: str) -> Formula:
     if isinstance(formula, Quantified):
         return f.quantify(formula.op, formula.var, said_of(formula.body, slot, name))
     predicate, args, negated = formula
-    if formula.is_identity:
-        return f.TRUE if (predicate.value == name) != negated else f.FALSE
+    if isinstance(predicate, Identity):
+        return f.TRUE if (predicate.name == name) != negated else f.FALSE
+    assert isinstance(predicate, Fact), "only a fact can be said of a named object"
     filled = (name if arg == slot else "" for arg in args)
     places = [place or next(filled) for place in formula.places]
     return Literal(predicate.about(*places), tuple(a for a in args if a != slot), negated)
@@ -49,8 +57,8 @@ def shifts(body: Formula, vocabulary: Vocabulary) -> Iterator[Formula]:
     for position, node in enumerate(f.walk(body)):
         if not isinstance(node, Literal):
             continue
-        for predicate in vocabulary.neighbours(node.predicate):
-            yield f.replace_at(body, position, node._replace(predicate=predicate))
+        for neighbour in vocabulary.neighbours(node):
+            yield f.replace_at(body, position, neighbour)
         for other in vocabulary.literals[f.free(node)][:40] if node.places else ():
             yield f.replace_at(body, position, other._replace(negated=node.negated))
             yield f.replace_at(body, position, other._replace(negated=not node.negated))
@@ -125,7 +133,7 @@ class Mutator:
     def _wrap(self, node: Formula, scope: int) -> Formula:
         """Say the same of a related object, or of some or every object."""
         op, relations = self.rng.choice(["exists", "forall"]), self.vocabulary.literals[3]
-        if not f.free(node):
+        if not f.free(node) or not self.vocabulary.relational:
             return f.conjoin(node, self._fresh(scope))
         if f.free(node) == 3 or not relations:
             var = self.rng.choice([slot for slot in (0, 1) if f.free(node) >> slot & 1])

@@ -1,6 +1,7 @@
 """Turns sampled trees and edits into a shortlist of moves."""
 
 from collections.abc import Callable, Iterable, Sequence
+from heapq import heappush, heappushpop
 from itertools import permutations
 from random import Random
 from typing import NamedTuple, TypeVar
@@ -9,16 +10,19 @@ import numpy as np
 
 from lfir.irl.problem import Fit, Problem, Sums
 from lfir.logic import formula as f
-from lfir.logic.formula import Action, Formula, Rule
+from lfir.logic.formula import Action, Formula, Literal, Ramp, Rule, Slope
 from lfir.logic.packed import Array
+from lfir.logic.predicates import Column, Compare
 from lfir.search.concepts import Concepts
-from lfir.search.cost import Cost
+from lfir.search.cost import Cost, is_main_effect
 from lfir.search.edits import Mutator, merges, reductions, shifts
+from lfir.search.scaling import ScaleScreen
 from lfir.search.screen import Screen
 from lfir.search.settings import SearchSettings
 
 T = TypeVar("T")
 Gains = Callable[[Sums], Array]
+_SCALED_CELLS = 3_000_000  # Steps times quantities that a round screens for slopes and ramps.
 
 
 class Move(NamedTuple):
@@ -41,37 +45,59 @@ class Proposer:
         threads: int,
     ) -> None:
         self.problem, self.concepts, self.cost, self.settings = problem, concepts, cost, settings
-        self.vocabulary, self.screen = cost.vocabulary, Screen(problem, threads)
+        self.vocabulary = cost.vocabulary
+        self.screen = Screen(problem, threads)
+        self.scale_screen = ScaleScreen(problem, cost)
+        # Without anything to say about X, a rule about any alternative would say nothing.
+        about_x = self.vocabulary.literals[1] or not problem.options.alternatives
+        self.actions = [a for a in problem.actions if about_x or a != f.ANY_ACTION]
         self.scored = 0
 
     def allowed(self, body: Formula) -> bool:
         if body in (f.TRUE, f.FALSE) or f.size(body) > self.settings.max_nodes:
             return False
         forbidden = self.settings.forbid
-        return not forbidden or all(x.predicate.name not in forbidden for x in f.literals(body))
+        return not forbidden or not any(
+            name in forbidden for x in f.literals(body) for name in x.predicate.names
+        )
+
+    def _bears(self, rule: Rule) -> bool:
+        """Whether it could favour one option over another, unlike `choose(X) <- raining`."""
+        shared = rule.action == f.ANY_ACTION and self.problem.options.alternatives
+        return not shared or bool(f.free(rule.body) or (rule.scale and rule.scale.args))
 
     def score(self, gains: Gains, rules: Iterable[Rule], most: int) -> list[Move]:
         """The best of some rules. Of those that gain exactly alike, the cheapest stands for all."""
         by_action: dict[Action, dict[Formula, None]] = {}
         for rule in rules:
-            if self.allowed(rule.body):
+            if self.allowed(rule.body) and self._bears(rule):
                 by_action.setdefault(rule.action, {})[rule.body] = None
-        best: dict[tuple[Action, float], Move] = {}
+        scored: list[tuple[float, Rule]] = []
         for action, bodies in by_action.items():
             self.scored += len(bodies)
             found = gains(self.screen.of_bodies(action, list(bodies)))
-            for body, gain in zip(bodies, found.tolist(), strict=True):
-                move = Move(gain - self.cost(Rule(action, body)), Rule(action, body))
-                if (action, gain) not in best or move.gain > best[action, gain].gain:
-                    best[action, gain] = move
+            scored += zip(found.tolist(), (Rule(action, body) for body in bodies), strict=True)
+        best: dict[tuple[Action, float], Move] = {}
+        leaders: list[float] = []  # A heap of the highest net gains. Pricing is the slow part.
+        for gain, rule in sorted(scored, key=lambda entry: -entry[0]):
+            if len(leaders) == most and gain < leaders[0]:
+                break
+            move = Move(gain - self.cost(rule), rule)
+            if (rule.action, gain) not in best:
+                (heappush if len(leaders) < most else heappushpop)(leaders, move.gain)
+            elif move.gain <= best[rule.action, gain].gain:
+                continue
+            best[rule.action, gain] = move
         return top(best.values(), most)
 
-    def extend(self, gains: Gains, parent: Rule, most: int) -> list[Move]:
-        """The best conjunctions of a rule with any cached concept."""
+    def extend(self, gains: Gains, parent: Rule, most: int, scaled: bool = False) -> list[Move]:
+        """The best conjunctions of a rule with any cached concept. It is `scaled` afterwards."""
         moves = []
         for mask in (0, 1, 2, 3):
             stored = 1 if mask == 2 else mask
             if mask & ~f.scope_of(parent.action) or stored not in self.concepts.stacks:
+                continue
+            if mask == 0 and not scaled and not self._bears(parent):
                 continue
             raw = gains(self.screen.of_extensions(parent, mask, self.concepts.stacks[stored]))
             net = raw - np.repeat(self.concepts.costs[stored], 2)
@@ -88,7 +114,7 @@ class Proposer:
 
     def additions(self, fit: Fit, elites: Sequence[Rule], rng: Random) -> list[Move]:
         """Edits of the current and the most promising rules, and conjunctions built greedily."""
-        gains, actions = self.problem.addition_gains(fit), self.problem.actions
+        gains, actions = self.problem.addition_gains(fit), self.actions
         current = [Rule(r.action, r.body) for r in fit.rules if r.body != f.TRUE]
         current = [rule for rule in current if rule.action in actions]
         known, edited = [*current, *elites], list(elites)
@@ -98,6 +124,8 @@ class Proposer:
             edited.append(Rule(rule.action, mutate(rule)))
         for rule in current:
             edited += [Rule(rule.action, body) for body in reductions(rule.body)]
+            wider = list(shifts(rule.body, self.vocabulary)) if self.vocabulary.events else []
+            edited += [Rule(rule.action, body) for body in some(wider, 12, rng)]
             takers = [other for other in actions if not f.free(rule.body) & ~f.scope_of(other)]
             edited += [Rule(other, rule.body) for other in some(takers, 8, rng)]
         pairs = [(a, b) for a, b in permutations(current, 2) if a.action == b.action]
@@ -105,7 +133,7 @@ class Proposer:
             edited += [Rule(first.action, body) for body in merges(first.body, second.body)]
         moves = self.score(gains, edited, 50)
         wide = 1 if self.vocabulary.relational else 3  # Tables are far cheaper to extend.
-        parents = [*map(Rule, some(actions, 30, rng)), *some(current, 2 * wide, rng)]
+        parents = [*map(Rule, self._some_actions(30, rng)), *some(current, 2 * wide, rng)]
         for _ in range(3):
             found = [
                 self.extend(gains, parent, 6 * self.problem.thoroughness) for parent in parents
@@ -115,19 +143,101 @@ class Proposer:
             parents = [move.rule for move in leaders[:wide] + some(leaders[wide:], 2 * wide, rng)]
         return moves
 
+    def _some_actions(self, most: int, rng: Random) -> list[Action]:
+        """A sample of the heads, always with the last, which may be the one for any alternative."""
+        return [*some(self.actions[:-1], most - 1, rng), *self.actions[-1:]]
+
+    def _slopes(self, parent: Rule, slopes: Iterable[Slope]) -> list[Slope]:
+        """Those that can scale a rule, in each slot that it has for them."""
+        arity = parent.action.arity
+        placed = [x for x in slopes if len(x.args) <= arity]
+        placed += [x._replace(args=(1, 0)[: len(x.args)]) for x in placed if x.args and arity == 2]
+        return [x for x in placed if self._bears(parent._replace(scale=x))]
+
     def scalings(self, fit: Fit, rng: Random) -> list[Move]:
-        """Scaled rules. The kernel cannot screen them, so they go straight to the shortlist."""
-        scales = self.vocabulary.scales if self.settings.scaled else ()
-        plain = [Rule(action, f.TRUE, scale) for action in self.problem.actions for scale in scales]
-        bodied = [r._replace(scale=s) for r in fit.rules if r.body != f.TRUE for s in scales]
-        return [Move(0.0, rule) for rule in some(plain, 150, rng) + some(bodied, 30, rng)]
+        """Slopes and ramps, alone and under the conditions of current rules."""
+        slopes = self.vocabulary.scales if self.settings.scaled else ()
+        heads = [Rule(action) for action in self._some_actions(30, rng)]
+        bodies = list(dict.fromkeys(Rule(r.action, r.body) for r in fit.rules if r.body != f.TRUE))
+        if not slopes:
+            return []
+        if not self.problem.direct:  # No screen applies, so they go straight to the shortlist.
+            plain = [rule._replace(scale=slope) for rule in heads for slope in slopes]
+            bodied = [rule._replace(scale=slope) for rule in bodies for slope in slopes]
+            return [Move(0.0, rule) for rule in some(plain, 150, rng) + some(bodied, 30, rng)]
+        used = [r.scale for r in fit.rules if r.scale]
+        near = [Slope(q, x.args) for x in used for q in self.vocabulary.variants(x.quantity)]
+        offered = [*slopes, *some(near, 12, rng)]
+        effort = max(_SCALED_CELLS // (self.problem.options.steps * len(heads)), 8)
+        found = []
+        for parent in heads:
+            sample = some(self._slopes(parent, offered), effort, rng)
+            found += self.scale_screen.best(fit, parent, sample)
+        for parent in some(bodies, 3, rng):
+            sample = some(self._slopes(parent, offered), min(effort, 20), rng)
+            found += self.scale_screen.best(fit, parent, sample)
+        return top((Move(*entry) for entry in found), 30) + self._conditioned(fit, rng)
+
+    def main_effects(self, fit: Fit) -> list[Rule]:
+        """The most promising single tests, slopes and ramps on recorded values."""
+        tests = [Rule(f.ANY_ACTION, x) for x in self.vocabulary.in_scope[1]]
+        tests = [rule for rule in tests if is_main_effect(rule)]
+        slopes = [x for x in self.vocabulary.scales if isinstance(x.quantity, Column)]
+        moves = []
+        for action in self.actions[-30:]:
+            fitting = [r.body for r in tests if not f.free(r.body) & ~f.scope_of(action)]
+            rules = [Rule(action, body) for body in fitting]
+            moves += self.score(self.problem.addition_gains(fit), rules, 40)
+            offered = self._slopes(Rule(action), slopes if self.settings.scaled else ())
+            moves += [Move(*entry) for entry in self.scale_screen.best(fit, Rule(action), offered)]
+        return [move.rule for move in top(moves, 150)]
+
+    def _conditioned(self, fit: Fit, rng: Random) -> list[Move]:
+        """Current slopes and ramps, each with a further weight under a yes/no condition."""
+        moves = []
+        for rule in some([r for r in fit.rules if r.scale and r.body == f.TRUE], 3, rng):
+            gains = self.problem.interaction_gains(fit, rule)
+            for move in self.extend(gains, Rule(rule.action), 2, scaled=True):
+                moves.append(Move(move.gain, move.rule._replace(scale=rule.scale)))
+        return moves
+
+    def _reshaped(self, fit: Fit, index: int, rng: Random | None) -> list[Move]:
+        """Slopes and ramps in the place of a threshold, or of another slope or ramp."""
+        old = fit.rules[index]
+        if not self.settings.scaled or not self.problem.direct:
+            return []
+        known = {slope.quantity: slope for slope in self.vocabulary.scales}
+        found = []
+        if old.scale:
+            others = self.vocabulary.variants(old.scale.quantity)
+            quantities = [old.scale.quantity, *(some(others, 8, rng) if rng else ())]
+            slopes = [known.get(q, Slope(q))._replace(args=old.scale.args) for q in quantities]
+            found += self.scale_screen.best(fit, old._replace(scale=None), slopes, index)
+        parts = f.parts_of("and", old.body)
+        for part in () if old.scale else parts:
+            match part:
+                case Literal(Compare(quantity), args) if quantity in known:
+                    rest = Rule(old.action, f.join("and", [x for x in parts if x != part]))
+                    slope = known[quantity]._replace(args=args)
+                    found += self.scale_screen.best(fit, rest, [slope], index)
+        return top((Move(gain, rule, old) for gain, rule in found if rule != old), 2)
+
+    def _rescoped(self, old: Rule) -> list[Move]:
+        """A scaled rule under other conditions, and a ramp as a step. No screen applies."""
+        bodies = [*reductions(old.body), f.TRUE, *list(shifts(old.body, self.vocabulary))[::9]]
+        rules = [old._replace(body=body) for body in dict.fromkeys(bodies) if body != old.body][:4]
+        if isinstance(old.scale, Ramp) and old.scale.quantity in self.vocabulary.thresholds:
+            quantity, args, start, end = old.scale
+            cut = self.vocabulary.thresholds[quantity].between(start, end)
+            step = Literal(Compare(quantity, ">" if end > start else "<=", cut), args)
+            rules.append(Rule(old.action, f.conjoin(old.body, step)))
+        return [Move(-1.0, rule, old) for rule in rules]
 
     def replacements(self, fit: Fit, index: int, rng: Random | None) -> list[Move]:
-        """Better bodies for one rule. Without `rng`, only reductions and shifts are tried."""
+        """Better forms of one rule. Without `rng`, only reductions and shifts are tried."""
         old = fit.rules[index]
         if old.scale:
-            bodies = [*reductions(old.body), f.TRUE, *list(shifts(old.body, self.vocabulary))[::9]]
-            return [Move(-1.0, old._replace(body=b), old) for b in bodies[:6] if b != old.body]
+            return self._reshaped(fit, index, rng) + self._rescoped(old)
         gains = self.problem.replacement_gains(fit, index)
         bodies = [*reductions(old.body), *shifts(old.body, self.vocabulary)]
         moves = []
@@ -141,7 +251,9 @@ class Proposer:
         moves += self.score(gains, [Rule(old.action, body) for body in bodies], 4)
         level = gains(self.screen.of_bodies(old.action, [old.body]))[0] - self.cost(old)
         better = top([move for move in moves if move.rule != old], 4)
-        return [Move(move.gain - level, move.rule, old) for move in better]
+        return [Move(move.gain - level, move.rule, old) for move in better] + self._reshaped(
+            fit, index, rng
+        )
 
 
 def top(moves: Iterable[Move], most: int) -> list[Move]:

@@ -7,8 +7,10 @@ import numpy as np
 
 from lfir.irl.problem import Fit
 from lfir.logic import formula as f
-from lfir.logic.formula import Rule
+from lfir.logic.formula import Action, Literal, Ramp, Rule, Slope
+from lfir.logic.predicates import Compare
 from lfir.search.edits import factor_out
+from lfir.search.scaling import ScaleScreen
 from lfir.search.selection import Selector
 
 Regrouping = tuple[list[Rule], dict[Rule, float]]
@@ -46,3 +48,24 @@ def splits(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
         if isinstance(body, f.Junction) and body.parts and not rule.scale:
             share = fit.weights[index] / len(body.parts)
             yield [rule], {rule._replace(body=part): share for part in body.parts}
+
+
+def bends(selector: Selector, screen: ScaleScreen, fit: Fit) -> Iterator[Regrouping]:
+    """All the steps, slopes and ramps on one quantity as two ramps that do not overlap.
+
+    A slope and a step can draw the same curve, but only by cancelling each other.
+    """
+    slopes = {slope.quantity: slope for slope in selector.cost.vocabulary.scales}
+    curves: dict[tuple[Action, Slope], list[Rule]] = {}
+    for rule in (fit.rules[index] for index in selector.movable(fit)):
+        match rule:
+            case Rule(action, f.TRUE, Slope(quantity, args) | Ramp(quantity, args)) | Rule(
+                action, Literal(Compare(quantity), args), None
+            ) if quantity in slopes:
+                curves.setdefault((action, slopes[quantity]._replace(args=args)), []).append(rule)
+    for (action, slope), rules in curves.items():
+        if len(rules) > 1:
+            kept = {r: w for r, w in zip(fit.rules, fit.weights, strict=True) if r not in rules}
+            rest = selector.problem.fit(list(kept), list(kept.values()))
+            if pair := screen.best_pair(rest, Rule(action), slope):
+                yield rules, dict.fromkeys(pair, 0.0)

@@ -9,7 +9,7 @@ import numpy as np
 from lfir.irl.problem import Problem, Sums
 from lfir.logic import kernel
 from lfir.logic.formula import Action, Formula, Rule, scope_of
-from lfir.logic.packed import Array, pack
+from lfir.logic.packed import Array, pack, unpack
 from lfir.logic.programs import Programs
 
 
@@ -22,7 +22,14 @@ class _Layout(NamedTuple):
 
 class Screen:
     def __init__(self, problem: Problem, threads: int = 1) -> None:
-        self.problem, self.threads = problem, threads
+        self.problem = problem
+        self.threads = threads
+        weights = problem.step_weights
+        self._counted = np.ones(problem.options.steps, bool) if weights is None else weights > 0
+        self._weight = np.zeros(0, np.float32)
+        if weights is not None and (weights != self._counted).any():
+            self._weight = np.zeros(64 * problem.states.words, np.float32)
+            self._weight[: len(weights)] = weights
         self._layouts: dict[int, _Layout] = {}
         self._grounded: dict[Action, tuple[_Layout, Array, Array, Array]] = {}
 
@@ -46,7 +53,8 @@ class Screen:
 
     def _spread(self, layout: _Layout, where: Array, mass: Array) -> Array:
         cells = self.problem.states.words * layout.slots * 64
-        return np.bincount(layout.cell[where], mass[where], cells).astype(np.float32)
+        mass = mass[where] * self._counted[self.problem.options.step[where]]
+        return np.bincount(layout.cell[where], mass, cells).astype(np.float32)
 
     def _ground(self, action: Action) -> tuple[_Layout, Array, Array, Array]:
         """A layout over the groundings that are ever legal, their objects, and two bit masks."""
@@ -70,7 +78,7 @@ class Screen:
 
         def sums(mass: Array, lift: float) -> Array:
             spread = self._spread(layout, where, mass)
-            return programs.sums(places, legal, chosen, spread, lift, self.threads)
+            return programs.sums(places, legal, chosen, spread, self._weight, lift, self.threads)
 
         return sums
 
@@ -83,19 +91,27 @@ class Screen:
         def sums(mass: Array, lift: float) -> Array:
             spread = self._spread(layout, where, mass)
             if mask == 0:
-                return _sum_without_objects(truths[:, :, 0], spread, chosen[:, 0], lift)
+                return _sum_without_objects(
+                    truths[:, :, 0], spread, chosen[:, 0], self._weight, lift
+                )
             shares = np.array_split(truths, self.threads if len(truths) > 64 else 1)
             with ThreadPoolExecutor(len(shares)) as pool:
-                parts = pool.map(lambda some: kernel.sum_truths(some, spread, chosen, lift), shares)
+                parts = pool.map(
+                    lambda some: kernel.sum_truths(some, spread, chosen, self._weight, lift), shares
+                )
                 return np.concatenate(list(parts))
 
         return sums
 
 
-def _sum_without_objects(truths: Array, mass: Array, chosen: Array, lift: float) -> Array:
+def _sum_without_objects(
+    truths: Array, mass: Array, chosen: Array, weight: Array, lift: float
+) -> Array:
     """With one cell per step, every sum is linear in the truth values."""
     logarithm = np.log1p(lift * mass.astype(float)).astype(np.float32)
-    values = np.stack([mass, mass * mass, logarithm])
-    holds = kernel.sum_steps(np.ascontiguousarray(truths), values, np.ascontiguousarray(chosen))
-    total = np.array([np.bitwise_count(chosen).sum(), *values.sum(axis=1, dtype=float)])
+    values = np.stack([unpack(chosen, len(mass)), mass, mass * mass, logarithm])
+    values = values * weight if len(weight) else values
+    summed = kernel.sum_steps(np.ascontiguousarray(truths), values[: 4 if lift else 3])
+    holds = np.pad(summed, ((0, 0), (0, 4 - summed.shape[1])))
+    total = values.sum(axis=1, dtype=float)
     return np.stack([holds, total - holds], axis=1).reshape(-1, 4)

@@ -5,21 +5,23 @@ from random import Random
 from typing import Any
 
 from lfir.irl.problem import Fit, Problem
-from lfir.logic.formula import TRUE, Action, Rule
+from lfir.logic.formula import ANY_ACTION, TRUE, Action, Rule
 from lfir.logic.parsing import Line, parse_rule
 from lfir.logic.printing import stored_text
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.concepts import Concepts
-from lfir.search.cost import Cost
+from lfir.search.cost import Cost, informative_steps
+from lfir.search.dependence import Dependence
 from lfir.search.proposals import Move, Proposer, some, top
-from lfir.search.regrouping import mergers, splits
+from lfir.search.regrouping import bends, mergers, splits
 from lfir.search.selection import Selector
 from lfir.search.settings import SearchSettings
 
 Weighted = dict[Rule, float]
+PATIENCE = 8
 _PROGRESS = 1.0  # Nats. Smaller improvements are kept, but do not count as progress.
 _ELITES, _ARCHIVE, _FOCUS = 64, 80, 6
-_DECIDED = ("current", "best", "best_score", "elites", "archive", "barred", "idle")
+_DECIDED = ("current", "best", "best_value", "elites", "archive", "barred", "idle")
 _CONCEPT = Action("concept", 1)
 
 
@@ -44,20 +46,23 @@ class Search:
         given: Sequence[Line] = (),
         threads: int = 1,
         proposing: bool = True,
+        dependence: Dependence | None = None,
     ) -> None:
         self.problem, self.settings, self.given = problem, settings, given
         self.vocabulary = vocabulary.without(settings.forbid)
-        self.cost = Cost(self.vocabulary, problem.counts.sum(), settings.penalty)
+        steps = informative_steps(problem.options, problem.counts)
+        self.cost = Cost(self.vocabulary, steps, settings.penalty, dependence)
         pool = self.vocabulary if proposing else Vocabulary({})
         self.concepts = Concepts(pool, problem.states, self.cost)
         self.proposer = Proposer(problem, self.concepts, self.cost, settings, threads)
         problem.signs = {line.rule: line.sign for line in given}
         pinned = {line.rule for line in given if line.pinned or line.sign}
-        limit = settings.max_rules or max(40, 2 * len(problem.actions))
+        limit = settings.max_rules or max(40, 2 * len(set(problem.actions) - {ANY_ACTION}))
         self.selector = Selector(problem, self.cost, limit, pinned)
         self.current: Weighted = dict.fromkeys(starting_rules(problem, given), 0.0)
         self.current |= {line.rule: line.weight for line in given}
-        self.best, self.best_score = dict(self.current), -float("inf")
+        self.best = dict(self.current)
+        self.best_value = -float("inf")
         self.elites: list[Rule] = []
         self.archive: list[Rule] = []
         self.barred: list[Rule] = []
@@ -65,11 +70,23 @@ class Search:
 
     @property
     def done(self) -> bool:
-        return self.idle >= self.settings.patience or not self.problem.actions
+        return self.idle >= (self.settings.patience or PATIENCE) or not self.problem.actions
+
+    def reprice(self, fit: Fit) -> None:
+        """Adapt the rules' costs to what a fit says about the data."""
+        if self.cost.adapt(fit.rules, fit.point.probabilities):
+            self.concepts.reprice()
+
+    @property
+    def best_score(self) -> float:
+        """The best rule set's objective, less its cost."""
+        return self.best_value - sum(map(self.cost, self.best))
 
     def begin(self, shared: Random) -> None:
         """Start a round. `shared` must be in the same state in every process."""
         self.fit = self.problem.converge(list(self.current), list(self.current.values()))
+        if self.cost.dependence:
+            self.reprice(self.problem.fit(list(self.best), list(self.best.values())))
         if self.settings.edits:
             seeds = [rule.body for rule in [*self.current, *self.elites[:4]]]
             self.concepts.grow(seeds, self.settings.edits, shared)
@@ -92,7 +109,8 @@ class Search:
         moves = [move for move in moves if move.rule not in self.barred]
         new = top([move for move in moves if not move.replaces and not move.rule.scale], 150)
         swaps = top([move for move in moves if move.replaces], 40)
-        offered = [move.rule for move in [*new, *swaps, *(m for m in moves if m.rule.scale)]]
+        scaled = [move for move in moves if move.rule.scale and not move.replaces]
+        offered = [move.rule for move in [*new, *swaps, *scaled]]
         offered += [rule for rule in self.archive if rule not in self.barred]
         fit = selector.replace(before, swaps, slack=10)
         fit = selector.add(fit, list(dict.fromkeys(offered)))
@@ -104,10 +122,12 @@ class Search:
         fit = self.problem.converge(fit.rules, fit.weights)
         self.current, self.barred = weighted(fit), []
         self.elites = [move.rule for move in new if move.rule not in self.current][:_ELITES]
-        score = self.problem.comparable_value(fit) - sum(map(self.cost, fit.rules))
+        value = self.problem.comparable_value(fit)
+        score = value - sum(map(self.cost, fit.rules))
         self.idle = 0 if score > self.best_score + _PROGRESS else self.idle + 1
         if score > self.best_score:
-            self.best, self.best_score = dict(self.current), score
+            self.best = dict(self.current)
+            self.best_value = value
         if stalled:
             self._escape(shared)
 
@@ -117,6 +137,13 @@ class Search:
             for dropped, added in some(found, most * self.problem.thoroughness, rng):
                 if all(self.proposer.allowed(rule.body) for rule in added):
                     fit = self.selector.regroup(fit, dropped, added)
+        return self.untangle(fit)
+
+    def untangle(self, fit: Fit) -> Fit:
+        """Redraw the curves that several rules on one quantity make."""
+        if self.settings.edits and self.settings.scaled and self.problem.direct:
+            for dropped, added in list(bends(self.selector, self.proposer.scale_screen, fit)):
+                fit = self.selector.regroup(fit, dropped, added)
         return fit
 
     def polish(self, fit: Fit, rules: Sequence[Rule]) -> Fit:
@@ -155,7 +182,7 @@ class Search:
         return {
             "current": {stored_text(rule): weight for rule, weight in self.current.items()},
             "best": {stored_text(rule): weight for rule, weight in self.best.items()},
-            "best_score": float(self.best_score),
+            "best_value": float(self.best_value),
             "idle": self.idle,
             "scored": self.proposer.scored,
             "concepts": [stored_text(rule) for rule in concepts],
@@ -169,7 +196,11 @@ class Search:
         self.elites, self.archive, self.barred = (
             [parse_rule(text) for text in state[key]] for key in ("elites", "archive", "barred")
         )
-        self.best_score, self.idle = state["best_score"], state["idle"]
+        self.idle = state["idle"]
+        if "best_value" in state:
+            self.best_value = state["best_value"]
+        else:  # Format 1 stored the value less the cost.
+            self.best_value = state["best_score"] + sum(map(self.cost, self.best))
         self.proposer.scored = state["scored"]
         self.concepts.restore(parse_rule(text).body for text in state["concepts"])
 

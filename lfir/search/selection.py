@@ -93,11 +93,17 @@ class Selector:
         return trial if self.score(trial) > self.score(fit) + MARGIN else fit
 
     def rank(self, fit: Fit, rules: Sequence[Rule]) -> Array:
-        """Net gains once the other weights adjust, of adding each rule or swapping it in."""
-        problem, p = self.problem, fit.point.probabilities
-        gradient, own, cross = candidate_terms(
-            problem.features(rules), fit.features, problem.options, problem.counts, p
-        )
+        """Net gains once the other weights adjust, of adding each rule or swapping it in.
+
+        Near the fit the objective is a quadratic, with covariance S of the fitted weights w. A
+        candidate has gradient g, curvature h and cross-curvature c with those rules. Maximising
+        over w leaves it the curvature `fresh` = h - c S c (a Schur complement), so it gains
+        g^2 / (2 fresh): Rao's score statistic. Taking it moves w by -S c g / fresh and adds
+        (S c)^2 / fresh to the diagonal of S. Dropping rule k after that loses w_k^2 / (2 S_kk):
+        Wald's statistic.
+        """
+        problem = self.problem
+        gradient, own, cross = candidate_terms(problem.features(rules), problem.derivatives(fit))
         overlap = cross @ fit.covariance  # (C, K)
         units = problem.units(rules)
         fresh = np.maximum(own - (overlap * cross).sum(1), 0) + (problem.l2 + 1e-3) * units**2

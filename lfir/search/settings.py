@@ -18,7 +18,8 @@ class SearchSettings:
         scaled: Whether to propose rules that grow with a numeric column.
         proposals: Trees sampled from the generator per round.
         edits: Random edits per round. With 0, only the generator proposes.
-        patience: Stop after this many rounds without a better rule set.
+        patience: Stop after this many rounds without a better rule set. By default 8, or as
+            few as 3 where there are many yes/no decisions.
         max_steps: Search on at most this many steps. The last refit uses them all.
     """
 
@@ -29,7 +30,7 @@ class SearchSettings:
     scaled: bool = True
     proposals: int = 512
     edits: int = 800
-    patience: int = 8
+    patience: int | None = None
     max_steps: int = 60_000
 
     def __post_init__(self) -> None:

@@ -45,7 +45,7 @@ def recurrence(
     for _ in range(refits):
         sample = resample(data, rng)
         search, chance = fresh(sample), Random(int(rng.integers(1 << 62)))
-        sampler = TreeSampler(search.problem, search.vocabulary, sample.episode)
+        sampler = TreeSampler(search.problem, search.vocabulary, search.problem.states.episode)
         for _ in range(_MOST_ROUNDS):
             if search.done:
                 break

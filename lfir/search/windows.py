@@ -17,7 +17,9 @@ class WindowMaker:
         self.first_literal = len(grammar.tokens) - len(grammar.literals)
         heads = {t.name: i for i, t in enumerate(grammar.tokens) if t.kind == "action"}
         self.heads = np.array([heads.get(action.name, 0) for action in problem.options.actions])
-        self.arity = np.array([action.arity for action in problem.options.actions])
+        self.arity = np.array(
+            [max(action.arity, problem.options.alternatives) for action in problem.options.actions]
+        )
         self.needs = np.array([max(x.args, default=-1) + 1 for x in grammar.literals], int)
         truths = [problem.states.truth(x.predicate) for x in grammar.literals]
         self.about_objects = [

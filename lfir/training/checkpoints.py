@@ -13,8 +13,6 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.errors import InputError
 from lfir.files import replacing
 from lfir.generator.generator import Generator
-from lfir.logic.formula import Predicate
-from lfir.logic.vocabulary import Vocabulary
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -63,14 +61,3 @@ def fingerprint(train: Demonstrations) -> str:
     """Changes when the training decisions do, which makes a stored search meaningless."""
     parts = [train.episode, *(decision.chosen for decision in train.decisions)]
     return hashlib.sha256(b"".join(part.astype("<i8").tobytes() for part in parts)).hexdigest()
-
-
-def vocabulary_state(vocabulary: Vocabulary) -> dict[str, Any]:
-    """As much of a vocabulary as the generator's grammar needs."""
-    predicates = [[*predicate, arity] for predicate, arity in vocabulary.arities.items()]
-    return {"predicates": predicates, "symmetric": list(vocabulary.symmetric)}
-
-
-def vocabulary_from(state: dict[str, Any]) -> Vocabulary:
-    arities = {Predicate(*entry[:-1]): entry[-1] for entry in state["predicates"]}
-    return Vocabulary(arities, state["symmetric"])

@@ -17,6 +17,7 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.discovery.conclusion import conclude
 from lfir.discovery.findings import Conclusion
 from lfir.discovery.rounds import Discovery, GuidedSearch, Request
+from lfir.discovery.vocabularies import vocabulary_state
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.generator import (
@@ -208,7 +209,7 @@ class RuleLearner(LightningModule):
             "format_version": FORMAT,
             "model": self.model.to_json(),
             "search": self.discovery.state(),
-            "vocabulary": checkpoints.vocabulary_state(self.source.task.vocabulary),
+            "vocabulary": vocabulary_state(self.source.task.vocabulary),
             "fingerprint": checkpoints.fingerprint(self.source.task.train),
         }
 

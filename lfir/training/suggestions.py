@@ -9,6 +9,7 @@ from jsonargparse import ArgumentParser
 
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
+from lfir.discovery.vocabularies import vocabulary_from
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.generator import AstReader, Decoder, TrajectoryReader
@@ -18,7 +19,6 @@ from lfir.logic.formula import Rule
 from lfir.logic.printing import rule_text
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.sampling import TreeSampler, step_gains
-from lfir.sources.table.states import TableStates
 from lfir.training import checkpoints
 
 _PARTS = {"trajectory_reader": TrajectoryReader, "ast_reader": AstReader, "decoder": Decoder}
@@ -38,7 +38,7 @@ def stored_generator(run_dir: Path) -> tuple[Generator, Vocabulary]:
     parts = parser.instantiate(parser.parse_object({name: config[name] for name in _PARTS}))
     generator, checkpoint = Generator(*(parts[name] for name in _PARTS)), checkpoints.read(run_dir)
     checkpoints.load_generator(generator, checkpoint)
-    return generator, checkpoints.vocabulary_from(checkpoint["lfir"]["vocabulary"])
+    return generator, vocabulary_from(checkpoint["lfir"]["vocabulary"])
 
 
 def _subclasses(base: Any) -> list[type]:
@@ -50,9 +50,8 @@ def suggest(
 ) -> list[tuple[str, float]]:
     """Trees sampled for these steps, with the log-likelihood that each alone adds there."""
     found: dict[tuple[Rule, bytes], tuple[str, float]] = {}
-    if isinstance(data.states, TableStates):
-        readable = data.states.readable(data.states.columns)
-        vocabulary = vocabulary.without({p.name for p in vocabulary.arities} - readable)
+    readable = data.states.readable([*data.states.columns, *data.states.facts])
+    vocabulary = vocabulary.without({n for p in vocabulary.arities for n in p.names} - readable)
     for decision in range(len(data.decisions)):
         problem = Likelihood().problem(data, None, decision, None)
         fit = problem.fit([], [])

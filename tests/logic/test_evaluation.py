@@ -48,7 +48,7 @@ def test_a_name_can_stand_in_for_a_variable():
     assert scenes
     for formula in (random_formula(rng, depth=3) for _ in range(150)):
         for scene in scenes:
-            x, ann = rng.randrange(scene.objects), scene.named["ann"].item()
+            x, ann = rng.randrange(scene.objects), scene.named["ann"]
             named = said_of(formula, 1, "ann")
             assert holds(named, scene, (x, x)) == holds(formula, scene, (x, ann))
     wordy = parse_rule('take(X) <- exists Z: Z = "ann" and near(X, Z)').body

@@ -122,7 +122,7 @@ def test_a_step_decides_the_next_moment_without_knowing_its_time():
     expected = {
         "case": ["B", "NA", "NA", "NA"],
         "step": [0, 0, 1, 2],
-        "history only": [1, 1, 0, 0],
+        "is decided": [0, 0, 1, 1],
         "hours elapsed": [0, 0, 0, 0.5],
         "arrive": [1, 1, 0, 0],
         "CRP": [0, 0, 1, 0],
@@ -138,7 +138,7 @@ def test_a_step_decides_the_next_moment_without_knowing_its_time():
 def test_a_clock_runs_to_the_horizon_and_an_event_on_a_tick_is_its_past():
     expected = {
         "hours elapsed": [-1, 0, 1, 2, 3],
-        "history only": [1, 0, 0, 0, 0],
+        "is decided": [0, 1, 1, 1, 1],
         "drug": [0, 0, 1, 0, 0],
         "hours since drug": [None, None, None, 0, 1],
         "just arrive": [0, 1, 0, 0, 0],
@@ -160,8 +160,8 @@ def test_the_steps_agree_with_a_plain_loop_in_any_row_order(seed, mode):
     rows = [
         row for case in cases for row in slow_steps([e for e in events if e["case"] == case], mode)
     ]
-    assert set(steps) == {"case", "step", "history only", *rows[0]}
-    decisions = steps[steps["history only"] == 0]
+    assert set(steps) == {"case", "step", "is decided", *rows[0]}
+    decisions = steps[steps["is decided"] == 1]
     assert_columns(decisions, {name: [row[name] for row in rows] for name in rows[0]})
     rng.shuffle(events)
     pd.testing.assert_frame_equal(random_steps(events, mode), steps)
@@ -191,7 +191,7 @@ def test_nothing_that_a_step_decides_or_that_comes_later_changes_its_inputs(seed
 def test_the_upcoming_step_knows_the_whole_case():
     for options in ({}, {"every": "45min"}):
         steps = event_steps(source_of(LOG), learn(**options)[0], upcoming=True)
-        assert_columns(steps.tail(1), {"drug": [0], "history only": [0]})
+        assert_columns(steps.tail(1), {"drug": [0], "is decided": [0]})
         assert steps["hours since drug"].notna().sum() == 1
 
 
@@ -297,7 +297,7 @@ def test_the_table_pipeline_finds_a_planted_rule_in_the_steps():
         rows.append((case, 0, "test", level))
         rows.append((case, 1, "treat" if treated else "wait", None))
     steps = build(pd.DataFrame(rows, columns=[*KEYS, "test"]), actions=["treat"])
-    steps = steps[steps["history only"] == 0]
+    steps = steps[steps["is decided"] == 1]
     model = fit(steps, episode="case", time="step", action=["treat"])
     high = model.predict_proba(steps.assign(**{"last test": 80})).treat.mean()
     low = model.predict_proba(steps.assign(**{"last test": 20})).treat.mean()
@@ -313,7 +313,7 @@ def test_the_sepsis_log_keeps_its_cases_and_only_its_variants_are_suspected():
     assert suspected(notes) == {"Variant", "Variant index"}
     steps = event_steps(source, recipe)
     assert len(steps) == 15_214 - 4_447
-    assert steps["history only"].sum() == steps["Case ID"].nunique() == 1_050
+    assert (steps["is decided"] == 0).sum() == steps["Case ID"].nunique() == 1_050
     assert (steps["Case ID"] == "NA").any()
     hourly = event_steps(source, replace(recipe, every="1h", horizon="24h"))
-    assert (hourly["history only"] == 0).sum() == 24 * 1_050
+    assert (hourly["is decided"] == 1).sum() == 24 * 1_050

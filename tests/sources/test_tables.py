@@ -7,8 +7,9 @@ import pytest
 
 from lfir import InputError
 from lfir.datamodules import TableData
-from lfir.logic.packed import Labels, evaluate, unpack
+from lfir.logic.packed import Labels, unpack
 from lfir.logic.parsing import parse_formula
+from lfir.logic.states import evaluate
 
 CLEAN = """id,when,dose,ward,sick,act
 a,2024-01-13 08:00,1.5,icu,yes,give

@@ -14,10 +14,10 @@ import pytest
 import lfir
 from lfir import InputError
 from lfir.sources.table.cells import Cells
-from lfir.sources.table.inference import infer_schema
+from lfir.sources.table.inference import infer_layout
 from lfir.sources.table.known import known_labels
+from lfir.sources.table.layout import TableLayout
 from lfir.sources.table.legal import legal_actions
-from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.source import read_source, with_column_names
 from lfir.sources.table.times import read_times
 
@@ -41,8 +41,8 @@ def saved(frame, container):
 
 
 def infer(data, time=None, legal=None, **options):
-    roles = TableSchema("id", time, ["act"], legal=legal)
-    return infer_schema(cells_of(data, **options), roles, False, [], [], [])
+    roles = TableLayout("id", time, ["act"], legal=legal)
+    return infer_layout(cells_of(data, **options), roles, False, [], [], [])
 
 
 def spelled(labels):
@@ -107,17 +107,17 @@ def test_a_decimal_mark_does_not_apply_to_declared_numbers():
 @pytest.mark.parametrize("name", DURATIONS)
 def test_a_duration_is_an_amount_in_hours(name):
     frame = log(x=DURATIONS[name])
-    schema, _ = infer(frame)
-    assert schema.numbers == ["x"]
-    assert "hours" in schema.meanings["x"]
+    layout, _ = infer(frame)
+    assert layout.numbers == ["x"]
+    assert "hours" in layout.meanings["x"]
     np.testing.assert_array_equal(cells_of(frame).numbers("x"), [1.5, NAN, -1, 26])
 
 
 def test_a_duration_can_be_the_time(container):
     data = saved(log(t=pd.to_timedelta([0, 1, 2, 10], unit="D")), container)
-    schema, _ = infer(data, time="t")
-    assert schema.timed
-    assert schema.numbers == ["t"]
+    layout, _ = infer(data, time="t")
+    assert layout.timed
+    assert layout.numbers == ["t"]
     assert read_times(cells_of(data), "t", None)[0].tolist() == [0, 24, 48, 240]
 
 
@@ -157,9 +157,9 @@ def test_a_gap_is_never_an_action(gap):
 
 def test_a_missing_code_is_missing_however_it_is_stored(container):
     data = saved(log(x=[1.5, -9, 2, 3], y=[1.0, -9, 0, 0]), container)
-    schema, _ = infer(data, missing=("-9",))
+    layout, _ = infer(data, missing=("-9",))
     cells = cells_of(data, missing=("-9",))
-    assert schema.flags == ["y"]
+    assert layout.flags == ["y"]
     np.testing.assert_array_equal(cells.numbers("x"), [1.5, NAN, 2, 3])
     np.testing.assert_array_equal(cells.flags("y"), [1, NAN, 0, 0])
 
@@ -167,8 +167,8 @@ def test_a_missing_code_is_missing_however_it_is_stored(container):
 @pytest.mark.parametrize("codes", [["0231", "231", "4812"], ["038.9", "250", "401.1"]])
 def test_leading_zeros_make_codes(codes, container):
     with pytest.warns(UserWarning, match="leading zeros: 'x'"):
-        schema, _ = infer(saved(log(6, x=codes * 2), container))
-    assert schema.categories == {"x": codes}
+        layout, _ = infer(saved(log(6, x=codes * 2), container))
+    assert layout.categories == {"x": codes}
 
 
 @pytest.mark.parametrize("word", ["(3.5)", "3.5-", "3 kg", "#DIV/0!"])
@@ -212,8 +212,8 @@ def test_whole_amounts_are_kept_and_identifiers_left_out(episodes, container):
         "hadm_id": each(100_000, 200_000),
         "badge": [f"{number:06}" for number in each(0, 9000)],
     }
-    schema, left_out = infer(saved(log(2 * episodes, **amounts, **identifiers), container))
-    assert schema.features == sorted(amounts)
+    layout, left_out = infer(saved(log(2 * episodes, **amounts, **identifiers), container))
+    assert layout.features == sorted(amounts)
     assert left_out == dict.fromkeys(identifiers, "it looks like an identifier")
 
 
@@ -232,9 +232,9 @@ def test_columns_may_be_named_by_integers():
     frame = log(t=[1, 2, 1, 2], x=[0.5, 1, 2, 3], y=7).set_axis([1, 2, 0, 3, 4], axis=1)
     options = with_column_names({"episode": 1, "action": 2, "time": 0, "ignore": [4], "test": 0})
     assert options == {"episode": "1", "action": "2", "time": "0", "ignore": ["4"], "test": 0}
-    roles = TableSchema(options["episode"], options["time"], [options["action"]])
-    schema, _ = infer_schema(cells_of(frame), roles, False, options["ignore"], [], [])
-    assert schema.numbers == ["0", "3"]
+    roles = TableLayout(options["episode"], options["time"], [options["action"]])
+    layout, _ = infer_layout(cells_of(frame), roles, False, options["ignore"], [], [])
+    assert layout.numbers == ["0", "3"]
 
 
 @pytest.mark.parametrize("written", [["007", "", "12"], ["TRUE", "", "false"], ["1.50", "", "2"]])
@@ -283,9 +283,9 @@ LEGAL = {
 
 def legal_in(data):
     with pytest.warns(UserWarning, match="never chosen"):
-        schema, _ = infer(data, legal="can")
+        layout, _ = infer(data, legal="can")
     with warnings.catch_warnings(action="error"):
-        return schema.choices, legal_actions(cells_of(data), schema).tolist()
+        return layout.choices, legal_actions(cells_of(data), layout).tolist()
 
 
 @pytest.mark.parametrize("name", LEGAL)

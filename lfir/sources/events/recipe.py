@@ -34,7 +34,7 @@ class EventRecipe:
         categorical: Columns whose numbers are codes.
         group: A column, such as the patient, that is copied to every row of its case.
         step: The name of the step table's column that orders a case's rows.
-        history_only: The name of its yes/no column that marks the rows that are no decisions.
+        decided: The name of its column that is 1 on decisions and 0 on other rows.
         kinds: Learned: the kinds of event, after merging and dropping.
         values: Learned: the columns of values, each a "number", a "flag" or "text".
         timed: Learned: whether times can be measured in hours.
@@ -57,7 +57,7 @@ class EventRecipe:
     categorical: Sequence[str] = ()
     group: str | None = None
     step: str = "step"
-    history_only: str = "history only"
+    decided: str = "is decided"
     kinds: Sequence[str] = ()
     values: Mapping[str, str] = field(default_factory=dict)
     timed: bool = True
@@ -113,7 +113,7 @@ class EventRecipe:
             self.case,
             *map(str, group),
             self.step,
-            self.history_only,
+            self.decided,
             self.elapsed,
             *self.actions,
             *(self.just(kind) for kind in self.kinds if kind not in self.actions),

@@ -20,7 +20,7 @@ def event_steps(source: Source, recipe: EventRecipe, upcoming: bool = False) -> 
     not know. With it, a step stands at a tick, knows the events up to and including that time, and
     decides those of the next interval.
 
-    A case's first row, marked `recipe.history_only`, is no decision: its action columns hold the
+    A case's first row, 0 in `recipe.decided`, is no decision: its action columns hold the
     first moment, so that later rows can look back at it. Its time is that of the first moment, or
     on a clock one interval earlier.
 
@@ -28,7 +28,7 @@ def event_steps(source: Source, recipe: EventRecipe, upcoming: bool = False) -> 
         source: The log.
         recipe: A recipe from `complete_recipe`.
         upcoming: Whether each case also gets a step that knows all of its events, to predict what
-            follows in a case that is still running. That step's action columns are all no. A
+            follows in a case that is still running. That step is no decision either. A
             clock with a horizon stays as it is.
 
     Returns:
@@ -40,10 +40,13 @@ def event_steps(source: Source, recipe: EventRecipe, upcoming: bool = False) -> 
     moments = read_moments(source, recipe)
     _compare_with_training(moments, recipe)
     schedule = schedule_steps(moments, recipe, upcoming)
+    decided = schedule.step > 0
+    if upcoming and not recipe.horizon:
+        decided &= np.append(np.diff(schedule.case) == 0, False)
     columns = {
         recipe.case: _take(pd.Series(moments.cases.names), schedule.case),
         recipe.step: schedule.step,
-        recipe.history_only: (schedule.step == 0).astype(np.int8),
+        recipe.decided: decided.astype(np.int8),
         recipe.elapsed: schedule.elapsed / (HOUR if recipe.timed else 1),
     }
     if recipe.group in source.frame and recipe.group != recipe.case:

@@ -1,10 +1,13 @@
 """Relational logs: steps written as lists of strings such as `on(a,b)`."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from numbers import Real
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +33,8 @@ class Step(NamedTuple):
     action: str | None = None
     episode: str = ""
     place: str = "the step"
+    numbers: Mapping[str, float] = MappingProxyType({})
+    group: str | None = None
 
 
 @lru_cache(1 << 18)
@@ -67,7 +72,26 @@ def step_from(record: Any, place: str, labelled: bool) -> Step:
     facts, legal = list(record["facts"]), list(record["legal"])
     if not legal:
         raise InputError(f'{place}: "legal" is empty. Leave out steps with nothing to choose.')
-    return Step(facts, legal, record.get("action"), str(record.get("episode", "")), place)
+    numbers = record.get("numbers") or {}
+    if not isinstance(numbers, Mapping) or not all(map(_is_number, numbers.values())):
+        raise InputError(f'{place}: write "numbers" as in {{"fuel": 3.5, "size(a)": 2}}.')
+    episode = str(record.get("episode", ""))
+    group = None if record.get("group") is None else str(record["group"])
+    return Step(facts, legal, record.get("action"), episode, place, numbers, group)
+
+
+def _is_number(value: object) -> bool:
+    return value is None or (isinstance(value, Real) and not math.isinf(value))
+
+
+def _is_ending(record: Any) -> bool:
+    """Whether a line is the state in which its episode ended. Nothing was decided there."""
+    return (
+        isinstance(record, Mapping)
+        and record.get("done") is True
+        and not record.get("action")
+        and not record.get("legal")
+    )
 
 
 def read_steps(path: str | Path, labelled: bool = True) -> list[Step]:
@@ -84,7 +108,8 @@ def read_steps(path: str | Path, labelled: bool = True) -> list[Step]:
                 raise InputError(
                     f"{place}: not JSON ({reason}). Put one complete object on each line."
                 ) from error
-            steps.append(step_from(record, place, labelled))
+            if not _is_ending(record):
+                steps.append(step_from(record, place, labelled))
     if not steps:
         raise InputError(f"{path} has no steps. Write one JSON object per line.")
     return steps
@@ -94,7 +119,11 @@ def steps_of(data: str | Path | Iterable[Mapping[str, Any]], labelled: bool = Tr
     """The steps of a file, or of its decoded lines."""
     if isinstance(data, str | Path):
         return read_steps(data, labelled)
-    steps = [step_from(record, f"record {n}", labelled) for n, record in enumerate(data, 1)]
+    steps = [
+        step_from(record, f"record {n}", labelled)
+        for n, record in enumerate(data, 1)
+        if not _is_ending(record)
+    ]
     if not steps:
         raise InputError("There are no steps. Give at least one record.")
     return steps
@@ -104,10 +133,11 @@ def infer_domain(steps: Sequence[Step]) -> Domain:
     """Names and arities, by their first use. `scene_of` reports later disagreements."""
     facts: dict[str, int] = {}
     actions: dict[str, int] = {}
+    numbers: dict[str, int] = {}
     most = 0
     for step in steps:
         objects: set[str] = set()
-        for arities, texts in ((facts, step.facts), (actions, step.legal)):
+        for arities, texts in ((facts, step.facts), (actions, step.legal), (numbers, step.numbers)):
             for atom in atoms(texts, step.place):
                 arities.setdefault(atom[0], len(atom) - 1)
                 objects.update(atom[1:])
@@ -123,7 +153,16 @@ def infer_domain(steps: Sequence[Step]) -> Domain:
             f"{steps[-1].place}: {len(steps)} steps of up to {most} objects need more than "
             f"{MAX_PACKED_BYTES >> 30} GB. Use fewer steps or smaller problems."
         )
-    return Domain(dict(sorted(facts.items())), dict(sorted(actions.items())))
+    for name, arity in numbers.items():
+        if arity > 1 or name in facts:
+            raise InputError(
+                f"The number {name!r} needs a name that no fact has, and at most one object."
+            )
+    return Domain(
+        dict(sorted(facts.items())),
+        dict(sorted(actions.items())),
+        numbers=dict(sorted(numbers.items())),
+    )
 
 
 def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
@@ -132,9 +171,14 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
     Facts that the domain lacks are passed over, as no rule can mention them.
     """
     facts, legal = atoms(step.facts, step.place), atoms(step.legal, step.place)
-    names = sorted({name for atom in facts + legal for name in atom[1:]})
+    amounts = atoms(step.numbers, step.place)
+    names = sorted({name for atom in facts + legal + amounts for name in atom[1:]})
     number = {name: index for index, name in enumerate(names)}
-    for arities, some in ((domain.facts, facts), (domain.actions, legal)):
+    for arities, some in (
+        (domain.facts, facts),
+        (domain.actions, legal),
+        (domain.numbers, amounts),
+    ):
         for name, *args in some:
             if arities.get(name, len(args)) != len(args):
                 raise InputError(
@@ -142,6 +186,12 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
                     f"{arities[name]} elsewhere. Give the two different names."
                 )
     tuples: dict[str, list[list[int]]] = {}
+    facts = (
+        [atom for atom in facts if atom[0] not in domain.remembered] if domain.history else facts
+    )
+    if domain.history and step.action is not None:
+        taken = atoms([step.action], step.place)
+        facts += [atom for atom in taken if atom in legal and atom[0] in domain.remembered]
     for name, *args in facts:
         tuples.setdefault(name, []).append([number[arg] for arg in args])
     kind = {name: index for index, name in enumerate(domain.actions)}
@@ -155,8 +205,11 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
             )
         rows.append([kind[name], *(number[arg] for arg in args), 0, 0][:3])
     arrays = {name: np.array(some, np.int16) for name, some in tuples.items()}
-    named = {name: np.array([[number[name]]]) for name in domain.objects if name in number}
-    scene = Scene(len(names), arrays, np.array(rows, np.int16), named)
+    named = number if domain.history else {k: number[k] for k in domain.objects if k in number}
+    numbers: dict[str, dict[tuple[int, ...], float]] = {}
+    for (name, *args), value in zip(amounts, step.numbers.values(), strict=True):
+        numbers.setdefault(name, {})[tuple(map(number.__getitem__, args))] = value
+    scene = Scene(len(names), arrays, np.array(rows, np.int16), named, numbers)
     return scene, names, [position[atom] for atom in legal]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from types import MappingProxyType
 from typing import NamedTuple
@@ -11,23 +11,52 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.data.demonstrations import Decision, Demonstrations, Options
-from lfir.logic.formula import CLOSURES, Action, Predicate, identity
-from lfir.logic.packed import Array, States, closure, pack, unpack
+from lfir.logic.formula import Action
+from lfir.logic.packed import Array, Labels, pack, unpack
+from lfir.logic.predicates import Fact, Identity
 from lfir.logic.signature import Signature
+from lfir.logic.states import States
+from lfir.logic.terms import Predicate
 from lfir.logic.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
 class Domain:
-    """The arities of a relational domain's facts and actions, and the objects rules may name."""
+    """The names in a relational log.
+
+    Attributes:
+        facts: The arity of each fact.
+        actions: The arity of each action.
+        objects: Those that rules may name.
+        numbers: The arity of each number: 0 on the step, 1 on objects.
+        history: Whether rules may look back, at facts and at the actions taken.
+    """
 
     facts: Mapping[str, int]
     actions: Mapping[str, int]
     objects: Sequence[str] = ()
+    numbers: Mapping[str, int] = field(default_factory=dict)
+    history: bool = False
+
+    @property
+    def remembered(self) -> dict[str, int]:
+        """The actions that later steps can test as facts. A fact keeps a name that both have."""
+        taken = {*self.facts, *self.numbers}
+        return {k: n for k, n in self.actions.items() if self.history and k not in taken}
 
     @property
     def signature(self) -> Signature:
-        return Signature(self.actions, self.facts, objects=self.objects)
+        facts = {**self.facts, **self.remembered}
+        return Signature(
+            self.actions,
+            facts,
+            list(self.numbers),
+            outcomes=list(self.remembered),
+            history=("ever", "steps") if self.history else (),
+            objects=self.objects,
+            per_object=[name for name, arity in self.numbers.items() if arity],
+            relations=list(facts),
+        )
 
 
 class Scene(NamedTuple):
@@ -37,52 +66,15 @@ class Scene(NamedTuple):
         objects: How many there are.
         facts: By name, the argument tuples (n, arity) for which the fact holds.
         legal: (n, 3) rows of the action's number in the domain and two objects, 0 if unused.
-        named: For each object here that rules may name, its number as a (1, 1) array.
+        named: The number of each object that rules may name, or must follow over time.
+        numbers: By name, the value for each tuple of arguments.
     """
 
     objects: int
     facts: Mapping[str, Array]
     legal: Array
-    named: Mapping[str, Array] = MappingProxyType({})
-
-
-class FactStates(States):
-    """`named` holds (N, W) for each name: set at the number that its object has in that step."""
-
-    def __init__(
-        self, steps: int, present: Array, facts: Mapping[str, Array], named: Mapping[str, Array]
-    ) -> None:
-        super().__init__(steps, present)
-        self.facts, self.named = facts, named
-
-    def _compute(self, predicate: Predicate) -> Array:
-        if not predicate.name:
-            return self.named[str(predicate.value)]
-        if objects := predicate.objects:
-            truth = self.truth(Predicate(predicate.name, predicate.test))
-            for axis, name in reversed(list(enumerate(objects))):
-                if name:
-                    truth = np.bitwise_or.reduce(
-                        np.moveaxis(truth, axis, -2) & self.named[name], -2
-                    )
-            return truth
-        truth = self.facts[predicate.name]
-        return closure(truth, predicate.test == "*") if predicate.test in CLOSURES else truth
-
-    def contents(self) -> dict[str, Array]:
-        return {**self.facts, **{f"= {name}": truth for name, truth in self.named.items()}}
-
-    def take(self, steps: Array) -> FactStates:
-        def select(words: Array) -> Array:
-            if words.ndim == 3:  # Row by row, to bound the unpacked size.
-                return np.stack([select(row) for row in words])
-            return pack(unpack(words, self.steps)[..., steps])
-
-        facts, named = (
-            {name: select(truth) for name, truth in some.items()}
-            for some in (self.facts, self.named)
-        )
-        return FactStates(len(steps), select(self.present), facts, named)
+    named: Mapping[str, int] = MappingProxyType({})
+    numbers: Mapping[str, Mapping[tuple[int, ...], float]] = MappingProxyType({})
 
 
 def _pack_facts(
@@ -102,43 +94,70 @@ def _pack_facts(
     return facts
 
 
-def pack_scenes(scenes: Sequence[Scene], domain: Domain) -> tuple[FactStates, Options]:
+def pack_scenes(
+    scenes: Sequence[Scene], domain: Domain, episode: Array | None = None
+) -> tuple[States, Options]:
+    """Without `episode` (S,), each scene is an episode of its own."""
     objects = np.array([scene.objects for scene in scenes])
-    present = pack(np.arange(max(1, objects.max()))[:, None] < objects)
-    facts = _pack_facts([scene.facts for scene in scenes], domain.facts, present)
-    named = _pack_facts([s.named for s in scenes], dict.fromkeys(domain.objects, 1), present)
+    shape = (max(1, objects.max()), len(scenes))
+    present = pack(np.arange(shape[0])[:, None] < objects)
+    arities = {**domain.facts, **domain.remembered}
+    states = States(
+        np.arange(len(scenes)) if episode is None else episode,
+        present,
+        _pack_facts([scene.facts for scene in scenes], arities, present),
+        {name: _numbers(scenes, name, shape[1 - n :]) for name, n in domain.numbers.items()},
+        _identity(scenes, shape),
+    )
     legal = np.concatenate([scene.legal for scene in scenes])
     starts = np.cumsum([0, *(len(scene.legal) for scene in scenes)])
     actions = tuple(Action(*item) for item in domain.actions.items())
     options = Options(actions, starts, legal[:, 0].astype(np.int32), legal[:, 1:].astype(np.int16))
-    return FactStates(len(scenes), present, facts, named), options
+    return states, options
+
+
+def _numbers(scenes: Sequence[Scene], name: str, shape: tuple[int, ...]) -> Array:
+    values = np.full(shape, np.nan)
+    for step, scene in enumerate(scenes):
+        for objects, value in scene.numbers.get(name, {}).items():
+            values[(*objects, step)] = value
+    return values
+
+
+def _identity(scenes: Sequence[Scene], shape: tuple[int, int]) -> Labels:
+    names = sorted({name for scene in scenes for name in scene.named})
+    code = {name: index for index, name in enumerate(names)}
+    codes = np.full(shape if names else (shape[0], 1), -1, np.int32)
+    for step, scene in enumerate(scenes if names else ()):
+        for name, number in scene.named.items():
+            codes[number, step] = code[name]
+    return Labels(codes, names)
 
 
 def demonstrate(
     scenes: Sequence[Scene], chosen: Sequence[int], episode: Sequence[int], domain: Domain
 ) -> Demonstrations:
     """Demonstrations from scenes and, for each, the position of the action in its `legal`."""
-    states, options = pack_scenes(scenes, domain)
+    states, options = pack_scenes(scenes, domain, np.array(episode))
     decision = Decision(options, options.starts[:-1] + np.array(chosen))
-    episodes = np.array(episode)
-    return Demonstrations(
-        states, (decision,), episodes, episodes, np.arange(len(scenes)), np.ones(len(scenes))
-    )
+    row = np.arange(len(scenes))
+    return Demonstrations(states, (decision,), states.episode, row, np.ones(len(row)), row)
 
 
 def fact_vocabulary(states: States, domain: Domain) -> Vocabulary:
     """Every fact that ever holds, with the closures and named objects that add something."""
-    arities, symmetric = {}, []
+    arities: dict[Predicate, int] = {}
+    symmetric = []
     for name, arity in domain.facts.items():
-        truth = states.truth(Predicate(name))
+        truth = states.truth(Fact(name))
         if not truth.any():
             continue
-        arities[Predicate(name)] = arity
+        arities[Fact(name)] = arity
         if arity == 2:
             if np.array_equal(truth, truth.transpose(1, 0, 2)):
                 symmetric.append(name)
-            if not np.array_equal(truth, states.truth(Predicate(name, "+"))):
-                arities[Predicate(name, "+")] = arities[Predicate(name, "*")] = 2
+            if not np.array_equal(truth, states.truth(Fact(name, "+"))):
+                arities[Fact(name, "+")] = arities[Fact(name, "*")] = 2
     known = {states.truth(predicate).tobytes() for predicate in arities if domain.objects}
     for predicate in list(_naming(arities, domain.objects)):
         truth = states.truth(predicate)
@@ -151,8 +170,8 @@ def fact_vocabulary(states: States, domain: Domain) -> Vocabulary:
 
 def _naming(arities: Mapping[Predicate, int], objects: Sequence[str]) -> Iterator[Predicate]:
     """Every way to name objects, the plainest first."""
-    yield from map(identity, objects)
+    yield from map(Identity, objects)
     for predicate, arity in arities.items():
         for places in product(["", *objects], repeat=arity):
-            if any(places):
+            if any(places) and isinstance(predicate, Fact):
                 yield predicate.about(*places)

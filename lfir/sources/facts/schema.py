@@ -13,7 +13,7 @@ from lfir.data.demonstrations import Decision, Demonstrations
 from lfir.data.schema import Log, Schema, StepLabels
 from lfir.errors import InputError
 from lfir.logic.formula import Rule
-from lfir.logic.packed import Array
+from lfir.logic.packed import Array, Labels
 from lfir.sources.facts.records import Step, chosen_option, scene_of, step_from, steps_of
 from lfir.sources.facts.scenes import Domain, pack_scenes
 
@@ -27,19 +27,24 @@ class FactSchema(Domain, Schema):
     def describe(self) -> dict[str, Any]:
         return {"kind": "facts", "schema": asdict(self)}
 
-    def read(self, data: Any, rules: Sequence[Rule], whole: bool = False) -> Log:
+    def read(
+        self, data: Any, rules: Sequence[Rule], whole: bool = False, ordered: bool = False
+    ) -> Log:
         return FactLog(self._steps(data), self)
 
     def read_in_parts(self, data: Any, rules: Sequence[Rule]) -> Iterator[Log]:
         steps = self._steps(data)
         earlier = Counter[str]()
-        for start in range(0, len(steps), _STEPS_AT_ONCE):
-            some = steps[start : start + _STEPS_AT_ONCE]
+        size = len(steps) if self.history else _STEPS_AT_ONCE
+        for start in range(0, len(steps), size):
+            some = steps[start : start + size]
             yield FactLog(some, self, earlier)
             earlier.update(step.episode for step in some)
 
     def read_step(self, step: Mapping[str, Any], past: Iterable[Mapping[str, Any]]) -> Log:
-        return FactLog([step_from(step, "action_probabilities", labelled=False)], self)
+        steps = [step_from(record, f"past step {n}", False) for n, record in enumerate(past, 1)]
+        steps.append(step_from(step, "action_probabilities", labelled=False))
+        return FactLog([step._replace(episode="", group=None) for step in steps], self)
 
     def _steps(self, data: str | Path | Iterable[Mapping[str, Any]]) -> list[Step]:
         if isinstance(data, pd.DataFrame):
@@ -65,20 +70,31 @@ class FactLog(Log):
         number = {label: index for index, label in enumerate(self.episodes)}
         episode = np.array([number[step.episode] for step in steps])
         self._row = np.argsort(episode, kind="stable")
-        self._episode = episode[self._row]
+        owners = [step.episode if step.group is None else step.group for step in steps]
+        names, group = np.unique(owners, return_inverse=True)
+        self.groups = Labels(group[self._row], names.tolist())
+        self._clock = np.unique(episode, return_index=True)[1][episode]
+        if (torn := group != group[self._clock]).any():
+            place = steps[torn.argmax()].place
+            raise InputError(f'{place}: the "group" changes within an episode. Give each one.')
         scenes, self._names, self._places = zip(
             *(scene_of(step, domain) for step in steps), strict=True
         )
-        self.states, options = pack_scenes([scenes[row] for row in self._row], domain)
+        self.states, options = pack_scenes(
+            [scenes[row] for row in self._row], domain, episode[self._row]
+        )
         self.options = [options]
 
-    def demonstrations(self) -> Demonstrations:
+    def demonstrations(self, partial: bool = False) -> Demonstrations:
         (options,) = self.options
-        chosen = np.array(list(map(chosen_option, self.steps, self._places)))[self._row]
-        decision = Decision(options, options.starts[:-1] + chosen)
-        weight = np.ones(len(chosen))
+        known = np.array([step.action is not None or not partial for step in self.steps])
+        chosen = np.zeros(len(known), int)
+        for index in np.flatnonzero(known).tolist():
+            chosen[index] = chosen_option(self.steps[index], self._places[index])
+        row = self._row
+        decision = Decision(options, options.starts[:-1] + chosen[row])
         return Demonstrations(
-            self.states, (decision,), self._episode, self._episode, self._row, weight
+            self.states, (decision,), self.groups.codes, row, 1.0 * known[row], self._clock[row]
         )
 
     def labels(self, step: int) -> StepLabels:

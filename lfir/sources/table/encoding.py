@@ -1,184 +1,159 @@
 """From cells to states, options and choices, in episode and time order."""
 
 import warnings
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
-from lfir.data.demonstrations import Decision, Demonstrations, Options
+from lfir.data.demonstrations import Decision, Demonstrations
 from lfir.data.schema import Log, StepLabels
-from lfir.errors import nearest
-from lfir.logic.formula import Formula, Rule, literals
-from lfir.logic.packed import Array, Labels
+from lfir.logic.packed import Array, Labels, pack
+from lfir.logic.states import States
 from lfir.sources.table.cells import Cells
-from lfir.sources.table.legal import legal_actions
-from lfir.sources.table.schema import TableSchema
-from lfir.sources.table.states import TableStates
-from lfir.sources.table.times import HOURS_IN, read_times
+from lfir.sources.table.known import known_labels
+from lfir.sources.table.layout import TableLayout
+from lfir.sources.table.menus import menu_of
+from lfir.sources.table.order import key_labels, order_rows
 
 
-@dataclass(eq=False)
 class Table(Log):
-    """A table in step order. `row` (S,) is each step's position in the source."""
+    """A table as steps.
 
-    cells: Cells
-    schema: TableSchema
-    states: TableStates
-    row: Array
-    episodes: list[str]
+    Args:
+        cells: The source.
+        layout: What its columns mean.
+        columns: Those to read.
+        ordered: Whether the order of the rows matters. If not, episode and time may be absent.
+    """
 
-    def __post_init__(self) -> None:
-        self.options = self._options()
+    def __init__(
+        self, cells: Cells, layout: TableLayout, columns: Collection[str], ordered: bool
+    ) -> None:
+        self.cells = cells
+        self.layout = layout
+        self.order = order_rows(cells, layout, ordered)
+        self.menu = menu_of(cells, layout, self.order)
+        self.options = self.menu.options
+        self.episodes = self.order.episode.names
+        self.groups = self._groups()
+        self.states = States(
+            self.order.episode.codes,
+            pack(self.menu.present),
+            columns={name: self._column(name) for name in columns},
+            identity=self.menu.identity,
+            hours=self.order.hours,
+            tests=layout.formulas,
+        )
+
+    def _groups(self) -> Labels:
+        name = self.layout.group
+        if name is None or name not in self.cells.source.frame:
+            return self.order.episode
+        codes, names = key_labels(self.cells, name)
+        codes = self.menu.of_step(name, codes)
+        if (torn := (np.diff(codes) != 0) & ~self.order.last[:-1]).any():
+            message = "the group changes within an episode. Give each episode one group."
+            raise self.cells.source.error(self.order.row[torn.argmax() + 1], name, message)
+        return Labels(codes, names)
+
+    def demonstrations(self, partial: bool = False) -> Demonstrations:
+        source = self.cells.source
+        taken = []
+        for decision, name in enumerate(self.layout.actions):
+            if name in source.frame or not partial:
+                source.require(name, "the action")
+                taken.append(self.menu.taken(decision))
+            else:
+                taken.append(np.full(self.states.steps, -1))
+        empty = np.array(taken) < 0  # (decisions, S)
+        wrong = empty & ~(empty.all(0) & self.order.last)
+        if wrong.any() and not partial:
+            decision, step = np.argwhere(wrong)[0]
+            message = "the cell is empty. Fill it or remove the row; only an episode's last row "
+            message += "may have no action." + source.empty_advice
+            raise source.error(self.order.row[step], self.layout.actions[decision], message)
+        binary = not self.layout.choices
+        decisions = tuple(
+            Decision(options, np.where(chosen < 0, options.starts[:-1], chosen), binary)
+            for options, chosen in zip(self.options, taken, strict=True)
+        )
+        weight = self._weights() * ~empty.any(0)
+        order = self.order
+        return Demonstrations(
+            self.states, decisions, self.groups.codes, order.row, weight, order.clock
+        )
 
     def labels(self, step: int) -> StepLabels:
         frame = self.cells.source.frame
-        timed = self.schema.time in frame
-        return StepLabels(str(frame[self.schema.time].iloc[self.row[step]]) if timed else None)
+        timed = self.layout.time in frame
+        time = str(frame[self.layout.time].iloc[self.order.row[step]]) if timed else None
+        codes, names = self.menu.identity
+        objects = [names[code] for code in codes[:, step % codes.shape[1]]] if names else ()
+        return StepLabels(time, (), objects)
 
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
-        columns = {}
-        for options, some in zip(self.options, values, strict=True):
-            for action, (where, step, *_) in options.groundings.items():
-                columns[action.name] = np.full(len(self.row), illegal)
-                columns[action.name][self.row[step]] = some[where]
-        return pd.DataFrame({name: columns[name] for name in self.schema.action_names})
+        return self.menu.frame(values, illegal)
 
     def keys(self) -> pd.DataFrame:
         cells = self.cells.source.frame
-        return cells[[key for key in self.schema.keys if key in cells]].astype("str")
+        return cells[[key for key in self.layout.keys if key in cells]].astype("str")
 
-    def _options(self) -> list[Options]:
-        legal = legal_actions(self.cells, self.schema)[self.row]
-        if self.schema.choices:
-            return [Options.from_mask(self.schema.decisions[0], legal)]
-        return [
-            Options.from_mask(actions, np.column_stack([np.ones_like(allowed), allowed]))
-            for actions, allowed in zip(self.schema.decisions, legal.T, strict=True)
-        ]
+    def _weights(self) -> Array:
+        name = self.layout.weight
+        if name is None or name not in self.cells.source.frame:
+            return np.ones(self.states.steps)
+        weight = self.menu.of_step(name, self.cells.numbers(name))
+        if (wrong := ~(weight >= 0)).any():
+            message = "a weight must be 0 or more. Correct it."
+            raise self.cells.source.error(self.order.row[wrong.argmax()], name, message)
+        return weight
 
-    def demonstrations(self, group: str | None = None) -> Demonstrations:
-        decisions = []
-        for name, options in zip(self.schema.outcomes, self.options, strict=True):
-            self.cells.source.require(name, "the action")
-            kind = self._taken(name)
-            chosen = np.flatnonzero(options.kind == kind[options.step])
-            if len(chosen) < len(kind):
-                step = int(np.argmin(np.isin(np.arange(len(kind)), options.step[chosen])))
-                action = options.actions[kind[step]].name
-                message = f"{action!r} was chosen but is not legal there. Correct --data.legal."
-                raise self.cells.source.error(self.row[step], name, message)
-            decisions.append(Decision(options, chosen, binary=not self.schema.choices))
-        episode = self.states.episode
-        groups = self._groups(group) if group else episode
-        return Demonstrations(
-            self.states, tuple(decisions), episode, groups, self.row, np.ones(len(episode))
-        )
+    def _column(self, name: str) -> Array | Labels:
+        """(S,), or (N, S) for a column or attribute that differs between alternatives."""
+        if name in self.layout.attributes:
+            return self._attribute(name)
+        cells = self._cells(name, name)
+        values = cells.codes if isinstance(cells, Labels) else cells
+        if name in self.layout.signature.per_object:
+            values = self.menu.of_objects(values, -1 if isinstance(cells, Labels) else np.nan)
+        else:
+            values = self.menu.of_step(name, values)
+        return Labels(values, cells.names) if isinstance(cells, Labels) else values
 
-    def _taken(self, name: str) -> Array:
-        if not self.schema.choices:
-            return self.cells.flags(name, required=True)[self.row].astype(int)
-        codes, names = self.cells.labels(name, required=True)
-        number = {choice: index for index, choice in enumerate(self.schema.choices)}
-        for code, action in enumerate(names):
-            if action not in number:
-                message = f"the rules know no action {action!r}. {nearest(action, number)}"
-                raise self.cells.source.error(int(np.argmax(codes == code)), name, message)
-        return np.array([number[action] for action in names])[codes[self.row]]
+    def _attribute(self, name: str) -> Array | Labels:
+        known = list(self.layout.categories.get(name, ()))
+        values = np.full(self.menu.present.shape, -1 if known else np.nan)
+        for alternative, column in self.layout.attributes[name].items():
+            cells = self._cells(column, name)
+            if isinstance(cells, Labels):
+                known += [label for label in cells.names if label not in known]
+                cells = np.array([*map(known.index, cells.names), -1])[cells.codes]
+            values[self.layout.choices.index(alternative)] = cells[self.order.row]
+        return Labels(values, known) if known else values
 
-    def _groups(self, name: str) -> Array:
-        self.cells.source.require(name, "--data.group")
-        groups = self.cells.labels(name, required=True).codes[self.row]
-        torn = (np.diff(groups) != 0) & (np.diff(self.states.episode) == 0)
-        if torn.any():
-            message = "the group changes within an episode. Give each episode one group."
-            raise self.cells.source.error(self.row[np.argmax(torn) + 1], name, message)
-        return groups
-
-
-def columns_used(rules: Iterable[Rule], schema: TableSchema) -> tuple[list[str], bool]:
-    """The columns that some rules read, and whether they look at earlier rows."""
-    columns: dict[str, None] = {}
-    history = False
-
-    def visit(formula: Formula) -> None:
-        nonlocal history
-        for predicate, *_ in literals(formula):
-            history |= predicate.when != "now" or predicate.change
-            if predicate.name in schema.named:
-                visit(schema.formulas[predicate.name])
-            else:
-                columns[predicate.name] = None
-
-    for rule in rules:
-        visit(rule.body)
-        if rule.scale:
-            columns[rule.scale.column] = None
-    return list(columns), history
-
-
-def encode(cells: Cells, schema: TableSchema, columns: Collection[str], history: bool) -> Table:
-    """Read the given columns. Unless `history` is needed, the table may lack episode and time."""
-    source = cells.source
-    rows = len(source.frame)
-    if schema.episode in source.frame:
-        episode, episodes = cells.labels(schema.episode, required=True)
-    else:
-        episode, episodes = np.arange(rows), [str(row + 1) for row in range(rows)]
-        if history:
+    def _cells(self, column: str, name: str) -> Array | Labels:
+        """A column's rows, read as the kind of values that `name` holds."""
+        source, layout = self.cells.source, self.layout
+        known = layout.signature.categories.get(name)
+        if column not in source.frame:
+            if name in layout.optional:
+                warnings.warn(
+                    f"{source.name} has no column {name!r}; it counts as no.", stacklevel=2
+                )
+            elif not self.order.last.all() or name not in layout.signature.outcomes:
+                source.require(column, "the rules use it")
+            rows = len(source.frame)
+            return np.full(rows, np.nan) if known is None else Labels(np.full(rows, -1), [])
+        if name in layout.numbers:
+            return self.cells.numbers(column)
+        if known is None:
+            return self.cells.flags(column)
+        labels = known_labels(self.cells, column, known, verbatim=name in layout.actions)
+        if unseen := sorted(set(labels.names) - set(known)):
             warnings.warn(
-                f"{source.name} has no column {schema.episode!r}, so each row is taken as the "
-                "first of its own episode.",
+                f"{source.name}, column {column!r}: no rule tests for the unseen value(s) "
+                f"{', '.join(map(repr, unseen[:5]))}.",
                 stacklevel=2,
             )
-    has_past = len(episodes) < rows
-    times, hours = np.arange(rows), None
-    if schema.time and has_past and (history or schema.time in source.frame):
-        source.require(schema.time, "the time")
-        times, dated = read_times(cells, schema.time, schema.time_format)
-        if dated or schema.time_unit:
-            hours = times if dated else times * HOURS_IN[str(schema.time_unit)]
-        elif schema.timed and history:
-            raise source.error(0, schema.time, "the rules were fitted on dates. Give dates.")
-    order = np.lexsort((times, episode))
-    if history:
-        _refuse_ties(cells, str(schema.time), order, episode, times)
-    read = {name: _column(cells, schema, name, has_past) for name in columns}
-    states = TableStates(read, episode, hours, schema.formulas).take(order)
-    return Table(cells, schema, states, order, episodes)
-
-
-def _refuse_ties(cells: Cells, column: str, order: Array, episode: Array, times: Array) -> None:
-    tied = np.flatnonzero((np.diff(episode[order]) == 0) & (np.diff(times[order]) == 0))
-    if len(tied):
-        first, second = order[tied[0] : tied[0] + 2]
-        raise cells.source.error(
-            second,
-            column,
-            f"duplicate time: {cells.source.position(first)} has the same episode and time. "
-            "Remove or merge one, or use a finer time.",
-        )
-
-
-def _column(cells: Cells, schema: TableSchema, name: str, has_past: bool) -> Array | Labels:
-    source, outcome = cells.source, name in schema.outcomes
-    if name not in source.frame:
-        if name in schema.optional:
-            warnings.warn(f"{source.name} has no column {name!r}; it counts as no.", stacklevel=2)
-        elif has_past or not outcome:
-            source.require(name, "the rules use it")
-        return Labels(np.full(len(source.frame), -1), [])
-    if name in schema.numbers:
-        return cells.numbers(name)
-    known = schema.signature.categories.get(name)
-    if known is None:
-        return cells.flags(name)
-    labels = cells.labels(name, verbatim=outcome)
-    if unseen := sorted(set(labels.names) - set(known)):
-        warnings.warn(
-            f"{source.name}, column {name!r}: no rule tests for the unseen value(s) "
-            f"{', '.join(map(repr, unseen[:5]))}.",
-            stacklevel=2,
-        )
-    return labels
+        return labels

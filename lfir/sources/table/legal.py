@@ -13,23 +13,26 @@ from lfir.logic.packed import Array, Labels
 from lfir.sources.table.cells import Cells, as_labels
 from lfir.sources.table.dtypes import TEXT
 from lfir.sources.table.known import known_labels
-from lfir.sources.table.schema import TableSchema
+from lfir.sources.table.layout import TableLayout
 
 _BRACKETED = re.compile(r"\[.*\]|\(.*\)|\{.*\}", re.DOTALL)
 _QUOTED = re.compile(r"""(?<![^\s,(])(['"])((?:\\.|(?!\1)[^\\])*)\1""")
 
 
-def legal_actions(cells: Cells, schema: TableSchema) -> Array:
-    """(rows, actions) booleans. Listed actions that the schema lacks are reported."""
-    names = list(schema.action_names)
+def legal_actions(cells: Cells, layout: TableLayout, last: Array | None = None) -> Array:
+    """(rows, actions) booleans. Listed actions that the layout lacks are reported.
+
+    `last` (rows,) marks the rows that end an episode. One without an action may allow nothing.
+    """
+    names = list(layout.action_names)
     legal = np.ones((len(cells.source.frame), len(names)), bool)
     column = ""
-    if isinstance(schema.legal, Mapping):
-        for action, column in schema.legal.items():
+    if isinstance(layout.legal, Mapping):
+        for action, column in layout.legal.items():
             cells.source.require(column, "--data.legal")
             legal[:, names.index(action)] = cells.flags(column, required=True) == 1
-    elif schema.legal:
-        column = schema.legal
+    elif layout.legal:
+        column = layout.legal
         cells.source.require(column, "--data.legal")
         codes, lists = _lists(cells, column, names)
         legal = np.array([[name in some for name in names] for some in [*lists, set()]])[codes]
@@ -41,7 +44,10 @@ def legal_actions(cells: Cells, schema: TableSchema) -> Array:
                 f"probability. {nearest(first, names)}",
                 stacklevel=2,
             )
-    if schema.choices and not legal.any(axis=1).all():
+    if last is not None and layout.legal and layout.actions[0] in cells.source.frame:
+        observed = last & (cells.labels(layout.actions[0], verbatim=True).codes < 0)
+        legal[observed & ~legal.any(axis=1)] = True
+    if layout.choices and not legal.any(axis=1).all():
         message = "no known action is legal. Allow one; separate listed actions with |."
         raise cells.source.error(int(np.argmin(legal.any(axis=1))), column, message)
     return legal
@@ -81,7 +87,9 @@ def _refuse_misspelt_key(
 ) -> None:
     """A similar action was probably meant, unless it is taken where the column says no."""
     barred = cells.flags(legal[action], required=True) == 0
-    ruled_out = {chosen.names[code] for code in np.unique(chosen.codes[barred])} | set(legal)
+    ruled_out = {
+        chosen.names[code] for code in np.unique(chosen.codes[barred & (chosen.codes >= 0)])
+    } | set(legal)
     candidates = {name.casefold(): name for name in chosen.names if name not in ruled_out}
     if close := get_close_matches(action.casefold(), candidates, n=1, cutoff=0.75):
         raise InputError(

@@ -1,84 +1,44 @@
-"""What a table's columns mean. A fitted model keeps this, to read new tables the same way."""
+"""Reads new tables for a fitted model."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-
-from lfir.errors import InputError
-from lfir.logic.formula import Action, Formula
-from lfir.logic.parsing import parse_formula
-from lfir.logic.signature import Signature
+from lfir.data.schema import Schema
+from lfir.logic.formula import Rule
+from lfir.sources.table.cells import Cells
+from lfir.sources.table.encoding import Table
+from lfir.sources.table.layout import TableLayout
+from lfir.sources.table.source import Source, read_source
 
 
 @dataclass(frozen=True)
-class TableSchema:
-    """The role of each column; `TableData` documents the options that fill it.
+class TableSchema(TableLayout, Schema):
+    """A table's layout, as a fitted model keeps it."""
 
-    Attributes:
-        outcomes: The action column, or the yes/no columns.
-        choices: The values of a single action column; empty with yes/no columns.
-        timed: Whether the time column can be measured in hours.
-        optional: Yes/no columns that count as "no" where a new table lacks them.
-        meanings: By column, what its name leaves unsaid. Shown beside the rules that use it.
-    """
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "table", "schema": {f.name: getattr(self, f.name) for f in fields(self)}}
 
-    episode: str
-    time: str | None
-    outcomes: Sequence[str]
-    choices: Sequence[str] = ()
-    numbers: Sequence[str] = ()
-    flags: Sequence[str] = ()
-    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    named: Mapping[str, str] = field(default_factory=dict)
-    legal: str | Mapping[str, str] | None = None
-    timed: bool = False
-    time_format: str | None = None
-    time_unit: str | None = None
-    decimal: str | None = None
-    missing: Sequence[str] = ()
-    optional: Sequence[str] = ()
-    meanings: Mapping[str, str] = field(default_factory=dict)
+    def read(
+        self, data: Any, rules: Sequence[Rule], whole: bool = False, ordered: bool = False
+    ) -> Table:
+        source = data if isinstance(data, Source) else self._source(data)
+        columns, history = self.columns_used(term for rule in rules for term in rule.terms)
+        if whole:
+            present = [*source.frame.columns, *self.attributes]
+            columns += [name for name in [*self.features, *self.actions] if name in present]
+        cells = Cells(source, self.decimal, tuple(self.missing))
+        ordered = self.history and (ordered or history or whole)
+        return Table(cells, self, list(dict.fromkeys(columns)), ordered)
 
-    @property
-    def action_names(self) -> Sequence[str]:
-        return self.choices or self.outcomes
+    def read_states(self, data: Any, rules: Sequence[Rule]) -> Table:
+        source = self._source(data)
+        frame = source.frame.drop(columns=self.episode, errors="ignore")
+        return self.read(replace(source, frame=frame), rules)
 
-    @property
-    def decisions(self) -> list[tuple[Action, ...]]:
-        if self.choices:
-            return [tuple(map(Action, self.choices))]
-        return [(Action(f"no {name}"), Action(name)) for name in self.outcomes]
+    def glosses(self, rule: Rule) -> list[str]:
+        used, _ = self.columns_used(rule.terms)
+        return [f"{name}: {self.meanings[name]}" for name in used if name in self.meanings]
 
-    @property
-    def features(self) -> list[str]:
-        return [*self.numbers, *self.flags, *self.categories]
-
-    @property
-    def keys(self) -> list[str]:
-        return [self.episode, *([self.time] if self.time else [])]
-
-    @cached_property
-    def signature(self) -> Signature:
-        flags = [*self.flags, *self.named, *([] if self.choices else self.outcomes)]
-        actions = {self.outcomes[0]: self.choices} if self.choices else {}
-        return Signature(
-            dict.fromkeys(self.action_names, 0),
-            dict.fromkeys(flags, 0),
-            self.numbers,
-            {**self.categories, **actions},
-            self.outcomes,
-            ("ever", "steps", "hours") if self.timed else ("ever", "steps"),
-        )
-
-    @cached_property
-    def formulas(self) -> dict[str, Formula]:
-        """The named tests. Each may use the columns and the tests before it."""
-        found: dict[str, Formula] = {}
-        for name, text in self.named.items():
-            earlier = replace(self, named={key: self.named[key] for key in found}).signature
-            if name in earlier.names:
-                raise InputError(f"--data.predicates: {name!r} is a column. Choose another name.")
-            found[name] = parse_formula(text, earlier, f"--data.predicates {name}")
-        return found
+    def _source(self, data: Any) -> Source:
+        return read_source(data, [*self.keys, *self.actions, *self.features])

@@ -22,7 +22,7 @@ MAX_COLUMNS = 2000
 AS_WRITTEN = "pass the CSV's path, or use pd.read_csv(path, dtype=str, keep_default_na=False)."
 _COLUMN_OPTIONS = (
     *("episode", "action", "time", "group", "legal", "later_column", "terminal", "state"),
-    *("ignore", "categorical", "keep", "subgroups"),
+    *("ignore", "categorical", "keep", "subgroups", "outcomes", "weight", "alternative"),
 )
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30
@@ -38,12 +38,14 @@ class Source:
         name: The file, or "the DataFrame".
         lines: Each row's line in a delimited file.
         delimiter: That file's delimiter.
+        test_rows: How many of the last rows come from the user's test file.
     """
 
     frame: pd.DataFrame
     name: str = "the DataFrame"
     lines: Array | None = None
     delimiter: str = ""
+    test_rows: int = 0
 
     @property
     def empty_advice(self) -> str:
@@ -65,6 +67,38 @@ class Source:
         if column not in self.frame:
             hint = nearest(column, self.frame.columns)
             raise InputError(f"{self.name} has no column {column!r} ({purpose}). {hint}")
+
+
+@dataclass(frozen=True)
+class _Joined(Source):
+    """Two sources end to end. Errors name the one that a row came from."""
+
+    parts: tuple[Source, ...] = ()
+
+    def _origin(self, row: int) -> tuple[Source, int]:
+        first = len(self.frame) - self.test_rows
+        return (self.parts[0], row) if row < first else (self.parts[1], row - first)
+
+    def position(self, row: int) -> str:
+        source, own = self._origin(row)
+        return source.position(own)
+
+    def error(self, row: int, column: str, message: str) -> InputError:
+        source, own = self._origin(row)
+        return source.error(own, column, message)
+
+
+def with_test_rows(source: Source, test: Source, needed: Iterable[str]) -> Source:
+    """The rows of both, of which the test file must have the `needed` columns of the first."""
+    for name in needed:
+        if name in source.frame:
+            test.require(name, "--data.test_path needs the columns of --data.path")
+    shared = [name for name in source.frame if name in test.frame]
+    frame = pd.concat(
+        [part.frame[shared].apply(plain) for part in (source, test)], ignore_index=True
+    )
+    name = f"{source.name} and {test.name}"
+    return _Joined(frame, name, None, source.delimiter, len(test.frame), (source, test))
 
 
 def with_column_names(options: Mapping[str, Any]) -> dict[str, Any]:

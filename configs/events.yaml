@@ -1,0 +1,6 @@
+# Any event log. Add --data.path, --data.episode, --data.time and --data.event.
+model:
+  search:
+    penalty: 1.5
+data:
+  class_path: lfir.datamodules.EventsData

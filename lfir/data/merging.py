@@ -1,0 +1,63 @@
+"""Merges steps that rules without history cannot tell apart."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lfir.data.demonstrations import Demonstrations
+from lfir.logic.packed import Array, unpack
+
+_WORTHWHILE = 0.5  # Weighted steps are slower to score, so at least half must go.
+
+
+def merge_identical(data: Demonstrations) -> tuple[Demonstrations, Array | None]:
+    """One weighted step for each distinct state, options and choice.
+
+    Returns:
+        The merged steps, each an episode and a group of its own, and (S,) which of them stands for
+        each of the given ones. Where few steps repeat: the steps as they are, and None.
+    """
+    _, first, number = np.unique(_digests(data), return_index=True, return_inverse=True)
+    if len(first) > _WORTHWHILE * len(data):
+        return data, None
+    merged = data.take(first)
+    alone = np.arange(len(first))
+    states = replace(merged.states, episode=alone)
+    weight = np.bincount(number, data.weight)
+    return replace(merged, states=states, group=alone, weight=weight), number
+
+
+def _digests(data: Demonstrations) -> Array:
+    """(S,) 64 bits that are equal for equal steps, and for others only by a chance of 2^-64."""
+    digest = np.zeros(len(data), np.uint64)
+    for values in _rows(data):
+        digest = _scramble(digest + values.astype(np.uint64))
+    for decision in data.decisions:
+        options = decision.options
+        codes = _scramble(options.kind.astype(np.uint64) + np.uint64(1))
+        for objects in options.args.T:
+            codes = _scramble(codes + objects.astype(np.uint64))
+        digest = _scramble(_scramble(digest + options.per_step(codes)) + codes[decision.chosen])
+    return digest
+
+
+def _rows(data: Demonstrations) -> Iterator[Array]:
+    """All that the states record, as integers (S,)."""
+    states = data.states
+    for truth in [states.present, *states.facts.values()]:
+        words = truth.reshape(-1, states.words)
+        for start in range(0, len(words), 64):
+            bits = unpack(words[start : start + 64], states.steps).astype(np.uint64)
+            yield (bits << np.arange(len(bits), dtype=np.uint64)[:, None]).sum(0)
+    for name in states.columns:
+        values = np.nan_to_num(states.numbers(name), nan=np.inf, posinf=np.inf) + 0.0
+        yield from np.atleast_2d(values).view(np.uint64)
+    yield from states.identity.codes if states.identity.codes.shape[1] > 1 else ()
+
+
+def _scramble(bits: Array) -> Array:
+    """A bijection that spreads each bit over all 64: two rounds of shift and odd multiple."""
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))

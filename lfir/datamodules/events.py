@@ -1,0 +1,133 @@
+"""Event logs: a case, a time, an event, and the values that arrive with it."""
+
+from dataclasses import replace
+
+from lfir.data.task import Task
+from lfir.datamodules.base import DemonstrationData
+from lfir.sources.events.inference import complete_recipe
+from lfir.sources.events.recipe import EventRecipe
+from lfir.sources.events.schema import EventSchema, step_table
+from lfir.sources.table.schema import TableSchema
+from lfir.sources.table.source import read_source
+from lfir.sources.table.task import TableOptions, table_task
+
+
+class EventsData(DemonstrationData):
+    """A table with one row per event. Each kind of event is a yes/no decision at every step.
+
+    Args:
+        path: The file.
+        episode: The column that says which case an event belongs to.
+        time: The column of the events' times.
+        event: The column that names each event's kind.
+        action: The kinds to find rules for. By default all of them.
+        every: Make the steps the ticks of a clock, such as 1h. Without it, a step decides what
+            happens at the case's next moment.
+        horizon: How long the clock runs in every case, such as 24h. By default, to its last event.
+        max_age: How long a value is carried forward. By default, until the next one arrives.
+        merge: For each new kind, the kinds that it replaces, as in {lab: [CRP, Leucocytes]}.
+        drop: Kinds whose rows are removed.
+        group: A column to split by instead of the case, such as the patient.
+        ignore: Columns that rules may not use.
+        categorical: Columns whose numbers are codes.
+        predicates: Named tests, as in {fever: temperature > 38}.
+        missing: Further spellings of a missing value.
+        decimal: The decimal mark, where the values leave it in doubt.
+        time_format: The strptime form of the times, where they leave it in doubt.
+        time_unit: What a numeric time counts: seconds, minutes, hours or days.
+        validation: The share of cases or groups that helps choose the number of rules.
+        test: The share held out for the reported figures.
+        test_path: A log to hold out instead.
+        split_seed: Chooses those cases or groups.
+        subgroups: Columns by which the report breaks down the held-out figures.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        episode: str,
+        time: str,
+        event: str,
+        action: str | list[str] | None = None,
+        every: str | None = None,
+        horizon: str | None = None,
+        max_age: str | None = None,
+        merge: dict[str, list[str]] | None = None,
+        drop: list[str] | None = None,
+        group: str | None = None,
+        ignore: list[str] | None = None,
+        categorical: list[str] | None = None,
+        predicates: dict[str, str] | None = None,
+        missing: list[str | float] | None = None,
+        decimal: str | None = None,
+        time_format: str | None = None,
+        time_unit: str | None = None,
+        validation: float = 0.15,
+        test: float = 0.15,
+        test_path: str | None = None,
+        split_seed: int = 0,
+        subgroups: list[str] | None = None,
+    ) -> None:
+        super().__init__()
+        self.path = path
+        self.test_path = test_path
+        self.predicates = predicates or {}
+        self.recipe = EventRecipe(
+            case=episode,
+            time=time,
+            event=event,
+            time_format=time_format,
+            time_unit=time_unit,
+            decimal=decimal,
+            missing=[str(value).removesuffix(".0") for value in missing or ()],
+            actions=action or (),
+            every=every,
+            horizon=horizon,
+            max_age=max_age,
+            merge=merge or {},
+            drop=drop or (),
+            ignore=ignore or (),
+            categorical=categorical or (),
+            group=group,
+        )
+        self.options = TableOptions(
+            binary=True,
+            validation=validation,
+            test=test,
+            split_seed=split_seed,
+            subgroups=subgroups or (),
+        )
+
+    def load(self) -> Task:
+        source = read_source(self.path, self.recipe.keys)
+        recipe, notes = complete_recipe(source, self.recipe)
+        steps = step_table(source, recipe)
+        test = None
+        if self.test_path is not None:
+            test = step_table(read_source(self.test_path, recipe.keys), recipe)
+        roles = TableSchema(
+            recipe.case,
+            recipe.step,
+            list(recipe.actions),
+            named=self.predicates,
+            decimal=recipe.decimal,
+            missing=list(recipe.missing),
+            group=recipe.group,
+            weight=recipe.decided,
+        )
+        names = recipe.value_names
+        options = replace(
+            self.options,
+            categorical=[names[column] for column in recipe.categorical if column in names],
+            summaries=[recipe.elapsed, *map(recipe.since, recipe.kinds), *names.values()],
+            timers=list(map(recipe.since, recipe.kinds)),
+        )
+        task = table_task(steps, roles, options, test)
+        assert isinstance(task.schema, TableSchema)
+        return replace(
+            task,
+            schema=EventSchema(recipe, task.schema),
+            unit="groups" if recipe.group else "cases",
+            notes=[*notes, *task.notes],
+            suspects=(),
+        )

@@ -1,0 +1,302 @@
+"""Turns the syntax trees of `parsing` into formulas and scales, checking each name on the way."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeVar
+
+from lark import Token
+
+from lfir.errors import InputError, nearest
+from lfir.logic import formula as f
+from lfir.logic import predicates as p
+from lfir.logic.formula import Formula, Literal, Ramp, Scale, Slope
+from lfir.logic.signature import Signature
+from lfir.logic.terms import Quantity, Term
+
+MAX_NODES = 2000
+T = TypeVar("T", bound=Term)
+Slots = Mapping[str, int]
+Args = tuple[int, ...]
+
+# Reserved words are always functions. The others are also free to name facts and columns: they
+# are functions only where their argument is no variable or object.
+_RESERVED = ("previously", "ever", "within", "missing", "rising", "falling", "change")
+_FREE = ("least", "greatest", "last", "count", "share", "fading", "steps_since", "hours_since")
+_USAGE = {
+    "within": "within(3 steps, fever)",
+    "fading": "fading(3 steps, fever)",
+    "ramp": "ramp(age, 60, 80)",
+}
+
+
+class FormulaReader:
+    """Reads the lines of one source. `slots` always maps the bound variables to 0 or 1.
+
+    Attributes:
+        number: The line that is being read.
+        macros: The definitions so far, each with its number of variables.
+    """
+
+    def __init__(self, signature: Signature | None, source: str) -> None:
+        self.signature = signature
+        self.source = source
+        self.number = 1
+        self.macros: dict[str, tuple[int, Formula]] = {}
+        self._in_past = False
+
+    def fail(self, column: int | None, message: str) -> NoReturn:
+        raise InputError(f"{self.source}, line {self.number}, column {column or 1}: {message}")
+
+    def text(self, token: Token) -> str:
+        if token.type == "NAME":
+            return str(token)
+        try:
+            return json.loads(f'"{token[1:-1]}"', strict=False)
+        except ValueError:
+            self.fail(token.column, 'inside quotes, write a backslash as \\\\ and " as \\".')
+
+    def value(self, token: Token) -> float:
+        if not math.isfinite(float(token)):
+            self.fail(token.column, f"{token} is too large. Use a smaller number.")
+        return float(token) + 0.0
+
+    def formula(self, tree: Any, slots: Slots) -> Formula:
+        kind, inner = tree.data, tree.children
+        if kind in ("true", "false"):
+            return f.TRUE if kind == "true" else f.FALSE
+        if kind == "negation":
+            return f.negate(self.formula(inner[0], slots))
+        if kind in ("exists", "forall"):
+            return self._quantified(str(kind), inner[0], inner[1], slots)
+        if kind == "compare":
+            return self._comparison(inner[0], inner[1], inner[2], slots)
+        if kind in ("word", "call"):
+            return self._test(tree, slots)
+        if kind not in ("both", "either", "implies"):
+            self.fail(_column(tree), "this is neither true nor false. Compare it, as in a - b > 1.")
+        parts = [self.formula(part, slots) for part in inner]
+        if kind == "implies":
+            parts[0] = f.negate(parts[0])
+        if sum(map(f.size, parts)) > MAX_NODES:
+            self.fail(1, f"more than {MAX_NODES} nodes, definitions included. Split the rule.")
+        return f.join("and" if kind == "both" else "or", parts)
+
+    def scale(self, tree: Any, slots: Slots) -> Scale:
+        inner = tree.children
+        if tree.data == "call" and inner[0] == "ramp" and len(inner) > 3:
+            if [part.data for part in inner[3:]] != ["number", "number"]:
+                self._misused(inner[0])
+            start, end = (self.value(part.children[0]) for part in inner[3:])
+            if start == end:
+                self.fail(inner[0].column, "a ramp needs two different ends.")
+            return Ramp(*self._quantity(inner[2], slots), start, end)
+        if tree.data in ("minus", "plus") and inner[1].data == "number":
+            origin = self.value(inner[1].children[0]) * (1 if tree.data == "minus" else -1)
+            return Slope(*self._quantity(inner[0], slots), origin + 0.0)
+        return Slope(*self._quantity(tree, slots))
+
+    def _quantified(self, op: str, variable: Token, body: Any, slots: Slots) -> Formula:
+        outer = [name for name in _free_names(body) if name != variable and name in slots]
+        if len(outer) > 1:
+            self.fail(
+                variable.column,
+                f"this part uses {variable}, {outer[0]} and {outer[1]}, but two variables at a "
+                "time is the limit. End it sooner with brackets, or split the rule.",
+            )
+        slot = 1 - slots[outer[0]] if outer else 0
+        inside = {name: slots[name] for name in outer} | {str(variable): slot}
+        return f.quantify(op, slot, self.formula(body, inside))
+
+    def _comparison(self, left: Any, op: Token, right: Any, slots: Slots) -> Literal:
+        if _is_variable(left, slots):
+            if op != "=" or right.data != "string":
+                self.fail(op.column, f'test a variable as in {left.children[0]} = "name".')
+            return Literal(p.Identity(self._object(right.children[0])), (slots[left.children[0]],))
+        if right.data == "string" or _is_variable(right, slots):
+            if op != "=":
+                self.fail(_column(right), "text can only be compared with '='.")
+            column, args = self._named_column(left, slots, numeric=False)
+            if right.data == "string":
+                category = p.Category(column, self.text(right.children[0]))
+                return Literal(self._checked(category, left), args)
+            if args:
+                self.fail(op.column, "only a column of the step can name an alternative.")
+            return Literal(self._checked(p.Names(column), left), (slots[right.children[0]],))
+        if right.data == "number":
+            quantity, args = self._quantity(left, slots)
+            return Literal(p.Compare(quantity, str(op), self.value(right.children[0])), args)
+        quantity, args = self._pair(p.Difference, left, right, slots)
+        return Literal(p.Compare(quantity, str(op), 0.0), args)
+
+    def _test(self, tree: Any, slots: Slots) -> Formula:
+        function = _function(tree, slots)
+        if function is None:
+            return self._fact(tree, slots)
+        if function in ("previously", "ever", "within"):
+            unit, span = ("ever", 0.0) if function == "ever" else ("steps", 1.0)
+            if function == "within":
+                unit, span = self._span(tree, ("steps", "hours"))
+            test, args = self._earlier(tree, slots)
+            return Literal(self._checked(p.Past(test, unit, span), tree), args)
+        if function not in ("missing", "rising", "falling", "least", "greatest"):
+            self.fail(_column(tree), f"{function}(...) is a number. Compare it, as with > 1.")
+        column, args = self._named_column(self._last(tree), slots, numeric=function != "missing")
+        if function == "missing":
+            return Literal(self._checked(p.Missing(column), tree), args)
+        if function in ("least", "greatest"):
+            return Literal(self._checked(p.Extreme(column, function), tree), args)
+        change = self._checked(p.Change(column), tree)
+        return Literal(p.Compare(change, ">" if function == "rising" else "<", 0.0), args)
+
+    def _quantity(self, tree: Any, slots: Slots) -> tuple[Quantity, Args]:
+        if tree.data in ("minus", "ratio"):
+            kind = p.Difference if tree.data == "minus" else p.Ratio
+            return self._pair(kind, tree.children[0], tree.children[1], slots)
+        function = _function(tree, slots)
+        quantity: Quantity
+        if function in ("last", "change"):
+            outside, self._in_past = self._in_past, self._in_past or function == "last"
+            column, args = self._named_column(self._last(tree), slots)
+            self._in_past = outside
+            quantity = p.Last(column) if function == "last" else p.Change(column)
+        elif function in ("count", "share"):
+            test, args = self._earlier(tree, slots)
+            quantity = p.Count(test) if function == "count" else p.Share(test)
+        elif function == "fading":
+            _, half_life = self._span(tree, ("steps",))
+            test, args = self._earlier(tree, slots)
+            quantity = p.Fading(test, half_life)
+        elif function in ("steps_since", "hours_since"):
+            test, args = self._earlier(tree, slots)
+            quantity = p.Since(test, function.removesuffix("_since"))
+        else:
+            return self._named_column(tree, slots)
+        return self._checked(quantity, tree), args
+
+    def _pair(self, kind: type[p.Pair], left: Any, right: Any, slots: Slots) -> tuple[p.Pair, Args]:
+        first, mine = self._named_column(left, slots)
+        second, theirs = self._named_column(right, slots)
+        args = tuple(dict.fromkeys(mine + theirs))
+        return kind(first, second, len(args) == 2), args
+
+    def _named_column(self, tree: Any, slots: Slots, numeric: bool = True) -> tuple[p.Column, Args]:
+        """`age` or `cost(X)`."""
+        if tree.data not in ("word", "call") or _call(tree)[1] or _function(tree, slots):
+            self.fail(_column(tree), "a column's name belongs here.")
+        token, _, given = _call(tree)
+        args = tuple(self._slot(argument, slots) for argument in given)
+        name = self._known(token, len(args))
+        if numeric and self.signature and (fault := self.signature.number_fault(name)):
+            self.fail(token.column, fault)
+        return p.Column(name, bool(args)), args
+
+    def _fact(self, tree: Any, slots: Slots) -> Formula:
+        token, closure, given = _call(tree)
+        objects = [self._object(a.children[0]) if a.data == "string" else "" for a in given]
+        args = tuple(self._slot(a, slots) for a in given if a.data != "string")
+        if len(given) > 2:
+            self.fail(token.column, "a fact takes at most two arguments.")
+        if self.text(token) in self.macros:
+            arity, body = self.macros[self.text(token)]
+            if closure or any(objects) or not arity == len(args) == len(set(args)):
+                self.fail(token.column, f"use {token} plainly, with {arity} different variable(s).")
+            return f.swap(body) if args[:1] == (1,) else body
+        fact = p.Fact(self._known(token, len(given)), closure).about(*objects)
+        return Literal(self._checked(fact, tree), args)
+
+    def _earlier(self, call: Any, slots: Slots) -> tuple[Formula, Args]:
+        """A function's last argument, as a test of the past."""
+        outside, self._in_past = self._in_past, True
+        test = self.formula(self._last(call), slots)
+        self._in_past = outside
+        return p.over_past(test)
+
+    def _last(self, call: Any) -> Any:
+        token, closure, *given = call.children
+        if closure or len(given) != 1 + (token in _USAGE):
+            self._misused(token)
+        return given[-1]
+
+    def _span(self, call: Any, units: tuple[str, ...]) -> tuple[str, float]:
+        if call.children[2].data != "span":
+            self._misused(call.children[0])
+        number, word = call.children[2].children
+        unit = word.removesuffix("s") + "s"
+        if unit not in units or self.value(number) <= 0:
+            examples = " or ".join(f"'3 {unit}'" for unit in units)
+            self.fail(number.column, f"write a span such as {examples}.")
+        return unit, self.value(number)
+
+    def _misused(self, token: Token) -> NoReturn:
+        self.fail(token.column, f"write it as in {_USAGE.get(token, f'{token}(x)')}.")
+
+    def _slot(self, argument: Any, slots: Slots) -> int:
+        if not _is_variable(argument, slots):
+            name = argument.children[0] if argument.data == "word" else "this argument"
+            self.fail(
+                _column(argument),
+                f"{name} is not bound. Add 'exists {name}:', "
+                "or put an object's name in double quotes.",
+            )
+        return slots[argument.children[0]]
+
+    def _object(self, token: Token) -> str:
+        name = self.text(token)
+        if self.signature and (fault := self.signature.object_fault(name)):
+            self.fail(token.column, fault)
+        return name
+
+    def _known(self, token: Token, arguments: int) -> str:
+        name = self.text(token)
+        if not self.signature:
+            return name
+        if name not in self.signature.names:
+            hint = nearest(name, [*self.signature.names, *self.macros])
+            self.fail(token.column, f"unknown name {name!r}. {hint}")
+        if name in self.signature.outcomes and not self._in_past:
+            self.fail(
+                token.column,
+                f"{name!r} is the decision itself, or known only after it. "
+                "Put it inside previously(...) or ever(...).",
+            )
+        if fault := self.signature.arity_fault(name, arguments):
+            self.fail(token.column, fault)
+        return name
+
+    def _checked(self, made: T, tree: Any) -> T:
+        if self.signature and (fault := self.signature.fault(made)):
+            self.fail(_column(tree), fault)
+        return made
+
+
+def _call(tree: Any) -> tuple[Token, str, list[Any]]:
+    """The name, closure and arguments of a call, or of a bare word."""
+    token, *rest = tree.children
+    return token, str(rest[0] or "") if rest else "", rest[1:]
+
+
+def _is_variable(tree: Any, slots: Slots) -> bool:
+    return tree.data == "word" and tree.children[0].type == "NAME" and tree.children[0] in slots
+
+
+def _function(tree: Any, slots: Slots) -> str | None:
+    """The built-in function that a tree calls, if any."""
+    if tree.data != "call":
+        return None
+    token, _, *given = tree.children
+    objects = any(a.data == "string" or _is_variable(a, slots) for a in given)
+    return str(token) if token in _RESERVED or (token in _FREE and not objects) else None
+
+
+def _column(tree: Any) -> int | None:
+    return next((token.column for token in tree.scan_values(lambda x: x is not None)), None)
+
+
+def _free_names(tree: Any) -> list[str]:
+    """The bare words in a tree that no quantifier within it binds."""
+    if tree.data == "word":
+        return [str(tree.children[0])]
+    names = [n for child in tree.children if hasattr(child, "data") for n in _free_names(child)]
+    bound = tree.children[0] if tree.data in ("exists", "forall") else None
+    return [name for name in dict.fromkeys(names) if name != bound]

@@ -1,0 +1,263 @@
+"""What is true at each step, for tables and relational logs alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from lfir.logic import formula as f
+from lfir.logic import predicates as p
+from lfir.logic.formula import Formula, Junction, Literal, Ramp, Scale
+from lfir.logic.history import Timeline, timeline
+from lfir.logic.packed import ONES, Array, Labels, closure, pack, unpack
+from lfir.logic.terms import Predicate, Quantity, Term
+
+CACHE_BYTES = 128 << 20
+_ROUNDING = 1e-9  # Relative. With it 4.1 - 3.9 equals the 0.2 of a rule, in any unit.
+
+
+@dataclass(eq=False)
+class States:
+    """Steps in time order within consecutive episodes. The last axis of every array is the step.
+
+    Attributes:
+        episode: (S,) the episode's number.
+        present: (N, W) set where the object exists. A table's objects are its alternatives.
+        facts: By name, packed truth values with an object axis per argument.
+        columns: (S,) or (N, S) numbers and yes/no values as floats, NaN where missing; or labels.
+        identity: (N, S), or (N, 1) if that never changes: the name of each object that has one.
+        hours: (S,) the time, where it can be measured in hours.
+        tests: The user's named tests.
+    """
+
+    episode: Array
+    present: Array
+    facts: Mapping[str, Array] = field(default_factory=dict)
+    columns: Mapping[str, Array | Labels] = field(default_factory=dict)
+    identity: Labels = field(default_factory=lambda: Labels(np.full((1, 1), -1), []))
+    hours: Array | None = None
+    tests: Mapping[str, Formula] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.steps = len(self.episode)
+        self.objects, self.words = self.present.shape
+        self._cache: dict[Term, Array] = {}
+        self._cached_bytes = 0
+        self._timelines: dict[int, Timeline] = {}
+
+    @classmethod
+    def of_rows(cls, columns: Mapping[str, Array | Labels], count: int) -> States:
+        """Rows without objects or a past."""
+        return cls(np.arange(count), pack(np.ones((1, count), bool)), columns=columns)
+
+    def take(self, steps: Array) -> States:
+        """The given steps alone. To keep their past, pass whole episodes or their beginnings."""
+
+        def bits(words: Array) -> Array:
+            if words.ndim == 3:  # Row by row, to bound the unpacked size.
+                return np.stack([bits(row) for row in words])
+            return pack(unpack(words, self.steps)[..., steps])
+
+        def labels(cells: Labels) -> Labels:
+            return Labels(cells.codes[..., steps], cells.names)
+
+        return replace(
+            self,
+            episode=self.episode[steps],
+            present=bits(self.present),
+            facts={name: bits(truth) for name, truth in self.facts.items()},
+            columns={
+                name: labels(cells) if isinstance(cells, Labels) else cells[..., steps]
+                for name, cells in self.columns.items()
+            },
+            identity=labels(self.identity) if self.identity.codes.shape[1] > 1 else self.identity,
+            hours=None if self.hours is None else self.hours[steps],
+        )
+
+    def contents(self) -> dict[str, Array]:
+        """By a name of its own, every array that the truth values rest on."""
+        tests = [(name, repr(test)) for name, test in self.tests.items()]
+        found = {f"present {tests}": self.present, **self.facts}
+        found[f"identity {self.identity.names}"] = self.identity.codes
+        for name, cells in self.columns.items():
+            found[f"{name} {cells.names if isinstance(cells, Labels) else ''}"] = self.numbers(name)
+        return found if self.hours is None else found | {"the hours": self.hours}
+
+    def readable(self, names: Iterable[str], history: bool = True) -> set[str]:
+        """Some names and the named tests that need no other; without `history`, only now."""
+        known = set(names)
+        for name, test in self.tests.items():
+            used = [literal.predicate for literal in f.literals(test)]
+            if all(known >= {*x.names} and (history or not x.looks_back) for x in used):
+                known.add(name)
+        return known
+
+    def numbers(self, name: str) -> Array:
+        """A column as floats; of labels, their codes."""
+        cells = self.columns[name]
+        if isinstance(cells, Labels):
+            return np.where(cells.codes < 0, np.nan, cells.codes)
+        return cells
+
+    def truth(self, predicate: Predicate) -> Array:
+        """Packed truth values, with one leading object axis per argument."""
+        found = self._cache.get(predicate)
+        return self._keep(predicate, self._truth(predicate)) if found is None else found
+
+    def values(self, quantity: Quantity) -> Array:
+        """(..., S) with one leading object axis per argument; NaN where missing."""
+        if isinstance(quantity, p.Column):
+            return self.numbers(quantity.name)
+        found = self._cache.get(quantity)
+        return self._keep(quantity, self._values(quantity)) if found is None else found
+
+    def factor(self, scale: Scale, step: Array, objects: tuple[Array, Array]) -> Array:
+        """What a scaled rule is multiplied by, at some steps and the objects in the two slots."""
+        values = self.values(scale.quantity)[(*(objects[slot] for slot in scale.args), step)]
+        if isinstance(scale, Ramp):
+            values = np.clip((values - scale.start) / (scale.end - scale.start), 0, 1)
+        else:
+            values = values - scale.origin
+        return np.where(np.isnan(values), 0.0, values)
+
+    def _keep(self, key: Term, computed: Array) -> Array:
+        if self._cached_bytes > CACHE_BYTES:
+            self._cache = {}
+            self._cached_bytes = 0
+        self._cache[key] = computed
+        self._cached_bytes += computed.nbytes
+        return computed
+
+    def _truth(self, predicate: Predicate) -> Array:
+        match predicate:
+            case p.Fact():
+                return self._fact(predicate)
+            case p.Identity(name):
+                codes = np.broadcast_to(self.identity.codes, (self.objects, self.steps))
+                return pack(codes == self.identity.code(name))
+            case p.Compare(quantity, op, value):
+                return pack(_compare(self.values(quantity), op, value, quantity))
+            case p.Category(column, value):
+                cells = self._labels(column)
+                return pack(cells.codes == cells.code(value))
+            case p.Names(column):
+                cells = self._labels(column)
+                as_object = np.array([*map(self.identity.code, cells.names), -2])
+                return pack(self.identity.codes == as_object[cells.codes])
+            case p.Missing(column) if column.name in self.tests:
+                return np.zeros(self.words, np.uint64)
+            case p.Missing(column):
+                return pack(np.isnan(self.values(column)))
+            case p.Extreme(column, end):
+                values = np.where(unpack(self.present, self.steps), self.values(column), np.nan)
+                return pack(values == (np.fmin if end == "least" else np.fmax).reduce(values))
+            case p.Past(test, unit, span):
+                since = self.values(p.Since(test, "hours" if unit == "hours" else "steps"))
+                return pack(~np.isnan(since) if unit == "ever" else since <= span)
+        raise TypeError(predicate)
+
+    def _labels(self, column: p.Column) -> Labels:
+        cells = self.columns[column.name]
+        assert isinstance(cells, Labels), f"{column.name} is no category"
+        return cells
+
+    def _fact(self, fact: p.Fact) -> Array:
+        if fact.objects:
+            truth = self.truth(replace(fact, objects=()))
+            for axis, name in reversed(list(enumerate(fact.objects))):
+                if name:
+                    named = np.moveaxis(truth, axis, -2) & self.truth(p.Identity(name))
+                    truth = np.bitwise_or.reduce(named, -2)
+            return truth
+        if fact.name in self.tests:
+            return evaluate(self.tests[fact.name], self)[0, 0]
+        if fact.name not in self.facts:
+            return pack(self.numbers(fact.name) == 1)
+        truth = self.facts[fact.name]
+        return closure(truth, fact.closure == "*") if fact.closure else truth
+
+    def _values(self, quantity: Quantity) -> Array:
+        if isinstance(quantity, p.Pair):
+            first = self.values(quantity.first)
+            second = self.values(quantity.second)
+            first = first[:, None] if quantity.apart else first
+            if isinstance(quantity, p.Difference):
+                return first - second
+            return first / np.where(second == 0, np.nan, second)
+        series = self._timeline(quantity.arity)
+        match quantity:
+            case p.Last(column):
+                return series.last(self.values(column))
+            case p.Change(column):
+                return self.values(column) - series.last(self.values(column))
+            case p.Count(test):
+                return series.count(self._unpacked(test))
+            case p.Share(test):
+                return series.share(self._unpacked(test))
+            case p.Fading(test, half_life):
+                return series.fading(self._unpacked(test), half_life)
+            case p.Since(test, "hours") if self.hours is not None:
+                return series.since(self._unpacked(test), self.hours).round(6)
+            case p.Since(test):
+                return series.since(self._unpacked(test), np.arange(self.steps))
+        raise TypeError(quantity)
+
+    def _unpacked(self, test: Formula) -> Array:
+        """Booleans with an object axis for each free slot, which `over_past` has put first."""
+        truth = unpack(evaluate(test, self), self.steps)
+        return (truth[0, 0], truth[:, 0], truth, truth)[f.free(test)]
+
+    def _timeline(self, arity: int) -> Timeline:
+        if arity not in self._timelines:
+            present = unpack(self.present[: self.objects * bool(arity)], self.steps)
+            identity = np.broadcast_to(self.identity.codes, (self.objects, self.steps))
+            self._timelines[arity] = timeline(self.episode, present, identity, arity)
+        return self._timelines[arity]
+
+
+def _compare(values: Array, op: str, bound: float, quantity: Quantity) -> Array:
+    slack = 0.0 if isinstance(quantity, p.Column) else _ROUNDING * abs(bound)
+    if op == "=":
+        return abs(values - bound) <= slack
+    if op in ("<=", ">"):
+        return values <= bound + slack if op == "<=" else values > bound + slack
+    return values < bound - slack if op == "<" else values >= bound - slack
+
+
+def evaluate(formula: Formula, states: States, known: dict[Formula, Array] | None = None) -> Array:
+    """Packed truth values (N or 1, N or 1, W): an axis has length N if its slot is free.
+
+    Args:
+        formula: What to evaluate.
+        states: Where to evaluate it.
+        known: Subformulas whose values are at hand.
+    """
+    if known and formula in known:
+        return known[formula]
+    if isinstance(formula, Literal):
+        truth = _place(states.truth(formula.predicate), formula.args)
+        return ~truth if formula.negated else truth
+    if isinstance(formula, Junction):
+        conjunction = formula.op == "and"
+        result = np.full((1, 1, states.words), ONES if conjunction else 0, np.uint64)
+        for part in formula.parts:
+            truth = evaluate(part, states, known)
+            result = result & truth if conjunction else result | truth
+        return result
+    body = evaluate(formula.body, states, known)
+    present = _place(states.present, (formula.var,))
+    if formula.op == "exists":
+        return np.bitwise_or.reduce(body & present, axis=formula.var, keepdims=True)
+    return np.bitwise_and.reduce(body | ~present, axis=formula.var, keepdims=True)
+
+
+def _place(truth: Array, args: tuple[int, ...]) -> Array:
+    if not args:
+        return truth[None, None]
+    if len(args) == 2:
+        if args[0] != args[1]:
+            return truth if args[0] == 0 else truth.transpose(1, 0, 2)
+        truth = truth.diagonal().T
+    return truth[:, None] if args[0] == 0 else truth[None]

@@ -1,0 +1,116 @@
+"""What a table's columns mean. A fitted model keeps this, to read new tables the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from lfir.errors import InputError
+from lfir.logic.formula import Formula, literals
+from lfir.logic.parsing import parse_formula
+from lfir.logic.signature import Signature
+from lfir.logic.terms import Term
+
+MOST_NAMED_ALTERNATIVES = 20
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    """The role and kind of each column. `TableData` documents those that are options.
+
+    Attributes:
+        actions: The action column, or the yes/no columns.
+        choices: The values of a single action column, or of `alternative`.
+        numbers: The numeric columns and attributes, outcomes among them.
+        flags: The yes/no ones.
+        categories: The others, with their values.
+        named: The text of the named tests.
+        timed: Whether the time column can be measured in hours.
+        optional: Yes/no columns that count as "no" where a new table lacks them.
+        meanings: By column, what its name leaves unsaid. Shown beside the rules that use it.
+        per_object: The columns and attributes that differ between the alternatives of a choice.
+    """
+
+    episode: str
+    time: str | None
+    actions: Sequence[str]
+    choices: Sequence[str] = ()
+    numbers: Sequence[str] = ()
+    flags: Sequence[str] = ()
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    named: Mapping[str, str] = field(default_factory=dict)
+    legal: str | Mapping[str, str] | None = None
+    timed: bool = False
+    time_format: str | None = None
+    time_unit: str | None = None
+    decimal: str | None = None
+    missing: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    outcomes: Sequence[str] = ()
+    history: bool = True
+    group: str | None = None
+    weight: str | None = None
+    alternative: str | None = None
+    attributes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    per_object: Sequence[str] = ()
+
+    @property
+    def anonymous(self) -> bool:
+        """Whether the alternatives are too many for each to be an action with an intercept."""
+        return bool(self.alternative) and len(self.choices) > MOST_NAMED_ALTERNATIVES
+
+    @property
+    def action_names(self) -> Sequence[str]:
+        return () if self.anonymous else self.choices or self.actions
+
+    @property
+    def features(self) -> list[str]:
+        return [*self.numbers, *self.flags, *self.categories]
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that tell one row from another."""
+        return [name for name in (self.episode, self.time, self.alternative) if name is not None]
+
+    @cached_property
+    def signature(self) -> Signature:
+        labelled = bool(self.choices) and not self.alternative
+        per_object = [*self.per_object, *(self.actions if self.alternative else ())]
+        flags = [*self.flags, *self.named, *(() if labelled else self.actions)]
+        units = ("ever", "steps", "hours") if self.timed else ("ever", "steps")
+        return Signature(
+            dict.fromkeys(self.action_names, 0),
+            {name: int(name in per_object) for name in flags},
+            self.numbers,
+            {**self.categories, **({self.actions[0]: self.choices} if labelled else {})},
+            [*self.actions, *self.outcomes],
+            units if self.history else (),
+            self.choices,
+            per_object,
+            alternatives=bool(self.choices),
+        )
+
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        """The named tests. Each may use the columns and the tests before it."""
+        found: dict[str, Formula] = {}
+        for name, text in self.named.items():
+            earlier = replace(self, named={key: self.named[key] for key in found}).signature
+            if name in earlier.names:
+                raise InputError(f"--data.predicates: {name!r} is a column. Choose another name.")
+            found[name] = parse_formula(text, earlier, f"--data.predicates {name}")
+        return found
+
+    def columns_used(self, terms: Iterable[Term]) -> tuple[list[str], bool]:
+        """The columns that some terms read, through named tests too, and whether they look back."""
+        waiting = list(terms)
+        columns: dict[str, None] = {}
+        for term in waiting:
+            for name in term.names:
+                if name in self.named:
+                    waiting += [literal.predicate for literal in literals(self.formulas[name])]
+                else:
+                    columns[name] = None
+        return list(columns), any(term.looks_back for term in waiting)

@@ -1,0 +1,181 @@
+"""From a table to a task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lfir.data.demonstrations import Demonstrations
+from lfir.data.task import SPLITS, Task, split_groups
+from lfir.data.transitions import Successors
+from lfir.errors import InputError
+from lfir.logic.packed import Array, Labels
+from lfir.logic.states import States
+from lfir.sources.invention import invent
+from lfir.sources.table.cells import Cells
+from lfir.sources.table.encoding import Table
+from lfir.sources.table.inference import infer_layout
+from lfir.sources.table.schema import TableSchema
+from lfir.sources.table.source import Source, with_test_rows
+from lfir.sources.table.times import read_times
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What is asked of a table in fitting alone. `TableData` documents the options.
+
+    Attributes:
+        binary: Whether each action column is a yes/no decision of its own.
+        summaries: Columns that sum up the past already, so that no rule need look back at them.
+        timers: Those of them that are the time since something that rules can look back at.
+    """
+
+    binary: bool
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    validation: float = 0.15
+    test: float = 0.15
+    split_seed: int = 0
+    subgroups: Sequence[str] = ()
+    later_from: str | float | None = None
+    later_column: str | None = None
+    terminal: str | None = None
+    state: str | None = None
+    summaries: Sequence[str] = ()
+    timers: Sequence[str] = ()
+
+
+def table_task(
+    source: Source,
+    roles: TableSchema,
+    options: TableOptions,
+    test: Source | None = None,
+    matrix: Array | None = None,
+    rows: States | None = None,
+) -> Task:
+    """Infer the columns' kinds, split the rows, and invent predicates from those for training.
+
+    Args:
+        source: The table.
+        roles: The roles that the user gave its columns.
+        options: The other options.
+        test: The user's own held-out rows.
+        matrix: Known transitions; see `Successors`.
+        rows: The columns of each of their states.
+    """
+    cells = Cells(source, roles.decimal, tuple(roles.missing))
+    apart = {"group": roles.group, "weight": roles.weight}
+    apart |= {"terminal": options.terminal, "state": options.state}
+    for option, name in apart.items():
+        if name:
+            source.require(name, f"--data.{option}")
+    ignore = [*options.ignore, *filter(None, apart.values())]
+    schema, left_out = infer_layout(
+        cells, roles, options.binary, ignore, options.categorical, options.keep
+    )
+    if test:
+        needed = [*schema.keys, *schema.actions, *schema.features, *filter(None, apart.values())]
+        cells = Cells(with_test_rows(source, test, needed), cells.decimal, cells.missing)
+    table = Table(cells, schema, [*schema.features, *schema.actions], schema.history)
+    data = table.demonstrations()
+    split = _split(table, data, options)
+    train = data.take(np.flatnonzero(split == 0))
+    if not train.weight.any():
+        raise InputError(f"{source.name}: no training row has an action and a weight above 0.")
+    summaries = [*options.summaries, *filter(None, [schema.time])]
+    present = [name for name in schema.features if name not in (*schema.outcomes, schema.time)]
+    state = (
+        table.menu.of_step(options.state, cells.numbers(options.state)) if options.state else None
+    )
+    ended = _endings(table, data, options.terminal)
+    successors = Successors(ended, present, state, matrix, rows, options.state)
+    return Task(
+        schema,
+        invent(train, schema.signature, summaries, options.timers),
+        data,
+        split,
+        table.groups.names,
+        "groups" if schema.group else "episodes",
+        source.frame.attrs.get("cohort", {}),
+        [
+            *source.frame.attrs.get("notes", ()),
+            *(f"Left out column {name!r}: {reason}." for name, reason in left_out.items()),
+            *_notes(table, data),
+        ],
+        {name: _subgroup(table, name) for name in options.subgroups},
+        None if schema.per_object or schema.alternative else successors,
+        suspects=[name for name in [*present, *schema.named] if name not in summaries],
+    )
+
+
+def _split(table: Table, data: Demonstrations, options: TableOptions) -> Array:
+    rows = len(table.cells.source.frame)
+    own = data.row >= rows - table.cells.source.test_rows
+    later = np.isin(data.group, data.group[_later(table, options)]) & ~own
+    split = np.where(own, SPLITS.index("test"), SPLITS.index("later"))
+    share = 0 if own.any() else options.test
+    rest = ~own & ~later
+    split[rest] = split_groups(data.group[rest], options.validation, share, options.split_seed)
+    return split
+
+
+def _later(table: Table, options: TableOptions) -> Array:
+    if options.later_from is None:
+        return np.zeros(table.states.steps, bool)
+    column = options.later_column or table.layout.time or "time"
+    table.cells.source.require(column, "--data.later_column")
+    times, dated = read_times(table.cells, column, table.layout.time_format)
+    given = Source(pd.DataFrame({column: [str(options.later_from)]}), "--data.later_from")
+    start = read_times(Cells(given), column, "ISO8601" if dated else None)[0]
+    if (times >= start).all() or not (times >= start).any():
+        raise InputError(f"--data.later_from must fall within the range of {column!r}.")
+    return times[table.order.row] >= start
+
+
+def _endings(table: Table, data: Demonstrations, terminal: str | None) -> Array:
+    """(S,) true at a decision after which the episode ended. A last observation is no decision."""
+    if not terminal:
+        return np.zeros(len(data), bool)
+    ended = table.menu.of_step(terminal, table.cells.flags(terminal)) == 1
+    last = table.order.last
+    before_observation = np.roll(last & (data.weight == 0), -1) & ~last
+    if (early := ended & ~last & ~before_observation).any():
+        message = "the episode ends here but has later rows. Mark only its last row."
+        raise table.cells.source.error(data.row[early.argmax()], terminal, message)
+    return ended | (before_observation & np.roll(ended, -1))
+
+
+def _notes(table: Table, data: Demonstrations) -> list[str]:
+    notes = []
+    layout = table.layout
+    if not layout.weight and (data.weight == 0).any():
+        notes.append("Some episodes end in a row without an action: it counts as no decision.")
+    names = set(table.groups.names)
+    if any(f"{name} (test file)" in names for name in names):
+        notes.append(
+            "Some names of episodes or groups occur in the test file too, and count as different "
+            "ones. If they are the same people, the held-out figures are too good."
+        )
+    made = data.decisions[0]
+    if len(data.decisions) == 1 and len(made.options.actions) == 2 and not layout.alternative:
+        taken = made.options.kind[made.chosen]
+        rare = taken == int(taken.mean() <= 0.5)
+        once = (np.bincount(data.episode, rare) == 1).all() and len(table.episodes) > 20
+        if once and 0.05 < rare[table.order.last].mean() < 0.95:
+            notes.append(
+                "Exactly one row of every episode is chosen. If its rows are the alternatives of "
+                "one choice, pass --data.alternative."
+            )
+    return notes
+
+
+def _subgroup(table: Table, name: str) -> Labels:
+    table.cells.source.require(name, "--data.subgroups")
+    codes, names = table.cells.labels(name)
+    if len(names) > 50:
+        raise InputError(
+            f"--data.subgroups: {name!r} has {len(names)} values. Bin it to 50 or fewer."
+        )
+    return Labels(table.menu.of_step(name, codes), names)
