@@ -9,8 +9,10 @@ from lfir.generator.layers import Attention, Gate, TreeConvolutions, sinusoids
 class _TreeBlock(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.own, self.gate = Attention(width, heads), Gate(width, heads)
-        self.cross, self.convolutions = Attention(width, heads), TreeConvolutions(width)
+        self.own = Attention(width, heads)
+        self.gate = Gate(width, heads)
+        self.cross = Attention(width, heads)
+        self.convolutions = TreeConvolutions(width)
 
     def forward(
         self, x: Tensor, nodes: Nodes, trajectory: Tensor, mask: Tensor, cache: Cache

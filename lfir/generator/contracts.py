@@ -1,4 +1,8 @@
-"""What each swappable part receives and returns. Axes are listed in `lfir.logic.packed`."""
+"""What each swappable part receives and returns.
+
+Axes: B rows of the batch, T tokens of a window, L nodes of a tree, D the width, and V the tokens
+of the grammar. Equation numbers are those of the paper; docs/method.md lists them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
@@ -43,7 +47,11 @@ class Nodes(NamedTuple):
 
 
 class Cache:
-    """What a reader has computed for earlier nodes, so that it need not read them again."""
+    """What a part has computed for earlier nodes, so that it need not read them again.
+
+    Attributes:
+        tensors: By any key, such as the module that stored it. The first axis must be the batch.
+    """
 
     def __init__(self) -> None:
         self.tensors: dict[Hashable, Tensor] = {}
@@ -55,33 +63,55 @@ class Cache:
         return self.tensors[key]
 
     def keep(self, rows: Tensor) -> None:
+        """Keep only these rows of the batch. Sampling drops the trees that are finished."""
         self.tensors = {key: tensor[rows] for key, tensor in self.tensors.items()}
 
 
 class Part(nn.Module, ABC):
+    """One of the generator's three swappable modules.
+
+    Args:
+        width: Features per token or node, D. All three parts must have the same.
+    """
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.width = width
 
 
 class TrajectoryReader(Part):
+    """Encodes the windows of steps for which trees are written."""
+
     @abstractmethod
     def forward(self, tokens: Tokens) -> Tensor:
         """Encode windows as (B, T, D). Padding must not change the real positions."""
 
 
 class AstReader(Part):
+    """Encodes the part of a rule's abstract syntax tree that is written so far."""
+
     @abstractmethod
     def forward(self, nodes: Nodes, trajectory: Tensor, mask: Tensor, cache: Cache) -> Tensor:
-        """Encode the new nodes as (B, L, D). None may depend on a later one."""
+        """Encode the new nodes as (B, L, D). None may depend on a later one.
+
+        Args:
+            nodes: The new nodes.
+            trajectory: (B, T, D) the trajectory reader's output.
+            mask: (B, T) True on its real tokens.
+            cache: For what was computed on earlier nodes.
+        """
 
 
 class Decoder(Part):
+    """Joins both readers' outputs into the features from which the next node is chosen."""
+
     @abstractmethod
     def forward(
         self, path: Tensor, tree: Tensor, trajectory: Tensor, mask: Tensor, cache: Cache
     ) -> Tensor:
         """Features (B, L, D) for predicting the node that follows each new one.
+
+        No position may depend on a later one of `path` or `tree`.
 
         Args:
             path: (B, L, D) the path from the root to the hole to be filled.

@@ -10,7 +10,8 @@ from lfir.generator.layers import Attention, FeedForward
 class _PathBlock(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.to_tree, self.to_trajectory = Attention(width, heads), Attention(width, heads)
+        self.to_tree = Attention(width, heads)
+        self.to_trajectory = Attention(width, heads)
         self.dense = FeedForward(width)
 
     def forward(
@@ -57,5 +58,5 @@ class MlpDecoder(Decoder):
     def forward(
         self, path: Tensor, tree: Tensor, trajectory: Tensor, mask: Tensor, cache: Cache
     ) -> Tensor:
-        window = (trajectory * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        window = (trajectory * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)  # (B, D)
         return self.layers(torch.cat([path, tree, window[:, None].expand_as(path)], dim=-1))

@@ -12,6 +12,7 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from lfir.errors import InputError
+from lfir.generator.checks import check_essentials
 from lfir.generator.contracts import AstReader, Cache, Decoder, Nodes, Tokens, TrajectoryReader
 from lfir.generator.symbols import Embedded, Spelling, Symbols
 from lfir.generator.windows import EVIDENCE, STEPS, Windows
@@ -19,11 +20,19 @@ from lfir.logic.grammar import HOLES, MAX_LENGTH, Cursor, Grammar
 from lfir.logic.packed import Array
 
 # The share of choices left to the prior. Without it, samples collapse onto the trees taught.
-_STRAY = 0.1
+_PRIOR_SHARE = 0.1
 
 
 class TreeBatch(NamedTuple):
-    """Trees to learn, each with the row of `windows` that it explains."""
+    """Trees to learn, each with the row of `windows` that it explains.
+
+    Attributes:
+        grammar: Says which tokens may fill each hole.
+        spelling: The grammar's tokens as integers.
+        windows: The steps that the trees are about.
+        owner: (B,) each tree's row of `windows`.
+        trees: B lists of the grammar's tokens, in pre-order.
+    """
 
     grammar: Grammar
     spelling: Spelling
@@ -33,6 +42,8 @@ class TreeBatch(NamedTuple):
 
 
 class Samples(NamedTuple):
+    """B trees as tokens in pre-order, and the log-probability (B,) with which each was drawn."""
+
     trees: list[list[int]]
     log_probabilities: Array
 
@@ -47,7 +58,12 @@ class _Reading(NamedTuple):
 
 
 class Generator(nn.Module):
-    """Joins the three parts. Its logits correct the grammar's prior, and start near zero."""
+    """Joins the three parts. Its logits correct the grammar's prior, and start near zero.
+
+    Raises:
+        InputError: If the widths differ, or if the AST reader or the decoder returns a wrong shape
+            or sees later nodes.
+    """
 
     def __init__(
         self, trajectory_reader: TrajectoryReader, ast_reader: AstReader, decoder: Decoder
@@ -58,12 +74,19 @@ class Generator(nn.Module):
             raise InputError(
                 f"trajectory_reader, ast_reader and decoder have widths {widths}. Make them equal."
             )
+        check_essentials(ast_reader, AstReader)
+        check_essentials(decoder, Decoder)
         width = widths[0]
-        self.trajectory_reader, self.ast_reader = trajectory_reader, ast_reader
-        self.decoder, self.symbols = decoder, Symbols(width)
-        self.step, self.evidence = nn.Embedding(STEPS, width), nn.Linear(EVIDENCE, width)
+        # A stored optimiser state lists the parameters in this order.
+        self.trajectory_reader = trajectory_reader
+        self.ast_reader = ast_reader
+        self.decoder = decoder
+        self.symbols = Symbols(width)
+        self.step = nn.Embedding(STEPS, width)
+        self.evidence = nn.Linear(EVIDENCE, width)
         self.start = nn.Parameter(torch.randn(width))
-        self.depth, self.hole = nn.Embedding(MAX_LENGTH + 1, width), nn.Embedding(2 * HOLES, width)
+        self.depth = nn.Embedding(MAX_LENGTH + 1, width)
+        self.hole = nn.Embedding(2 * HOLES, width)
         self.path = nn.Linear(3 * width, width)
         self.match = nn.Linear(width, width)
         nn.init.normal_(self.match.weight, std=0.01)
@@ -87,12 +110,11 @@ class Generator(nn.Module):
         `written` (B, L, 3) is the node before each hole: its token (-1 for the start node), its
         parent's position and its depth. Positions count the start node.
         """
-        symbols, cache = reading.symbols, reading.cache
+        symbols = reading.symbols
+        cache = reading.cache
         token, parent, depth = written.unbind(-1)
-        predicate, definition = (
-            torch.cat([table, self.start[None]])[token]
-            for table in (symbols.predicate, symbols.definition)
-        )
+        predicate = torch.cat([symbols.predicate, self.start[None]])[token]  # (B, L, D)
+        definition = torch.cat([symbols.definition, self.start[None]])[token]
         nodes = Nodes(predicate, definition, self.depth(depth), parent, start)
         tree = self.ast_reader(nodes, reading.trajectory, reading.mask, cache)
         path = self._path(nodes, holes, cache)
@@ -116,7 +138,7 @@ class Generator(nn.Module):
         return self.path(torch.cat([self.hole(2 * expects + side), parent, scaled], dim=-1))
 
     def forward(self, batch: TreeBatch) -> tuple[Tensor, Tensor]:
-        """Teacher forcing: each tree's log-probability, and the summed entropy of its choices."""
+        """Teacher forcing: each tree's log-probability (B,), and its choices' summed entropy."""
         tokens, holes, masks, real = map(self._tensor, _unroll(batch.grammar, batch.trees))
         first = _start_nodes(len(tokens), tokens.device)
         written = torch.cat([first, _written(tokens, holes)[:, :-1]], dim=1)
@@ -125,7 +147,9 @@ class Generator(nn.Module):
         prior = prior.masked_fill(~masks, -1e9).log_softmax(-1)
         learned = (self._logits(reading, written, holes, 0).float() + prior).log_softmax(-1)
         entropy = -(learned.exp() * learned).sum(-1)
-        log_p = torch.logaddexp(learned + math.log(1 - _STRAY), prior + math.log(_STRAY))
+        log_p = torch.logaddexp(
+            learned + math.log(1 - _PRIOR_SHARE), prior + math.log(_PRIOR_SHARE)
+        )
         return (log_p.gather(2, tokens[..., None])[..., 0] * real).sum(1), (entropy * real).sum(1)
 
     @torch.no_grad()
@@ -166,14 +190,20 @@ def sample_uniformly(grammar: Grammar, count: int, rng: np.random.Generator) -> 
 
 
 class _Writer:
+    """Writes a batch of trees, one token each at a time."""
+
     def __init__(self, grammar: Grammar, count: int, rng: np.random.Generator) -> None:
-        self.cursor, self.rng, self.rows = Cursor(grammar, count), rng, np.arange(count)
+        self.cursor = Cursor(grammar, count)
+        self.rng = rng
+        self.rows = np.arange(count)
         self.samples = Samples([[] for _ in range(count)], np.zeros(count))
 
     def choose(self, logits: Array) -> Array:
+        """Draw and write a token (B,) for each tree, given corrections (B, V) to the prior."""
         cursor = self.cursor
         prior = np.where(cursor.mask(), cursor.grammar.prior[cursor.top()[:, 0]], -np.inf)
-        p = (1 - _STRAY) * softmax(logits + prior, axis=1) + _STRAY * softmax(prior, axis=1)
+        learned = softmax(logits + prior, axis=1)
+        p = (1 - _PRIOR_SHARE) * learned + _PRIOR_SHARE * softmax(prior, axis=1)
         cumulative = p.cumsum(1)
         tokens = (cumulative > self.rng.random((len(p), 1)) * cumulative[:, -1:]).argmax(1)
         live = np.flatnonzero(cursor.open)
@@ -200,6 +230,7 @@ def _start_nodes(count: int, device: torch.device) -> Tensor:
 
 
 def _written(tokens: Tensor, holes: Tensor) -> Tensor:
+    """(B, L, 3) the nodes that these tokens become in these holes; see `Generator._logits`."""
     depth = holes[..., 2]
     return torch.stack([tokens, torch.where(depth > 0, holes[..., 1] + 1, 0), depth + 1], dim=-1)
 
@@ -210,7 +241,9 @@ def _unroll(grammar: Grammar, trees: Sequence[Sequence[int]]) -> tuple[Array, Ar
     real = np.arange(lengths.max()) < lengths[:, None]
     tokens = np.zeros(real.shape, np.int64)
     tokens[real] = np.concatenate(trees)
-    cursor, holes, masks = Cursor(grammar, len(trees)), [], []
+    cursor = Cursor(grammar, len(trees))
+    holes = []
+    masks = []
     for position in tokens.T:
         holes.append(cursor.top())
         masks.append(cursor.mask())

@@ -1,20 +1,23 @@
 """Readers of a window of steps."""
 
+from typing import cast
+
 from torch import Tensor, nn
 
-from lfir.generator.contracts import Cache, Tokens, TrajectoryReader
+from lfir.generator.contracts import Tokens, TrajectoryReader
 from lfir.generator.layers import Attention, Convolutions, FeedForward, Gate, sinusoids
 
 
 class _GatedBlock(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.attention, self.gate = Attention(width, heads), Gate(width, heads)
+        self.attention = Attention(width, heads)
+        self.gate = Gate(width, heads)
         self.convolutions = Convolutions(width)
 
-    def forward(self, x: Tensor, tokens: Tokens) -> Tensor:
-        x = self.attention(x, x, tokens.mask, Cache())
-        return self.convolutions(self.gate(x, tokens.characters), tokens.mask)
+    def forward(self, x: Tensor, tokens: Tokens, causal: bool) -> Tensor:
+        x = self.attention.within(x, tokens.mask, causal)
+        return self.convolutions(self.gate(x, tokens.characters), tokens.mask, causal)
 
 
 class GatedReader(TrajectoryReader):
@@ -24,16 +27,20 @@ class GatedReader(TrajectoryReader):
         width: Features per token.
         heads: Attention and gate heads.
         blocks: How many blocks are stacked.
+        causal: Whether each token sees only itself and earlier ones.
     """
 
-    def __init__(self, width: int = 48, heads: int = 4, blocks: int = 1) -> None:
+    def __init__(
+        self, width: int = 48, heads: int = 4, blocks: int = 1, causal: bool = False
+    ) -> None:
         super().__init__(width)
+        self.causal = causal
         self.blocks = nn.ModuleList(_GatedBlock(width, heads) for _ in range(blocks))
 
     def forward(self, tokens: Tokens) -> Tensor:
         x = tokens.values
         for number, block in enumerate(self.blocks):
-            x = block(x + sinusoids(number, x.shape[1], self.width, x.device), tokens)
+            x = block(x + sinusoids(number, x.shape[1], self.width, x.device), tokens, self.causal)
         return x
 
 
@@ -44,22 +51,26 @@ class TransformerReader(TrajectoryReader):
         width: Features per token.
         heads: Attention heads.
         blocks: How many blocks are stacked.
+        causal: Whether each token sees only itself and earlier ones.
     """
 
-    def __init__(self, width: int = 48, heads: int = 4, blocks: int = 1) -> None:
+    def __init__(
+        self, width: int = 48, heads: int = 4, blocks: int = 1, causal: bool = False
+    ) -> None:
         super().__init__(width)
+        self.causal = causal
         self.attentions = nn.ModuleList(Attention(width, heads) for _ in range(blocks))
         self.dense = nn.ModuleList(FeedForward(width) for _ in range(blocks))
 
     def forward(self, tokens: Tokens) -> Tensor:
         x = tokens.values + sinusoids(0, tokens.mask.shape[1], self.width, tokens.mask.device)
         for attention, dense in zip(self.attentions, self.dense, strict=True):
-            x = dense(attention(x, x, tokens.mask, Cache()))
+            x = dense(cast(Attention, attention).within(x, tokens.mask, self.causal))
         return x
 
 
 class GruReader(TrajectoryReader):
-    """A recurrent reader.
+    """A recurrent reader. It is causal: each token sees only itself and earlier ones.
 
     Args:
         width: Features per token.

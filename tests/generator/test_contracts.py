@@ -8,6 +8,7 @@ import torch
 
 import lfir.generator
 from lfir.configuration import CONFIGS
+from lfir.generator import check_backbone
 from lfir.generator.contracts import Part
 from lfir.generator.generator import TreeBatch, sample_uniformly, teaching_loss
 from lfir.irl.objectives import Likelihood
@@ -56,6 +57,11 @@ def test_every_part_is_in_some_backbone():
     assert {p for p in offered if issubclass(p, Part) and not inspect.isabstract(p)} <= used
 
 
+@pytest.mark.parametrize("name", ["trajectory_reader", "ast_reader", "decoder"])
+def test_each_part_keeps_its_contract(generator, name):
+    check_backbone(getattr(generator, name))
+
+
 def test_a_samples_log_probability_is_its_teacher_forced_one(generator, batch):
     samples = generator.sample(*batch[:4], np.random.default_rng(0))
     forced = generator(batch._replace(trees=samples.trees))[0]
@@ -67,12 +73,11 @@ def test_no_position_sees_a_later_one(generator, batch):
     seen = []
     hook = generator.match.register_forward_hook(lambda _m, _in, out: seen.append(out))
     index = batch.grammar.index
-    head, conjunction = batch.trees[0][0], index["and", None, ()]
-    rain, true, negation = (
-        index["literal", f.Predicate("rain"), ()],
-        index["true", None, ()],
-        index["not", None, ()],
-    )
+    head = batch.trees[0][0]
+    conjunction = index["and", None, ()]
+    rain = index["literal", f.Predicate("rain"), ()]
+    true = index["true", None, ()]
+    negation = index["not", None, ()]
     trees = [
         [head, conjunction, rain, negation, rain],
         [head, conjunction, rain, conjunction, true, rain],
@@ -108,7 +113,8 @@ def test_it_runs_in_bfloat16(generator, batch):
 
 
 def test_every_sample_is_a_valid_rule_and_encoding_inverts_decoding(sampler):
-    grammar, encoded = sampler.grammar, 0
+    grammar = sampler.grammar
+    encoded = 0
     for tree in sample_uniformly(grammar, 1500, np.random.default_rng(1)).trees:
         rule = grammar.decode(tree)
         assert not f.free(rule.body) & ~f.scope_of(rule.action)
@@ -119,7 +125,8 @@ def test_every_sample_is_a_valid_rule_and_encoding_inverts_decoding(sampler):
 
 
 def test_teaching_makes_a_rare_tree_common(sampler, batch):
-    generator, rng = build("gru"), np.random.default_rng(0)
+    generator = build("gru")
+    rng = np.random.default_rng(0)
     rule = parse_rule("give(X, Y) <- near(X, Y) and exists Z: owns(Y, Z) and red(Z)")
     batch = batch._replace(trees=[sampler.grammar.encode(rule)] * 24)
 
