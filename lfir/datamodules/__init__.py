@@ -1,17 +1,23 @@
 """One DataModule per source of demonstrations."""
 
+from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.facts import FactsData
 from lfir.datamodules.mimic import MimicData
 from lfir.datamodules.sepsis import IcuSepsisData
+from lfir.datamodules.simulator import SimulatorData
 from lfir.datamodules.table import TableData
 from lfir.datamodules.worlds import BlocksWorldData, PathData, SortingData, TollRoadsData
+from lfir.sources.worlds.simulator import Simulator
 
 __all__ = [
     "BlocksWorldData",
+    "DemonstrationData",
     "FactsData",
     "IcuSepsisData",
     "MimicData",
     "PathData",
+    "Simulator",
+    "SimulatorData",
     "SortingData",
     "TableData",
     "TollRoadsData",

@@ -1,7 +1,9 @@
 """Demonstrations by the experts of the puzzle simulators."""
 
 import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
@@ -13,7 +15,26 @@ from lfir.sources.worlds.path import FindingPath
 from lfir.sources.worlds.sorting import Sorting
 from lfir.sources.worlds.task import WorldSimulation, world_task
 from lfir.sources.worlds.toll import TollRoads
-from lfir.sources.worlds.world import World
+from lfir.sources.worlds.world import ExpertWorld
+
+
+def check_recording(steps: int, noise: float, test_problems: int) -> None:
+    """Refuse options with which no expert can be recorded, or no rules tested."""
+    if not 0 <= noise <= 1 or min(steps, test_problems) < 1:
+        raise InputError("Keep --data.noise from 0 to 1, and steps and test_problems above 0.")
+
+
+def check_sizes(sizes: tuple[int, int], test_sizes: Sequence[int], smallest: int) -> None:
+    """Refuse sizes for which no problem can be made."""
+    if not smallest <= sizes[0] <= sizes[1] <= 255:
+        raise InputError(f"--data.sizes must rise, from {smallest} to 255 at most.")
+    if any(size < smallest for size in test_sizes):
+        raise InputError(f"--data.test_sizes must be at least {smallest}.")
+
+
+def write_steps(run_dir: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    """Leave recorded steps in a run folder, as a facts file for `predict` and `explain`."""
+    write_text(run_dir / "steps.jsonl", "".join(json.dumps(record) + "\n" for record in records))
 
 
 class WorldData(DemonstrationData):
@@ -27,9 +48,8 @@ class WorldData(DemonstrationData):
         test_problems: How many of each size.
     """
 
-    simulator: type[World]
+    world_class: type[ExpertWorld]
     smallest = 2
-    world: World
 
     def __init__(
         self,
@@ -40,13 +60,13 @@ class WorldData(DemonstrationData):
         test_problems: int = 200,
     ) -> None:
         super().__init__()
-        if min(*sizes, *test_sizes) < self.smallest or not sizes[0] <= sizes[1] <= 255:
-            raise InputError(f"--data.sizes must rise, from {self.smallest} to 255 at most.")
-        if not 0 <= noise <= 1 or min(steps, test_problems) < 1:
-            raise InputError("Keep --data.noise from 0 to 1, and steps and test_problems above 0.")
-        self.world = self.simulator(sizes)
-        self.steps, self.noise = steps, noise
-        self.test_sizes, self.test_problems = test_sizes, test_problems
+        check_sizes(sizes, test_sizes, self.smallest)
+        check_recording(steps, noise, test_problems)
+        self.world = self.world_class(sizes)
+        self.steps = steps
+        self.noise = noise
+        self.test_sizes = test_sizes
+        self.test_problems = test_problems
 
     def load(self) -> Task:
         return world_task(
@@ -54,44 +74,40 @@ class WorldData(DemonstrationData):
         )
 
     def export(self, run_dir: Path) -> None:
-        data, lines = self.task.data, []
+        write_steps(run_dir, self._records())
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        data = self.task.data
         simulation = self.task.simulation
-        assert isinstance(simulation, WorldSimulation)
+        assert isinstance(simulation, WorldSimulation) and simulation.visited is not None
         choices = data.decisions[0].chosen - data.decisions[0].options.starts[:-1]
         for state, episode, choice in zip(simulation.visited, data.episode, choices, strict=True):
             scene = self.world.scene(state)
             facts, legal, *_ = step_of(scene, self.world.names(scene.objects), self.world.schema)
-            step = {
-                "episode": int(episode),
-                "facts": facts,
-                "legal": legal,
-                "action": legal[choice],
-            }
-            lines.append(json.dumps(step) + "\n")
-        write_text(run_dir / "steps.jsonl", "".join(lines))
+            yield {"episode": int(episode), "facts": facts, "legal": legal, "action": legal[choice]}
 
 
 class BlocksWorldData(WorldData):
     """Restack blocks into goal towers."""
 
-    simulator = BlocksWorld
+    world_class = BlocksWorld
 
 
 class SortingData(WorldData):
     """Sort an array by swaps."""
 
-    simulator = Sorting
+    world_class = Sorting
 
 
 class PathData(WorldData):
     """Walk a shortest path to a target node."""
 
-    simulator = FindingPath
+    world_class = FindingPath
     smallest = 8  # Smaller graphs of this kind have hardly any long paths.
 
 
 class TollRoadsData(WorldData):
     """Walk to a target node, where some nodes charge a toll."""
 
-    simulator = TollRoads
+    world_class = TollRoads
     smallest = 5

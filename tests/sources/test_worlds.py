@@ -27,7 +27,8 @@ def expert_moves(world, state, rng):
 
 @pytest.mark.parametrize(("name", "mean"), [("blocksworld", 69.6), ("sorting", 45.5), ("path", 4)])
 def test_the_experts_take_the_protocols_moves_at_50_objects(name, mean):
-    world, rng = WORLDS[name], np.random.default_rng(0)
+    world = WORLDS[name]
+    rng = np.random.default_rng(0)
     moves = [expert_moves(world, world.problem(50, rng, test=True), rng) for _ in range(60)]
     assert np.mean(moves) == pytest.approx(mean, rel=0.03)
 
@@ -42,7 +43,9 @@ def test_demonstrations_have_at_most_12_objects(name):
 
 @pytest.mark.parametrize("name", WORLDS)
 def test_learned_rules_solve_larger_problems_and_no_rules_do_not(name, world_runs):
-    model, world, rng = load(world_runs(name)), WORLDS[name], np.random.default_rng(0)
+    model = load(world_runs(name))
+    world = WORLDS[name]
+    rng = np.random.default_rng(0)
     problems = [world.problem(20, rng, test=True) for _ in range(60)]
     assert model.metrics["test/solved_20"] == 1
     assert model.metrics["test/moves_20"] < 1.1 * np.mean(

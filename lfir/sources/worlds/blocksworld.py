@@ -7,7 +7,7 @@ import numpy as np
 from lfir.logic.packed import Array
 from lfir.sources.facts.scenes import Scene
 from lfir.sources.facts.schema import FactSchema
-from lfir.sources.worlds.world import World, legal_rows
+from lfir.sources.worlds.world import ExpertWorld, legal_rows
 
 
 class Towers(NamedTuple):
@@ -17,7 +17,9 @@ class Towers(NamedTuple):
     goal: tuple[int, ...]
 
 
-class BlocksWorld(World[Towers]):
+class BlocksWorld(ExpertWorld[Towers]):
+    """A clear block moves onto another, or onto the ground."""
+
     schema = FactSchema({"on": 2, "goal_on": 2, "clear": 1, "ground": 1}, {"move": 2})
 
     def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> Towers:
@@ -25,9 +27,11 @@ class BlocksWorld(World[Towers]):
 
     def scene(self, state: Towers) -> Scene:
         ground = len(state.below)
-        blocks, below = np.arange(ground), np.array(state.below)
+        blocks = np.arange(ground)
+        below = np.array(state.below)
         free = np.ones(ground + 1, bool)
-        free[below], free[ground] = False, True
+        free[below] = False
+        free[ground] = True
         legal = free[:ground, None] & free
         legal[blocks, blocks] = legal[blocks, below] = False
         facts = {
@@ -52,11 +56,13 @@ class BlocksWorld(World[Towers]):
     def expert(self, state: Towers, legal: Array) -> Array:
         """A move into final position if there is one, else a misplaced block to the ground."""
         ground = len(state.below)
-        below, goal = np.array([*state.below, ground]), np.array([*state.goal, ground])
+        below = np.array([*state.below, ground])
+        goal = np.array([*state.goal, ground])
         settled = below == goal
         for _ in range(ground):
             settled &= settled[below]
-        block, target = legal[:, 1], legal[:, 2]
+        block = legal[:, 1]
+        target = legal[:, 2]
         final = (goal[block] == target) & settled[target]
         return (final if final.any() else ~settled[block] & (target == ground)).astype(float)
 
@@ -65,7 +71,8 @@ class BlocksWorld(World[Towers]):
 
 
 def _random_towers(blocks: int, rng: np.random.Generator) -> tuple[int, ...]:
-    below, tops = [blocks] * blocks, list[int]()
+    below = [blocks] * blocks
+    tops: list[int] = []
     for block in rng.permutation(blocks).tolist():
         place = int(rng.integers(len(tops) + 1))
         if place < len(tops):

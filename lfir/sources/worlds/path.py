@@ -11,9 +11,11 @@ from scipy.spatial.distance import cdist
 from lfir.logic.packed import Array
 from lfir.sources.facts.scenes import Scene
 from lfir.sources.facts.schema import FactSchema
-from lfir.sources.worlds.world import World, legal_rows
+from lfir.sources.worlds.world import ExpertWorld, legal_rows
 
-LONGEST, TESTED = 5, 4
+# The distance to the target: at most in training problems, and exactly in test problems.
+LONGEST = 5
+TESTED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +29,13 @@ class Graph:
 
     @cached_property
     def pairs(self) -> Array:
+        """(edges, 2) the nodes that each edge joins."""
         return np.argwhere(self.edges)
 
 
 class Position(NamedTuple):
+    """A graph, and the node at which the walker is."""
+
     graph: Graph
     at: int
 
@@ -43,7 +48,9 @@ def nearest_neighbours(degrees: Array, rng: np.random.Generator) -> Array:
     return edges | edges.T
 
 
-class FindingPath(World[Position]):
+class FindingPath(ExpertWorld[Position]):
+    """Only a shortest path reaches the target within the step limit."""
+
     schema = FactSchema({"edge": 2, "at": 1, "target": 1}, {"go": 1})
 
     def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> Position:

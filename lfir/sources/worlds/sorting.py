@@ -5,19 +5,22 @@ import numpy as np
 from lfir.logic.packed import Array
 from lfir.sources.facts.scenes import Scene
 from lfir.sources.facts.schema import FactSchema
-from lfir.sources.worlds.world import World, legal_rows
+from lfir.sources.worlds.world import ExpertWorld, legal_rows
 
 Values = tuple[int, ...]
 
 
-class Sorting(World[Values]):
+class Sorting(ExpertWorld[Values]):
+    """Any two slots may swap their values."""
+
     schema = FactSchema({"before": 2, "smaller": 2}, {"swap": 2})
 
     def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> Values:
         return tuple(rng.permutation(size).tolist())
 
     def scene(self, state: Values) -> Scene:
-        slots, values = np.arange(len(state)), np.array(state)
+        slots = np.arange(len(state))
+        values = np.array(state)
         before = np.argwhere(slots[:, None] < slots).astype(np.int16)
         smaller = np.argwhere(values[:, None] < values).astype(np.int16)
         return Scene(len(state), {"before": before, "smaller": smaller}, legal_rows(before))

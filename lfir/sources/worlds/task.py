@@ -10,17 +10,25 @@ from lfir.data.task import Task, split_groups
 from lfir.data.transitions import Scorer, Simulation, StateGraph
 from lfir.errors import InputError
 from lfir.sources.facts.scenes import Scene, demonstrate, fact_vocabulary, pack_scenes
-from lfir.sources.worlds.world import World, play, record
+from lfir.sources.worlds.world import ExpertWorld, World, play, record
 
 MAX_SIMULATED_STATES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class WorldSimulation(Simulation):
-    """A world, the state at each demonstrated step, and which new problems test the rules."""
+    """A world, and the problems on which a task uses it.
+
+    Attributes:
+        world: The simulator.
+        visited: Its state at each demonstrated step; None if the steps come from a log.
+        test_sizes: The sizes of the new problems that test the rules.
+        test_problems: How many of each size.
+        seed: Chooses them.
+    """
 
     world: World
-    visited: Sequence[Hashable]
+    visited: Sequence[Hashable] | None
     test_sizes: Sequence[int]
     test_problems: int
     seed: int
@@ -48,6 +56,11 @@ class WorldSimulation(Simulation):
         return demonstrate(scenes, choices, [0] * len(trace), self.world.schema)
 
     def explore(self) -> StateGraph:
+        if self.visited is None:
+            raise InputError(
+                "A reward needs the simulator's state at each step, which a log does not hold. "
+                "Remove --model.discount, or give the simulator an expert and remove --data.path."
+            )
         world = self.world
         number = {state: index for index, state in enumerate(dict.fromkeys(self.visited))}
         queue = list(number)
@@ -74,7 +87,12 @@ class WorldSimulation(Simulation):
 
 
 def world_task(
-    world: World, steps: int, noise: float, test_sizes: Sequence[int], test_problems: int, seed: int
+    world: ExpertWorld,
+    steps: int,
+    noise: float,
+    test_sizes: Sequence[int],
+    test_problems: int,
+    seed: int,
 ) -> Task:
     """Record the world's expert. `WorldData` documents the arguments."""
     data, visited = record(world, steps, noise, np.random.default_rng([seed, 0]))

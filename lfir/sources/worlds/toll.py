@@ -10,17 +10,23 @@ from lfir.sources.facts.scenes import Scene
 from lfir.sources.facts.schema import FactSchema
 from lfir.sources.worlds.path import FindingPath, Graph, Position, nearest_neighbours
 
-STEP_COST, TOLL = 2.0, 4.0
+STEP_COST = 2.0
+TOLL = 4.0
 FAR = 10
 
 
 def entry_costs(graph: Graph) -> Array:
+    """(N,) what it costs to step onto each node."""
     return STEP_COST + TOLL * graph.toll
 
 
 @lru_cache(64)
 def _desirability(graph: Graph) -> Array:
-    """exp(soft value) of each node. Without discounting it solves a linear system."""
+    """(N,) z = exp(soft value) of each node.
+
+    Without discounting, the soft Bellman equation V(i) = log sum_j exp(V(j) - cost(j)) over the
+    neighbours j is linear in z: z(i) = sum_j exp(-cost(j)) z(j), with z = 1 at the target.
+    """
     passive = graph.edges * np.exp(-entry_costs(graph))
     passive[graph.target] = 0
     nodes = np.arange(len(passive))
@@ -28,6 +34,8 @@ def _desirability(graph: Graph) -> Array:
 
 
 class TollRoads(FindingPath):
+    """A quarter of the nodes charge a toll. The expert prefers cheap routes, softly."""
+
     schema = FactSchema({**FindingPath.schema.facts, "toll": 1}, {"go": 1})
 
     def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> Position:

@@ -1,4 +1,4 @@
-"""What a simulator offers, and how policies are run in it."""
+"""Simulators on numbered objects, and how policies are run in them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -19,7 +19,8 @@ class World(ABC, Generic[State]):
     """A deterministic simulator. States are immutable; an action is a row of `Scene.legal`.
 
     Attributes:
-        sizes: The least and most objects in a training problem.
+        schema: Its facts and actions.
+        sizes: The least and the greatest size of a training problem.
     """
 
     schema: FactSchema
@@ -28,33 +29,43 @@ class World(ABC, Generic[State]):
         self.sizes = sizes
 
     @abstractmethod
-    def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> State: ...
+    def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> State:
+        """The start of a random problem, for training or for a test."""
 
     @abstractmethod
-    def scene(self, state: State) -> Scene: ...
+    def scene(self, state: State) -> Scene:
+        """The facts and the legal actions of an unsolved state."""
 
     @abstractmethod
-    def after(self, state: State, action: Array) -> State: ...
+    def after(self, state: State, action: Array) -> State:
+        """The state to which a legal action (3,) leads."""
 
     @abstractmethod
-    def solved(self, state: State) -> bool: ...
+    def solved(self, state: State) -> bool:
+        """Whether the episode ends here."""
 
     @abstractmethod
-    def step_limit(self, start: State) -> int: ...
+    def step_limit(self, start: State) -> int:
+        """How many moves a policy may take on the problem that starts here."""
+
+    def training_problem(self, rng: np.random.Generator) -> State:
+        """An unsolved problem of a random size within `sizes`."""
+        while True:
+            state = self.problem(int(rng.integers(*self.sizes, endpoint=True)), rng)
+            if not self.solved(state):
+                return state
+
+
+class ExpertWorld(World[State]):
+    """A world that can demonstrate how its problems are solved."""
 
     @abstractmethod
     def expert(self, state: State, legal: Array) -> Array:
-        """The expert's relative preference for each legal action."""
+        """(n,) the expert's relative preference for each legal action (n, 3)."""
 
+    @abstractmethod
     def names(self, objects: int) -> list[str]:
-        return [f"o{index}" for index in range(objects)]
-
-    def training_problem(self, rng: np.random.Generator) -> State:
-        while self.solved(
-            state := self.problem(int(rng.integers(*self.sizes, endpoint=True)), rng)
-        ):
-            pass
-        return state
+        """What the objects of a scene are called in an exported log."""
 
 
 class Recording(NamedTuple):
@@ -64,18 +75,24 @@ class Recording(NamedTuple):
     visited: list[Hashable]
 
 
-def record(world: World, steps: int, noise: float, rng: np.random.Generator) -> Recording:
+def noisy_choice(preference: Array, noise: float, rng: np.random.Generator) -> int:
+    """An index drawn in proportion to `preference` (n,), or with chance `noise` uniformly."""
+    p = (1 - noise) * preference / preference.sum() + noise / len(preference)
+    return int(rng.choice(len(p), p=p))
+
+
+def record(world: ExpertWorld, steps: int, noise: float, rng: np.random.Generator) -> Recording:
     """Whole episodes of the expert, who acts at random in a share `noise` of steps."""
     scenes: list[Scene] = []
-    chosen, episodes, visited = [], [], []
+    chosen = []
+    episodes = []
+    visited = []
     episode = 0
     while len(scenes) < steps:
         state = world.training_problem(rng)
         for _ in range(20 * world.sizes[1]):
             scene = world.scene(state)
-            liking = world.expert(state, scene.legal)
-            p = (1 - noise) * liking / liking.sum() + noise / len(liking)
-            choice = int(rng.choice(len(p), p=p))
+            choice = noisy_choice(world.expert(state, scene.legal), noise, rng)
             scenes.append(scene)
             chosen.append(choice)
             episodes.append(episode)
