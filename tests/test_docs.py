@@ -1,4 +1,4 @@
-"""The docs' commands run, and their links lead somewhere."""
+"""The docs' commands run and find what the docs say, and their links lead somewhere."""
 
 import os
 import re
@@ -7,11 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
 import lfir
 from lfir.configuration import config_path
+from lfir.generator import check_backbone
 from lfir.training.command import Command
 from tests.support import ROOT, run
 
@@ -19,41 +22,117 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 
 
 def blocks(page):
-    return re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return re.findall(r"```(sh|python|yaml)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def save(code):
+    """Writes a block whose first line names a file, and says whether it did."""
+    if named := re.match(r"# (\w+\.(?:py|yaml))\n", code):
+        Path(named[1]).write_text(code)
+    return bool(named)
 
 
 def follow(page):
-    """Runs a page from top to bottom, apart from setting lfir up."""
+    """Runs a page from top to bottom, apart from setting lfir up. Returns its Python names."""
+    names = {}
     for language, code in blocks(page):
-        if language == "python":
-            exec(code, {})
+        if save(code):
             continue
-        for line in code.splitlines():
-            if line.startswith("lfir "):
-                run(*shlex.split(line)[1:])
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() if language == "sh" else ():
+            if line.startswith(("lfir ", "python -m lfir ")):
+                run(*shlex.split(line.removeprefix("python -m "))[1:])
             elif not line.startswith(("make ", "pip ")):
                 subprocess.run(line, shell=True, check=True)
+    return names
 
 
-def test_the_tutorial_and_the_readme_run():
+@pytest.fixture
+def local_modules(tmp_path, monkeypatch):
+    """The working folder is importable, as it is under `python -m`."""
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    for path in tmp_path.glob("*.py"):
+        sys.modules.pop(path.stem, None)
+
+
+def weights(model):
+    return {str(rule): rule.weight for rule in model.rules}
+
+
+def clinician(log):
+    """The probabilities with which the tutorial's log was made."""
+    just_treated = log.groupby("patient").action.shift() == "treat"
+    treat = -2 + 3.5 * ((log.temperature > 38.2) & ~just_treated)
+    fluids = -2 + 3 * (log.pressure <= 95)
+    odds = np.exp(pd.DataFrame({"wait": 0.0, "treat": treat, "fluids": fluids}))
+    return odds.div(odds.sum(axis=1), axis=0)
+
+
+def test_the_tutorial_and_the_readme_recover_the_clinician():
     follow("docs/tutorial.md")
-    assert "fluids <- pressure <= 95" in lfir.load("runs/tutorial").to_text()
-    guided = lfir.load("runs/guideline").metrics
-    assert guided["test/log_loss"] < guided["test/given_rules_log_loss"]
-    assert lfir.load("runs/why").reward_rules
-    follow("README.md")
+    model = follow("README.md")["model"]
+    log = pd.read_csv("log.csv")
+    truth = clinician(log)
+
+    def error(probabilities):
+        return (probabilities[truth.columns] - truth).abs().to_numpy().mean()
+
+    assert (truth - truth.mean()).abs().to_numpy().mean() > 0.15  # What intercepts would score.
+    assert error(pd.read_csv("probabilities.csv")) < 0.03
+    for found in (model, lfir.load("runs/first"), lfir.load("runs/guideline")):
+        assert error(found.predict_proba(log)) < 0.03
+    assert weights(lfir.load("runs/tutorial"))["fluids <- pressure <= 95"] == pytest.approx(3, 0.15)
+    guided = lfir.load("runs/guideline")
+    assert "treat <- temperature > 38.2" in weights(guided)
+    assert guided.metrics["test/log_loss"] < guided.metrics["test/given_rules_log_loss"] - 0.05
+    fluids = lfir.load("runs/why").reward(log).fluids
+    assert fluids[log.pressure <= 95].mean() - fluids[log.pressure > 95].mean() > 2
     assert Path("runs/first/report.html").exists()
 
 
+def test_the_simulator_page_solves_larger_problems_than_it_saw(local_modules):
+    follow("docs/own-simulator.md")
+    for folder in ("runs/lamps", "runs/logged"):
+        metrics = lfir.load(folder).metrics
+        assert metrics["test/solved_20"] == 1
+        assert metrics["test/moves_20"] == pytest.approx(10, abs=1)  # The expert flips half.
+    run("fit", "--config=lamps.yaml", "--model.discover=false", "--run_dir=untrained")
+    assert lfir.load("untrained").metrics["test/solved_20"] == 0
+
+
+def test_the_data_page_learns_from_records_and_from_a_frame(local_modules):
+    follow("docs/own-data.md")
+    assert weights(lfir.load("runs/tickets"))["serve(X) <- urgent(X)"] == pytest.approx(4, abs=0.7)
+    model = lfir.load("runs/staffing")
+    turns = sys.modules["tickets"].read("desk.db", "turns")
+    p = model.predict_proba(turns).backup
+    assert np.abs(p - np.where(turns.queue > 20, 0.9, 0.05)).mean() < 0.05
+    losses = -np.log(np.where(turns.staffing == "backup", p, 1 - p))
+    assert model.metrics["test/log_loss"] == pytest.approx(losses[turns.day >= 45].mean())
+
+
 def test_the_extending_page_adds_a_reader_from_outside_the_package(monkeypatch):
-    (_, code), (_, command) = blocks("docs/extending.md")
-    Path("pooling.py").write_text(code)
+    (_, code), (_, command), _ = blocks("docs/extending.md")
+    assert save(code)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     subprocess.run(command, shell=True, check=True)
     saved = yaml.safe_load(Path("runs/pooling/config.yaml").read_text())
     assert saved["model"]["trajectory_reader"]["init_args"]["hidden"] == 64
+    assert lfir.load("runs/pooling").metrics["test/solved_10"] > 0.9
     run("explain", "--run_dir=runs/pooling", "--episode=0")
     assert "pooling" not in sys.modules
+
+
+def test_the_extending_pages_reader_passes_the_checks_only_with_its_mask(local_modules):
+    (_, code), _, (_, check) = blocks("docs/extending.md")
+    save(code)
+    exec(check, {})
+    names = {}
+    exec(code.replace("(x * real)", "x"), names)
+    with pytest.raises(lfir.InputError, match="reads padding"):
+        check_backbone(names["PoolingReader"]())
 
 
 def test_the_sweeps_flags_are_accepted():
