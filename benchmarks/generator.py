@@ -10,13 +10,16 @@ import torch
 from benchmarks.common import SEEDS, each, span, table
 from lfir.configuration import config_path
 from lfir.data.demonstrations import total
+from lfir.datamodules.base import BATCHES_PER_ROUND
 from lfir.generator.generator import teaching_loss
 from lfir.training.command import Command
-from lfir.training.run import quiet_lightning
+from lfir.training.trainer import quiet_lightning
 
 BACKBONES = ("uniform", "default", "transformer", "gru", "sequential_ast", "mlp_decoder")
 WORLDS = ("blocksworld", "sorting")
-TREES, SECONDS, ROUNDS = 6000, 5.0, 6
+TREES = 6000
+SECONDS = 5.0
+ROUNDS = 6
 
 
 class Bench:
@@ -27,8 +30,9 @@ class Bench:
         args = [*(f"--config={config_path(name)}" for name in names), f"--seed_everything={seed}"]
         with quiet_lightning():
             command = Command("fit", [*args, "--data.steps=2200", *flags], None)
-        self.module, self.rng = command.model, np.random.default_rng(seed)
-        self.module.prepare(command.datamodule)
+        self.module = command.model
+        self.rng = np.random.default_rng(seed)
+        self.module.prepare(command.datamodule.task)
         self.search, self.sampler = self.module.discovery.policy[0]
         self.generator = None if self.module.uniform else self.module.generator
         self.optimiser = self.module.configure_optimizers()
@@ -38,9 +42,7 @@ class Bench:
         return self.sampler.propose(self.generator, self.search.fit, count, self.rng)
 
     def teach(self) -> None:
-        for _ in (
-            self.module.source.train_dataloader() if self.generator and self.sampler.trees else ()
-        ):
+        for _ in range(BATCHES_PER_ROUND if self.generator and self.sampler.trees else 0):
             self.optimiser.zero_grad()
             teaching_loss(
                 *self.generator(self.sampler.batch(self.rng)), self.module.entropy_weight
@@ -50,7 +52,10 @@ class Bench:
 
 def first_rule(bench: Bench, trees: int = TREES, seconds: float = SECONDS) -> tuple[float, float]:
     """Against the empty model, the best g^2 / 2h after so many distinct trees, and so long."""
-    search, seen, elites, curve = bench.search, set(), [], []
+    search = bench.search
+    seen = set()
+    elites = []
+    curve = []
     search.begin(Random(0))
 
     def gains(sums) -> np.ndarray:
@@ -84,10 +89,12 @@ def window_advantage(bench: Bench) -> float:
 
 
 def alone() -> str:
-    rows, controls = [], {}
+    rows = []
+    controls = {}
     for world in WORLDS:
         for backbone in BACKBONES:
-            gains, advantages = [], []
+            gains = []
+            advantages = []
             for seed in SEEDS:
                 bench = Bench(world, backbone, seed, "--model.search.edits=0")
                 gains.append(first_rule(bench))
@@ -149,8 +156,11 @@ def with_edits() -> str:
 
 def _first_solution(bench: Bench) -> tuple[int, float] | None:
     """The effort until the best rules solve all problems within 3% of the expert's moves."""
-    discovery, source, seconds = bench.module.discovery, bench.module.source.task.simulation, 0.0
-    world, expert = source.world, 0
+    discovery = bench.module.discovery
+    source = discovery.task.simulation
+    world = source.world
+    seconds = 0.0
+    expert = 0
     for state in source.problems(20):
         while not world.solved(state):
             legal = world.scene(state).legal

@@ -1,7 +1,23 @@
 """Weighted logic rules that say what an expert does, and the reward that says why."""
 
+from typing import TYPE_CHECKING, Any
+
 from lfir.api import fit, load
+from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.model import Model
+from lfir.sources.facts.task import facts_task
 
-__all__ = ["InputError", "Model", "fit", "load"]
+if TYPE_CHECKING:
+    from lfir.training.module import RuleLearner
+
+__all__ = ["InputError", "Model", "RuleLearner", "Task", "facts_task", "fit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports PyTorch and Lightning only for a program that asks for `RuleLearner`."""
+    if name == "RuleLearner":
+        from lfir.training.module import RuleLearner
+
+        return RuleLearner
+    raise AttributeError(f"module 'lfir' has no attribute {name!r}")

@@ -10,11 +10,14 @@ from typing import Any
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
 from lfir.model import Model, TableLike
-from lfir.stored_run import StoredRun
+from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 
 
 def load(path: str | Path) -> Model:
-    """The model in a run folder, a `rules.json` or a checkpoint."""
+    """The model in a run folder, a `rules.json` or a checkpoint.
+
+    It warns if the fit was stopped before the search for its reward had ended.
+    """
     path = Path(path)
     if path.suffix == ".ckpt":
         from lfir.training import checkpoints
@@ -22,13 +25,17 @@ def load(path: str | Path) -> Model:
         model = storage.from_json(checkpoints.read(path)["lfir"]["model"], path)
         run_dir = StoredRun.of(path).folder
     else:
-        model, run_dir = storage.load(path), path if path.is_dir() else path.parent
+        model = storage.load(path)
+        run_dir = path if path.is_dir() else path.parent
+    if UNFINISHED in model.metrics:
+        warnings.warn(UNFINISHED_NOTE, stacklevel=2)
     trained = all((run_dir / name).exists() for name in (storage.CONFIG, storage.CHECKPOINT))
     return replace(model, suggest=partial(_suggest, run_dir.absolute())) if trained else model
 
 
 def _suggest(run_dir: Path, data: Demonstrations, count: int) -> list[tuple[str, float]]:
-    from lfir.training.suggestions import stored_generator, suggest
+    from lfir.training.arguments import stored_generator
+    from lfir.training.suggestions import suggest
 
     return suggest(*stored_generator(run_dir), data, count)
 
@@ -54,7 +61,8 @@ def fit(
             is written.
         seed: Seeds the search and the generator.
         **options: Any `--data.*`, `--model.*` or `--model.search.*` option by its last name, such
-            as `ignore`, `discount` or `max_rules`; also `l2` and `max_epochs`.
+            as `ignore`, `discount` or `max_rules`; also `l2` and `max_epochs`. One string
+            may stand for a list of one.
     """
     from lfir.training.notebook import fit_table
 

@@ -1,7 +1,9 @@
 """The `lfir` command."""
 
 import argparse
+import io
 import logging
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ from pathlib import Path
 from rich.console import Console
 
 from lfir.api import load
-from lfir.configuration import config_path, read_config
+from lfir.configuration import config_path
 from lfir.errors import InputError
 from lfir.files import write_text
 from lfir.report.export import write_predictions
@@ -37,19 +39,25 @@ def main(args: Sequence[str] | None = None) -> int:
     options, rest = parser.parse_known_args(args)
     logging.getLogger("lfir").handlers = [logging.StreamHandler()]
     logging.getLogger("lfir").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    handlers = {"fit": _fit, "validate": _evaluate, "test": _evaluate}
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"Note: {message}", file=sys.stderr
-            )
-            handlers = {"fit": _fit, "validate": _evaluate, "test": _evaluate}
+            warnings.showwarning = _show_note
             handlers.get(options.command, _apply)(options, rest)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # A reader such as `head` has seen enough.
         return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     return 0
+
+
+def _show_note(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"Note: {message}", file=sys.stderr)
 
 
 def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
@@ -81,44 +89,44 @@ def _arguments(options: argparse.Namespace, rest: list[str], stored: StoredRun |
         configs.insert(0, stored.config)
     elif stored and not configs:
         raise InputError(f"{stored.config} does not exist. Name a run, or pass --config.")
-    for path in configs:
-        read_config(path)  # For an error that names the file and line.
     return [*(f"--config={path}" for path in configs), *rest]
 
 
 def _fit(options: argparse.Namespace, rest: list[str]) -> None:
-    from lfir.training import run
     from lfir.training.command import Command
+    from lfir.training.folder import RunFolder
+    from lfir.training.run import run_fit
+    from lfir.training.trainer import quiet_lightning
 
-    checkpoint, folder, resuming = options.ckpt_path, options.run_dir, False
-    stored = _stored_run(options) if checkpoint else None
-    if stored and stored.config.exists():
-        folder = folder or stored.folder
-        resuming = folder.resolve() == stored.folder.resolve()
-        checkpoint = None if stored.stopped_before(checkpoint) else checkpoint
-    folder = run.choose_run_dir(folder, resuming)
-    with run.quiet_lightning():
-        command = Command("fit", _arguments(options, rest, stored), folder)
-        trainer, module, source = command.trainer, command.model, command.datamodule
-        for note in source.task.notes if run.is_first_process() else ():
+    stored = _stored_run(options) if options.ckpt_path else None
+    folder = RunFolder.choose(options.run_dir, options.ckpt_path)
+    with quiet_lightning():
+        command = Command("fit", _arguments(options, rest, stored), folder.path)
+        trainer = command.trainer
+        checkpoint = folder.check(command.config_text, trainer.is_global_zero)
+        for note in command.datamodule.task.notes if trainer.is_global_zero else ():
             warnings.warn(note, stacklevel=1)
-        run.run_fit(trainer, module, source, folder, command.saved, checkpoint)
+        conclusion = run_fit(
+            trainer, command.model, command.datamodule, folder, command.config_text, checkpoint
+        )
     if trainer.is_global_zero:
-        print_summary(Console(), module.model, module.conclude().rewards, folder)
+        print_summary(Console(), conclusion.model, conclusion.rewards, folder.path)
 
 
 def _evaluate(options: argparse.Namespace, rest: list[str]) -> None:
-    from lfir.training import run
     from lfir.training.command import Command
+    from lfir.training.run import run_evaluation
+    from lfir.training.trainer import quiet_lightning
 
     stored = None if {"-h", "--help"} & {*rest} else _stored_run(options)
-    with run.quiet_lightning():
+    with quiet_lightning():
         command = Command(options.command, _arguments(options, rest, stored), None)
-        trainer, model = command.trainer, load(options.ckpt_path or options.run_dir)
-        figures = run.run_evaluation(
-            trainer, command.model, command.datamodule, model, options.command
+        source = options.ckpt_path or options.run_dir
+        command.model.model = load(source)
+        figures = run_evaluation(
+            command.trainer, command.model, command.datamodule, source, options.command
         )
-    if trainer.is_global_zero:
+    if command.trainer.is_global_zero:
         print_figures(Console(), figures)
 
 
@@ -126,7 +134,8 @@ def _apply(options: argparse.Namespace, rest: list[str]) -> None:
     if rest:
         raise InputError(f"Unknown option {rest[0]}. See lfir {options.command} --help.")
     stored = _stored_run(options)
-    model, output = load(options.ckpt_path or stored.folder), options.output
+    model = load(options.ckpt_path or stored.folder)
+    output = options.output
     if output and (output.exists() or not output.absolute().parent.is_dir()):
         problem = "already exists" if output.exists() else "is in a folder that does not exist"
         raise InputError(f"{output} {problem}. Choose another --output.")

@@ -30,6 +30,7 @@ def config_path(name: str) -> Path:
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    """A YAML file's settings. A fault in it is reported with its line."""
     try:
         config = yaml.safe_load(read_text(path))
     except yaml.YAMLError as error:
@@ -41,3 +42,8 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise InputError(f"{path} is not a config. It needs keys such as model: and data:.")
     return config
+
+
+def init_args(section: dict[str, Any]) -> dict[str, Any]:
+    """The arguments in a config's section, whether or not the section names a class."""
+    return section.get("init_args", {}) if "class_path" in section else section

@@ -4,7 +4,7 @@ import gzip
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -26,6 +26,7 @@ def open_text(path: str | Path) -> Iterator[IO[str]]:
 
 
 def read_text(path: str | Path) -> str:
+    """The whole of a file that `open_text` can read."""
     with open_text(path) as file:
         return file.read()
 
@@ -37,10 +38,20 @@ def replacing(path: str | Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        raise unwritable(path, error) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # It is gone already, or the disk takes no changes.
+            partial.unlink()
+
+
+def unwritable(path: str | Path, error: OSError) -> InputError:
+    """The error for a disk that is full or read-only."""
+    reason = error.strerror or error
+    return InputError(f"Cannot write {path}: {reason}. Make room there, or choose another place.")
 
 
 def write_text(path: str | Path, text: str) -> None:
+    """Write UTF-8, so that the file is either whole or as it was."""
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")

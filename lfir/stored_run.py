@@ -4,27 +4,56 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from lfir import storage
-from lfir.configuration import read_config
+from lfir.configuration import init_args, read_config
 from lfir.errors import InputError
+
+BACKBONE = ("trajectory_reader", "ast_reader", "decoder")
+UNFINISHED = "reward/unfinished"
+"""A key of a model's figures, and so stored with it wherever it goes."""
+UNFINISHED_NOTE = (
+    "The reward is unfinished: the fit stopped before the search for it had ended, so rules may be "
+    "missing and weights wrong. Resume the fit with more epochs or time, and no early stopping."
+)
 
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A run folder, of this or an earlier release."""
+
     folder: Path
 
     @classmethod
     def of(cls, checkpoint: Path) -> StoredRun:
+        """The run that a checkpoint lies in."""
         return cls(checkpoint.absolute().parent.parent)
 
     @property
     def config(self) -> Path:
         return self.folder / storage.CONFIG
 
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / storage.CHECKPOINT
+
+    @property
+    def split(self) -> Path:
+        return self.folder / "split.json"
+
+    @property
+    def wandb_id(self) -> Path:
+        return self.folder / "wandb_id.txt"
+
+    def arguments(self, section: str) -> dict[str, Any]:
+        """The run's settings under `model` or `data`; none if its config is gone."""
+        config = read_config(self.config) if self.config.exists() else {}
+        return init_args(config.get(section) or {})
+
     def stopped_before(self, checkpoint: Path) -> bool:
         """Whether the run was killed in its first round, before it wrote this checkpoint."""
-        own = checkpoint.absolute() == self.folder.absolute() / storage.CHECKPOINT
+        own = checkpoint.absolute() == self.checkpoint.absolute()
         return own and not checkpoint.exists() and not (self.folder / storage.RULES).exists()
 
     def steps(self) -> Path:
@@ -32,13 +61,12 @@ class StoredRun:
         for name in ("steps.parquet", "steps.jsonl"):
             if (self.folder / name).exists():
                 return self.folder / name
-        data = read_config(self.config).get("data", {}) if self.config.exists() else {}
-        if not (path := data.get("init_args", {}).get("path")):
+        if not (path := self.arguments("data").get("path")):
             raise InputError(f"{self.folder} names no data file. Pass --data.path.")
         return Path(path)
 
     def has_own_backbone(self) -> bool:
         """Whether the generator can be rebuilt without importing anyone else's code."""
-        model = read_config(self.config)["model"]
-        parts = [model[name] for name in ("trajectory_reader", "ast_reader", "decoder")]
+        model = self.arguments("model")
+        parts = [model[name] for name in BACKBONE if model.get(name)]
         return all(part["class_path"].startswith("lfir.") for part in parts)

@@ -19,7 +19,8 @@ class Progress(Callback):
     """The round and the current rules: in place on a terminal, otherwise as they change."""
 
     def __init__(self) -> None:
-        self.console, self.began = Console(stderr=True), time.monotonic()
+        self.console = Console(stderr=True)
+        self.began = time.monotonic()
         self.live = Live(console=self.console, transient=True, auto_refresh=False)
         self.shown: set[str] = set()
 
@@ -33,7 +34,8 @@ class Progress(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.is_global_zero:
             return
-        model, discovery = pl_module.model, pl_module.discovery
+        model = pl_module.model
+        discovery = pl_module.discovery
         loss = trainer.callback_metrics.get("val/log_loss")
         status = Text(
             f"Round {discovery.round} ({'reward' if discovery.reward else 'policy'}), "
@@ -65,23 +67,37 @@ class TrackRules(Callback):
         self.last: list[str] = []
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self.log_rules(trainer, pl_module.model, pl_module.discovery.round)
+        self._log_rules(trainer, pl_module.model, pl_module.discovery.round)
 
-    def log_rules(self, trainer: Trainer, model: Model, number: int) -> None:
+    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if pl_module.conclusion:
+            self._log_rules(trainer, pl_module.model, pl_module.discovery.round + 1)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows, "last": self.last}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.rows = state_dict["rows"]
+        self.last = state_dict["last"]
+
+    def _log_rules(self, trainer: Trainer, model: Model, number: int) -> None:
         kinds = (("policy", model.rules), ("reward", model.reward_rules))
-        rows = [[number, kind, rule.weight, str(rule)] for kind, rules in kinds for rule in rules]
+        rows = [[number, kind, float(r.weight), str(r)] for kind, rules in kinds for r in rules]
         if [row[-1] for row in rows] != self.last:
-            self.last, self.rows = [str(row[-1]) for row in rows], self.rows + rows
+            self.last = [str(row[-1]) for row in rows]
+            self.rows = self.rows + rows
             for logger in wandb_loggers(trainer):
                 logger.log_table("rules", ["round", "kind", "weight", "rule"], self.rows)
 
 
 def wandb_loggers(trainer: Trainer) -> list[WandbLogger]:
+    """The W&B loggers that this process may use: only the first one has a W&B run."""
     loggers = trainer.loggers if trainer.is_global_zero else []
     return [logger for logger in loggers if isinstance(logger, WandbLogger)]
 
 
 def upload_rules(trainer: Trainer, run_dir: Path) -> None:
+    """Send W&B the final rules as an artifact, and end its run."""
     for logger in wandb_loggers(trainer):
         import wandb
 

@@ -1,6 +1,7 @@
 """Checkpoints hold tensors and plain data only, and are replaced in one step."""
 
 import hashlib
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.files import replacing
 from lfir.generator.generator import Generator
@@ -23,9 +25,19 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as partial:
-            torch.save(checkpoint, partial)
+        # Before a SLURM requeue, Lightning saves in mid-round under this name, and would later
+        # load that file over the final rules. A requeued job resumes from the last whole round.
+        if not Path(path).name.startswith("hpc_ckpt_"):
+            write(checkpoint, Path(path))
+
+
+def write(checkpoint: dict[str, Any], path: Path) -> None:
+    """Serialises in memory, since `torch.save` reports a full disk as an internal error."""
+    buffer = io.BytesIO()
+    torch.save(checkpoint, buffer)
+    with replacing(path) as partial:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(buffer.getbuffer())
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -50,7 +62,12 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def load_generator(generator: Generator, checkpoint: dict[str, Any]) -> None:
-    weights = {k.removeprefix("generator."): v for k, v in checkpoint["state_dict"].items()}
+    """Give a generator the weights that a checkpoint holds for it."""
+    weights = {
+        name.removeprefix("generator."): weight
+        for name, weight in checkpoint["state_dict"].items()
+        if name.startswith("generator.")
+    }
     try:
         generator.load_state_dict(weights)
     except RuntimeError as error:
@@ -59,8 +76,27 @@ def load_generator(generator: Generator, checkpoint: dict[str, Any]) -> None:
         ) from error
 
 
-def fingerprint(train: Demonstrations) -> str:
-    """Changes when the training decisions do, which makes a stored search meaningless."""
+def fitted_on(stored: dict[str, Any], task: Task) -> bool:
+    """Whether a checkpoint's `lfir` entry comes from these steps and this split."""
+    if stored["format_version"] == 1:
+        return stored["fingerprint"] == _format1_fingerprint(task.train)
+    return stored["fingerprint"] == task.fingerprint
+
+
+def check_resumable(stored: dict[str, Any], task: Task, source: str | Path) -> None:
+    """Refuse data on which a checkpoint's search would mean nothing."""
+    before = storage.from_json(stored["model"], source).schema.signature.names
+    lost = [name for name in before if name not in task.schema.signature.names]
+    if lost or not fitted_on(stored, task):
+        change = f"{lost[0]!r} is gone" if lost else "the values, rows or split have changed"
+        raise InputError(
+            f"{source} was fitted on other steps: {change}. Restore the data, or start a new run; "
+            "--model.pretrained reuses its generator and --model.rules its rules."
+        )
+
+
+def _format1_fingerprint(train: Demonstrations) -> str:
+    """Covers the training episodes' lengths and choices, but not their values."""
     parts = [train.episode, *(decision.chosen for decision in train.decisions)]
     return hashlib.sha256(b"".join(part.astype("<i8").tobytes() for part in parts)).hexdigest()
 

@@ -2,46 +2,70 @@
 
 import argparse
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jsonargparse
 import yaml
-from jsonargparse import Namespace, lazy_instance
+from jsonargparse import Namespace
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
+from lfir.configuration import init_args, read_config
 from lfir.datamodules.base import DemonstrationData
 from lfir.errors import InputError
-from lfir.generator import GatedReader, PathDecoder, TreeAstReader
-from lfir.irl.objectives import Likelihood
+from lfir.files import read_text
+from lfir.stored_run import StoredRun
+from lfir.training.arguments import DEFAULT_PARTS, FILE_ARGUMENTS
 from lfir.training.callbacks import Progress
 from lfir.training.module import RuleLearner
-from lfir.training.run import TRAINER_DEFAULTS, folder_options
+from lfir.training.trainer import TRAINER_DEFAULTS, build_trainer, listed
 
+_ABOUT = (
+    "Besides the options below: --run_dir DIR is the run's folder, and --ckpt_path FILE resumes "
+    "from or evaluates a checkpoint. --config also takes the name of a bundled config, and --model "
+    "the import path of a subclass of RuleLearner."
+)
 _REFUSED = {
-    "overfit_batches": "a batch is a batch for the generator, not data",
+    "overfit_batches": "the training batches are drawn anew in every round",
     "val_check_interval": "rules change only once per epoch",
-    "use_distributed_sampler": "every process holds all steps",
     "limit_val_batches": "the validation steps are one batch; set --data.validation instead",
     "limit_test_batches": "the test steps are one batch; set --data.test instead",
     "limit_predict_batches": "predict reads the whole file",
     "barebones": "a fit needs its callbacks",
     "default_root_dir": "use --run_dir instead",
 }
-_COLUMNS = ("episode", "time", "action", "group", "terminal", "state", "later_column")
-_PATHS = [f"data.init_args.{name}" for name in ("path", "root", "transitions", "cache_dir")]
-_PATHS += ["model.rules", "model.pretrained"]
+_COLUMNS = (
+    *("episode", "time", "action", "group", "terminal", "state", "later_column"),
+    *("weight", "alternative", "event"),
+)
+
+
+class _Utf8Parser(LightningArgumentParser):
+    """Reads configs as UTF-8, as lfir writes them, rather than in the locale's encoding."""
+
+    def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Namespace:
+        text = read_text(path)
+        with jsonargparse.Path(path).relative_path_context():
+            return self.parse_string(text, Path(path).name, *args, **kwargs)
 
 
 class Command(LightningCLI):
-    """Parses the arguments and builds the objects. It runs and writes nothing."""
+    """Parses the arguments and builds the objects. It runs and writes nothing.
+
+    Args:
+        name: The command, for its help and its errors.
+        args: Configs, each as `--config=FILE`, and flags.
+        run_dir: Where the Trainer is to log and save, if anywhere.
+    """
 
     model: RuleLearner
     datamodule: DemonstrationData
+    config_text: str
 
     def __init__(self, name: str, args: Sequence[str], run_dir: Path | None) -> None:
         self.run_dir = run_dir
@@ -49,11 +73,13 @@ class Command(LightningCLI):
             super().__init__(
                 RuleLearner,
                 DemonstrationData,
+                subclass_mode_model=_names_a_learner(args),
                 subclass_mode_data=True,
                 save_config_callback=None,
                 seed_everything_default=0,
                 trainer_defaults=TRAINER_DEFAULTS,
-                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,  # RuleLearner has its own.
+                parser_class=_Utf8Parser,
                 parser_kwargs={
                     "prog": f"lfir {name}",
                     "exit_on_error": False,
@@ -68,49 +94,78 @@ class Command(LightningCLI):
             raise InputError(_short(error, name)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parts: dict[str, Any] = {"trajectory_reader": GatedReader, "ast_reader": TreeAstReader}
-        parts |= {"decoder": PathDecoder, "objective": Likelihood}
-        parser.set_defaults({f"model.{name}": lazy_instance(part) for name, part in parts.items()})
+        parts = {name: jsonargparse.lazy_instance(part) for name, part in DEFAULT_PARTS.items()}
+        if self.subclass_mode_model:
+            named = {name: part.lazy_get_init_data().as_dict() for name, part in parts.items()}
+            parser.set_defaults(model={"class_path": "lfir.RuleLearner", "init_args": named})
+        else:
+            parser.set_defaults({f"model.{name}": part for name, part in parts.items()})
 
     def before_instantiate_classes(self) -> None:
-        trainer = self.config["trainer"]
-        for flag, reason in _REFUSED.items():
-            if trainer[flag] or (trainer[flag] is not None and flag.startswith("limit")):
-                raise InputError(f"--trainer.{flag} cannot apply: {reason}.")
-        if re.search("(16|64)-true|^64$|transformer", str(trainer["precision"])):
-            raise InputError("--trainer.precision must be 32-true, bf16-mixed or 16-mixed.")
-        if re.search("spawn|fork|notebook|fsdp|deepspeed", str(trainer["strategy"]).lower()):
-            raise InputError("--trainer.strategy must be auto or ddp: each process keeps a search.")
-        for key in _PATHS:  # So that the saved config works from any folder.
-            if isinstance(self.config.get(key), str):
-                self.config[key] = str(Path(self.config[key]).absolute())
-        text = self.parser.dump(self.config, skip_unset=False)
-        self.saved = text, yaml.safe_load(text)
-        for logger in _listed(trainer["logger"]):
-            if (
-                isinstance(logger, Namespace)
-                and logger.get("init_args.save_dir") == "."
-                and self.run_dir
-            ):
-                logger["init_args.save_dir"] = str(self.run_dir)
+        _check_trainer(self.config["trainer"])
+        learner = self.config["model.init_args" if self.subclass_mode_model else "model"]
+        for section in (learner, self.config.get("data.init_args", {})):
+            for name in FILE_ARGUMENTS:
+                if isinstance(section.get(name), str):
+                    section[name] = str(Path(section[name]).absolute())
+        if self.config.get("lr_scheduler") and not self.config.get("optimizer"):
+            # Lightning would silently drop a scheduler that comes without an optimiser.
+            rate = Namespace(lr=learner.get("learning_rate", 3e-3))
+            adam = Namespace(class_path="torch.optim.Adam", init_args=rate)
+            self.config["optimizer"] = self.parser.parse_object(
+                Namespace(optimizer=adam), self.config
+            )["optimizer"]
+        self.config_text = self.parser.dump(self.config, skip_unset=False)
+        for logger in listed(self.config["trainer.logger"]):
+            if isinstance(logger, Namespace) and self.run_dir:
+                _attach_to_run(logger, StoredRun(self.run_dir))
+
+    def after_instantiate_classes(self) -> None:
+        # The config knows a part's arguments even where the part does not keep them.
+        learner = init_args(yaml.safe_load(self.config_text)["model"])
+        self.model.save_hyperparameters({k: learner[k] for k in DEFAULT_PARTS if learner.get(k)})
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        given = vars(self.config_init["trainer"])
-        own_checkpoints = any(isinstance(c, ModelCheckpoint) for c in _listed(given["callbacks"]))
-        options = folder_options(self.run_dir, given["enable_checkpointing"] is not False)
-        options["enable_checkpointing"] |= own_checkpoints
-        options["callbacks"] += [Progress()] * (given["enable_progress_bar"] is not False)
-        for key in ("callbacks", "plugins"):
-            options[key] += _listed(given[key])
-        if given["logger"] not in (None, True) and self.run_dir:
-            options["logger"] = given["logger"]
-        return Trainer(**given | options)
+        given = dict(vars(self.config_init["trainer"]))
+        if given["enable_progress_bar"] is not False:
+            given["callbacks"] = [Progress(), *listed(given["callbacks"])]
+        return build_trainer(given, self.run_dir)
 
 
-_ABOUT = (
-    "Besides the options below: --run_dir DIR is the run's folder, and --ckpt_path FILE resumes "
-    "from or evaluates a checkpoint. --config also takes the name of a bundled config."
-)
+def _check_trainer(trainer: Namespace) -> None:
+    for flag, reason in _REFUSED.items():
+        if trainer[flag] or (trainer[flag] is not None and flag.startswith("limit")):
+            raise InputError(f"--trainer.{flag} cannot apply: {reason}.")
+    if re.search("(16|64)-true|^64$|transformer", str(trainer["precision"])):
+        raise InputError("--trainer.precision must be 32-true, bf16-mixed or 16-mixed.")
+    if re.search("spawn|fork|notebook|fsdp|deepspeed", str(trainer["strategy"]).lower()):
+        raise InputError("--trainer.strategy must be auto or ddp: each process keeps a search.")
+
+
+def _attach_to_run(logger: Namespace, run: StoredRun) -> None:
+    """Let a logger write within the run folder, and go on with the folder's W&B run."""
+    settings = logger.get("init_args", {})
+    if settings.get("save_dir") == ".":
+        settings["save_dir"] = str(run.folder)
+    if logger["class_path"].endswith("WandbLogger") and run.wandb_id.exists():
+        settings["id"] = settings.get("id") or read_text(run.wandb_id).strip()
+
+
+def _names_a_learner(args: Sequence[str]) -> bool:
+    """Whether the model's class is named. If not, its options stay flat, in the help as well."""
+    named = False
+    for arg, following in zip(args, [*args[1:], ""], strict=False):
+        flag, equals, value = arg.partition("=")
+        value = value if equals else following
+        if flag in ("--config", "--model") and os.path.isfile(value):
+            config = read_config(Path(value))
+            section = config.get("model") if flag == "--config" else config
+            named |= isinstance(section, dict) and "class_path" in section
+        elif flag == "--model":
+            named |= "class_path" in value or bool(re.fullmatch(r"[\w.]+", value))
+        else:
+            named |= flag.startswith(("--model.class_path", "--model.init_args", "--model.help"))
+    return named
 
 
 def _names_as_text(args: Sequence[str]) -> Iterator[str]:
@@ -118,20 +173,15 @@ def _names_as_text(args: Sequence[str]) -> Iterator[str]:
     rest = iter(args)
     for arg in rest:
         flag, equals, value = arg.partition("=")
-        if flag.removeprefix("--data.") not in _COLUMNS:
+        option = flag.removeprefix("--data.")
+        if not flag.startswith("--data.") or option not in _COLUMNS:
             yield arg
             continue
         name = value if equals else next(rest, "")
-        if not name or (flag == "--data.action" and name.startswith("[") and name.endswith("]")):
+        if not name or (option == "action" and name.startswith("[") and name.endswith("]")):
             yield f"{flag}={name}"
         else:
-            yield "--config=" + json.dumps(
-                {"data": {"init_args": {flag.removeprefix("--data."): name}}}
-            )
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+            yield "--config=" + json.dumps({"data": {"init_args": {option: name}}})
 
 
 def _short(error: BaseException, command: str) -> str:

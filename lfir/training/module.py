@@ -1,32 +1,26 @@
-"""The LightningModule. An epoch is a round of the search, and its batches teach the generator."""
+"""The LightningModule. An epoch is a round of the search, and its batches train the generator."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, distributed
 
 from lfir import storage
-from lfir.data.demonstrations import total
-from lfir.datamodules.base import DemonstrationData
+from lfir.data.demonstrations import Demonstrations
+from lfir.data.task import Task
+from lfir.datamodules.base import DemonstrationData, GeneratorBatch, HeldOutBatch
 from lfir.discovery.conclusion import conclude
 from lfir.discovery.findings import Conclusion
 from lfir.discovery.rounds import Discovery, GuidedSearch, Request
 from lfir.errors import InputError
 from lfir.files import read_text
-from lfir.generator import (
-    AstReader,
-    Decoder,
-    GatedReader,
-    PathDecoder,
-    TrajectoryReader,
-    TreeAstReader,
-)
+from lfir.generator import AstReader, Decoder, TrajectoryReader
 from lfir.generator.generator import Generator, teaching_loss
 from lfir.irl.mdp import RewardScale
 from lfir.irl.objectives import Likelihood
@@ -34,12 +28,18 @@ from lfir.logic.formula import Rule
 from lfir.logic.parsing import RuleFile, parse_rules
 from lfir.model import FORMAT, Model
 from lfir.search.settings import SearchSettings
-from lfir.training import checkpoints
-from lfir.training.metrics import measure
+from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
+from lfir.training import checkpoints, evaluation
+from lfir.training.arguments import DEFAULT_PARTS, build_arguments, plain, stored_arguments
+from lfir.training.splits import StoredSplit
 
 
 class RuleLearner(LightningModule):
     """Discovers weighted logic rules with a tree generator and a search.
+
+    Each epoch begins with a round of the search, in which the generator proposes trees. The
+    epoch's batches then train the generator on the best of them. The final rules are chosen when
+    the fit ends, and are found in `model`.
 
     Args:
         trajectory_reader: Encodes a window of steps.
@@ -55,9 +55,11 @@ class RuleLearner(LightningModule):
         refits: Repeat the search this often on resampled episodes, to see which rules recur.
         uniform: Sample trees from the grammar alone, as a control for the generator.
         pretrained: A run folder or checkpoint whose generator to start from.
-        learning_rate: For the generator.
+        learning_rate: For the generator, unless an optimizer is given.
         entropy_weight: How strongly the generator is kept varied.
     """
+
+    discovery: Discovery
 
     def __init__(
         self,
@@ -82,146 +84,263 @@ class RuleLearner(LightningModule):
             raise InputError("A reward needs --model.discount from 0 to 1, such as 0.9.")
         if temperature <= 0 or refits < 0:
             raise InputError("Keep --model.temperature above 0, and --model.refits at 0 or more.")
+        given = (trajectory_reader, ast_reader, decoder, objective)
+        parts: dict[str, Any] = {
+            name: part or default()
+            for (name, default), part in zip(DEFAULT_PARTS.items(), given, strict=True)
+        }
+        settings = search or SearchSettings()
+        self.save_hyperparameters(ignore=list(parts))
+        self.save_hyperparameters(plain({**self.hparams, **parts, "search": settings}))
+
         self.generator = Generator(
-            trajectory_reader or GatedReader(),
-            ast_reader or TreeAstReader(),
-            decoder or PathDecoder(),
+            parts["trajectory_reader"], parts["ast_reader"], parts["decoder"]
         )
         scale = None if discount is None else RewardScale(discount, temperature, anchor_action)
-        seed, threads = torch.initial_seed() % (1 << 32), torch.get_num_threads()
-        settings, objective = search or SearchSettings(), objective or Likelihood()
-        self.request = Request(objective, settings, RuleFile(), scale, discover, seed, threads)
-        self.rules_path, self.refits, self.uniform = rules, refits, uniform
+        seed = torch.initial_seed() % (1 << 32)
+        self.request = Request(
+            parts["objective"], settings, RuleFile(), scale, discover, seed, torch.get_num_threads()
+        )
+        self.rules_path = rules
+        self.refits = refits
+        self.uniform = uniform
         self.pretrained = pretrained
-        self.learning_rate, self.entropy_weight = learning_rate, entropy_weight
+        self.learning_rate = learning_rate
+        self.entropy_weight = entropy_weight
+
         self.conclusion: Conclusion | None = None
-        self.model: Model
-        self.source: DemonstrationData
-        self.discovery: Discovery
-        self._taught: list[GuidedSearch] = []
+        self.split: StoredSplit | None = None
+        self._model: Model | None = None
+        self._task: Task | None = None
+        self._stored: dict[str, Any] = {}  # What a checkpoint holds beside the rules.
+        self._loaded = False
+        self._between_epochs = False
         self._began = monotonic()
 
-    def prepare(self, source: DemonstrationData, resuming: bool = False) -> None:
-        """Read and check all input. Call it before `Trainer.fit`."""
+    @property
+    def model(self) -> Model:
+        """The rules: the best so far during a fit, and the final ones after it."""
+        if self._model is None:
+            raise InputError("This learner has no rules yet. Fit it, or load it from a checkpoint.")
+        return self._model
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        self._model = model
+
+    @property
+    def data(self) -> DemonstrationData:
+        """The DataModule that the Trainer was given."""
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if not isinstance(data, DemonstrationData):
+            raise InputError("RuleLearner needs datamodule=, such as lfir.datamodules.TableData.")
+        return data
+
+    # Fitting
+
+    def prepare(self, task: Task) -> None:
+        """Read and check all input, and set up the searches. `Trainer.fit` calls it if need be."""
         if self.rules_path:
-            signature = source.task.schema.signature
-            given = parse_rules(read_text(self.rules_path), signature, self.rules_path)
+            given = parse_rules(read_text(self.rules_path), task.schema.signature, self.rules_path)
             self.request = replace(self.request, given=given)
-        if self.pretrained and not resuming:
+        if self.pretrained:
             checkpoints.load_generator(self.generator, checkpoints.read(Path(self.pretrained)))
-        self.source, self.discovery = source, Discovery(source.task, self.request)
+        self.discovery = Discovery(task, self.request)
+        self.split = StoredSplit.of(task)
         self.model = self.discovery.draft()
+        self.conclusion = None
+        self._task = task
+
+    def setup(self, stage: str) -> None:
+        task = self.data.task
+        if stage == "fit":
+            seed = self.trainer.strategy.broadcast(self.request.seed)
+            if task is not self._task or self.conclusion or seed != self.request.seed:
+                self.request = replace(self.request, seed=seed)
+                self.prepare(task)
+            self._loaded = False
+        elif self.split and stage != "predict":
+            self.data.evaluated = self.split.apply(task)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.generator.parameters(), self.learning_rate)
+        return torch.optim.Adam(self.parameters(), self.learning_rate)
 
-    def on_train_start(self) -> None:
-        # Lightning shares the cores out among processes.
-        self.discovery.use_threads(torch.get_num_threads())
+    def on_fit_start(self) -> None:
+        task = self.discovery.task
+        if len(set(self._gather(task.fingerprint))) > 1:
+            raise InputError("The processes hold different data. Give all the same files and seed.")
+        if self._loaded:
+            checkpoints.check_resumable(self._stored, task, "The checkpoint")
+            self.discovery.restore(self._stored["search"])
+        self.discovery.use_threads(torch.get_num_threads())  # Lightning shares out the cores.
+        self._stored = {
+            "format_version": FORMAT,
+            "search": self.discovery.state(),
+            "vocabulary": checkpoints.vocabulary_state(task.vocabulary),
+            "fingerprint": task.fingerprint,
+        }
 
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        if batch_idx == 0:
-            searches = self.discovery.active(self.trainer.max_epochs)
-            if searches:
-                self.discovery.run_round(searches, self._sample, _gather, self.global_rank)
-            self._taught = [
-                guided for guided in searches if guided.sampler.trees and not self.uniform
-            ]
-            self.model, self.conclusion = self.discovery.draft(), None
+    def on_train_epoch_start(self) -> None:
+        self._between_epochs = False
+        searches = self.search_round()
+        samplers = [] if self.uniform else [guided.sampler for guided in searches]
+        self.data.trees.fill(samplers, self.request.seed, self.discovery.round, self.global_rank)
 
-    def _sample(self, guided: GuidedSearch, rng: np.random.Generator) -> list[Rule]:
+    def search_round(self) -> list[GuidedSearch]:
+        """Propose, score and select once in each search that goes on, and return those."""
+        searches = self.discovery.active(self.trainer.max_epochs)
+        if searches:
+            self.discovery.run_round(searches, self._propose, self._gather, self.global_rank)
+        self.model = self._marked(self.discovery.draft())
+        self.conclusion = None
+        self._stored["search"] = self.discovery.state()
+        return searches
+
+    def _propose(self, guided: GuidedSearch, rng: np.random.Generator) -> list[Rule]:
+        generator = None if self.uniform else self.generator
+        count = self.request.settings.proposals
         self.generator.eval()
         with self.trainer.precision_plugin.forward_context():
-            generator = None if self.uniform else self.generator
-            rules = guided.sampler.propose(
-                generator, guided.search.fit, self.request.settings.proposals, rng
-            )
+            rules = guided.sampler.propose(generator, guided.search.fit, count, rng)
         self.generator.train()
         return rules
 
-    def training_step(self, batch: int, batch_idx: int) -> Tensor:
-        # Touching every parameter satisfies DDP whichever embeddings a swapped part ignores.
-        shared = self.trainer.world_size > 1
-        touched = list(self.generator.parameters()) if shared else [self.generator.start]
+    def training_step(self, batch: GeneratorBatch, batch_idx: int) -> Tensor:
+        # Touching every parameter satisfies DDP whichever ones this batch leaves unused.
+        touched = self.parameters() if self.trainer.world_size > 1 else [self.generator.start]
         loss = 0 * torch.stack([parameter.sum() for parameter in touched]).sum()
-        if self._taught:
-            key = [self.request.seed, self.discovery.round, batch, self.global_rank]
-            guided = self._taught[(batch + self.discovery.round) % len(self._taught)]
-            trees = guided.sampler.batch(np.random.default_rng(key))
-            log_probability, entropy = self.generator(trees)
+        if batch.trees:
+            log_probability, entropy = self.generator(batch.trees)
             loss = loss + teaching_loss(log_probability, entropy, self.entropy_weight)
             self._record({"train/generator_loss": loss.item()})
         return loss
 
     def on_train_epoch_end(self) -> None:
-        searches = [guided.search for guided in self.discovery.policy]
-        steps = len(self.discovery.sample) * len(searches)
-        effort = {
-            "scored": sum(_gather(self.discovery.scored)),
-            "seconds": monotonic() - self._began,
+        figures = {
+            "search/scored": sum(self._gather(self.discovery.scored)),
+            "search/seconds": monotonic() - self._began,
+            "search/rules": len(self.model.rules),
         }
-        self._record({f"search/{name}": value for name, value in effort.items()})
-        self._record({"search/rules": len(self.model.rules)})
         if self.discovery.round:
-            self._record({"search/cost": -sum(search.best_score for search in searches) / steps})
+            scores = [guided.search.best_score for guided in self.discovery.policy]
+            figures["search/cost"] = -np.mean(scores) / len(self.discovery.sample)
+        self._record(figures)
         if not self.discovery.active(self.trainer.max_epochs):
             self.trainer.should_stop = True
+        self._between_epochs = True
 
-    def conclude(self) -> Conclusion:
-        """Choose the final rules from the searches as they stand."""
+    def on_fit_end(self) -> None:
+        self._between_epochs = False
+        self.choose_rules()
+
+    def choose_rules(self) -> Conclusion:
+        """Choose the final rules from the searches as they stand. The end of a fit calls it."""
         if self.conclusion is None:
-            self.conclusion = _gather(conclude(self.discovery, self.refits))[0]
-            self.model = self.conclusion.model
+            unfinished = self._reward_unfinished()
+            conclusion = self._gather(conclude(self.discovery, self.refits))[0]
+            if unfinished:
+                conclusion.model = replace(conclusion.model, metrics={UNFINISHED: 1.0})
+                for diagnostics in conclusion.rewards.values():
+                    diagnostics["notes"].insert(0, UNFINISHED_NOTE)
+                evaluation.warn_unfinished()
+            self.conclusion = conclusion
+            self.model = conclusion.model
         return self.conclusion
 
-    def validation_step(self, batch: int) -> None:
-        if data := self.source.task.part("validation"):
-            figures = measure(self.model, data, ranking=self.trainer.state.fn != "fit")
-            self._record({f"val/{name}": value for name, value in figures.items()})
+    def _reward_unfinished(self) -> bool:
+        """Whether a reward's search has neither come to rest nor had its share of `max_epochs`."""
+        limit = self.trainer.max_epochs
+        if not self.request.reward or (limit and 2 <= limit <= self.discovery.round):
+            return False
+        return bool(self.discovery.active(limit))
 
-    def test_step(self, batch: int) -> None:
-        simulation = self.source.task.simulation
-        played = simulation.evaluate(partial(total, self.model.rules)) if simulation else {}
-        figures = {f"test/{name}": value for name, value in played.items()}
-        for split in ("test", "later"):
-            if data := self.source.task.part(split):
-                figures |= {f"{split}/{k}": v for k, v in measure(self.model, data).items()}
-        if self.conclusion and (data := self.source.task.part("test")):
-            if self.conclusion.given:
-                given = measure(
-                    Model(self.model.schema, self.conclusion.given), data, ranking=False
-                )
-                figures["test/given_rules_log_loss"] = given["log_loss"]
-            if implied := [
-                r["log_loss"] for r in self.conclusion.rewards.values() if "log_loss" in r
-            ]:
-                figures["test/reward_log_loss"] = float(np.mean(implied))
-        self.model = replace(self.model, metrics=figures)
+    def _marked(self, model: Model) -> Model:
+        return replace(model, metrics={UNFINISHED: 1.0}) if self._reward_unfinished() else model
+
+    def _fit_is_ending(self) -> bool:
+        """Whether no epoch will follow the one that has just ended."""
+        trainer = self.trainer
+        epochs = trainer.current_epoch + 1
+        may_stop = epochs >= (trainer.min_epochs or 0) and self.global_step >= (
+            trainer.min_steps or 0
+        )
+        at_limit = epochs == trainer.max_epochs or self.global_step == trainer.max_steps
+        return self._between_epochs and (at_limit or (trainer.should_stop and may_stop))
+
+    # Evaluating
+
+    def validation_step(self, batch: HeldOutBatch) -> None:
+        fitting = self.trainer.state.fn == "fit"
+        if not fitting:
+            evaluation.check_rules(self.model, self.data.task)
+        self._record(evaluation.held_out_figures(self.model, batch, ranking=not fitting))
+
+    def test_step(self, batch: HeldOutBatch) -> None:
+        evaluation.check_rules(self.model, self.data.task)
+        figures = evaluation.held_out_figures(self.model, batch)
+        if self.conclusion and self.data.task is self._task:
+            figures |= evaluation.comparisons(self.conclusion, batch)
+            self.model = replace(self.model, metrics={**self.model.metrics, **figures})
+            self.conclusion.model = self.model
         self._record(figures)
 
+    def predict_step(self, batch: Demonstrations) -> pd.DataFrame:
+        """A row for each legal action of each step, with its probability."""
+        evaluation.check_rules(self.model, self.data.task)
+        return evaluation.predictions(self.model, batch)
+
     def _record(self, figures: dict[str, Any]) -> None:
-        values = {name: float(value) for name, value in figures.items()}
-        self.log_dict(values, on_step=False, on_epoch=True, batch_size=1)
+        """Every process has computed these on all steps, so nothing is synchronised."""
+        for name, value in figures.items():
+            shown = name in ("val/log_loss", "search/rules")
+            self.log(name, float(value), shown, on_step=False, on_epoch=True, batch_size=1)
+
+    def _gather(self, item: Any) -> list[Any]:
+        """One object from every process, in order of rank."""
+        if self.trainer.world_size == 1:
+            return [item]
+        items: list[Any] = [None] * self.trainer.world_size
+        distributed.all_gather_object(items, item)
+        return items
+
+    # Checkpoints
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["lfir"] = {
-            "format_version": FORMAT,
-            "model": self.model.to_json(),
-            "search": self.discovery.state(),
-            "vocabulary": checkpoints.vocabulary_state(self.source.task.vocabulary),
-            "fingerprint": checkpoints.fingerprint(self.source.task.train),
-        }
+        # Callbacks decide to stop after this module's own hook, so only here is it known that a
+        # checkpoint is the fit's last, and should hold the final rules.
+        if self._fit_is_ending():
+            self.choose_rules()
+        checkpoint["lfir"] = self._stored | {"model": self.model.to_json()}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stored = checkpoint["lfir"]
-        self.model = storage.from_json(stored["model"], "the checkpoint")
-        if self.trainer.state.fn == "fit":
-            self.discovery.restore(stored["search"])
+        checkpoints.load_generator(self.generator, checkpoint)  # For its short error.
+        self._stored = dict(checkpoint["lfir"])
+        self._loaded = True
+        self.model = storage.from_json(self._stored["model"], "the checkpoint")
+        self.conclusion = None
 
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: Any = None, **kwargs: Any
+    ) -> Self:
+        """The learner in a checkpoint of any release, with its generator and its rules.
 
-def _gather(item: Any) -> list[Any]:
-    if not distributed.is_available() or not distributed.is_initialized():
-        return [item]
-    items: list[Any] = [None] * distributed.get_world_size()
-    distributed.all_gather_object(items, item)
-    return items
+        Nothing that the file names is imported: import a backbone or objective of your own first.
+
+        Args:
+            checkpoint_path: The file.
+            map_location: As for `torch.load`.
+            **kwargs: Constructor arguments, in place of the stored ones.
+        """
+        path = Path(checkpoint_path)
+        checkpoint = checkpoints.read(path)
+        arguments = build_arguments(stored_arguments(path, checkpoint), kwargs)
+        # With an instantiator, Lightning would import the classes that the file names.
+        arguments |= {"weights_only": True, "_instantiator": None}
+        learner = super().load_from_checkpoint(path, map_location, **arguments)
+        learner.pretrained = kwargs.get("pretrained")
+        if (file := StoredRun.of(path).split).exists():
+            learner.split = StoredSplit.read(file)
+        if UNFINISHED in learner.model.metrics:
+            evaluation.warn_unfinished()
+        return learner

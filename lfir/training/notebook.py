@@ -1,90 +1,141 @@
 """Builds a fit from keyword arguments instead of a config."""
 
 import inspect
-import json
-from dataclasses import asdict, replace
+import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
+import numpy as np
+import pandas as pd
 import torch
 import yaml
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lfir.datamodules import TableData
 from lfir.errors import InputError, nearest
 from lfir.irl.objectives import Likelihood
-from lfir.model import Model
+from lfir.model import FORMAT, Model
 from lfir.search.settings import SearchSettings
-from lfir.training import run
+from lfir.stored_run import BACKBONE
+from lfir.training import checkpoints
+from lfir.training.arguments import FILE_ARGUMENTS, describe, plain
+from lfir.training.folder import RunFolder
 from lfir.training.module import RuleLearner
+from lfir.training.run import run_fit
 from lfir.training.suggestions import suggest
+from lfir.training.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning
 
-_FILES = ("path", "transitions", "rules", "pretrained")
-_LISTS = ("ignore", "categorical", "keep", "missing", "subgroups", "forbid")
+_OWNERS = (TableData, SearchSettings, Likelihood, RuleLearner)
+
+
+class _SaveInitialWeights(Callback):
+    """Keeps the weights of parts that the caller built, which no seed could bring back."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        weights = pl_module.state_dict()
+        checkpoints.write({"lfir": {"format_version": FORMAT}, "state_dict": weights}, self.path)
 
 
 def fit_table(
     options: dict[str, Any], run_dir: str | Path | None, seed: int
 ) -> tuple[Model, list[str]]:
-    """The model, and notes on how the table was read."""
-    options = {k: [v] if k in _LISTS and isinstance(v, str) else v for k, v in options.items()}
-    if options.get("anchor_action") is not None:
-        options["anchor_action"] = str(options["anchor_action"])
-    limits = run.TRAINER_DEFAULTS | {"max_epochs": options.pop("max_epochs", run.MAX_EPOCHS)}
-    owners = (TableData, SearchSettings, Likelihood, RuleLearner)
-    accepted = [inspect.signature(owner).parameters for owner in owners]
-    for name in options:
-        if not any(name in some for some in accepted):
-            known = [name for some in accepted for name in some]
-            raise InputError(f"lfir.fit has no option {name!r}. {nearest(name, known)}")
-    data, search, objective, learner = (
-        {k: options[k] for k in options if k in some} for some in accepted
-    )
-    folder = run.choose_run_dir(run_dir, resuming=False) if run_dir else None
-    with torch.random.fork_rng([]), run.quiet_lightning():
+    """The model, and notes on how the table was read. `lfir.fit` documents the arguments."""
+    options = dict(options)
+    limits = TRAINER_DEFAULTS | {
+        "max_epochs": options.pop("max_epochs", TRAINER_DEFAULTS["max_epochs"])
+    }
+    data, learner = _sorted_options(options)
+    folder = RunFolder(Path(run_dir)) if run_dir else None
+    with torch.random.fork_rng([]), quiet_lightning():
         torch.manual_seed(seed)
         source = TableData(**data)
-        learner.setdefault("objective", Likelihood(**objective))
-        learner.setdefault("search", SearchSettings(**search))
         module = RuleLearner(**learner)
-        trainer = Trainer(**limits, **run.folder_options(folder))
-        config = _config(data, module, learner, limits, seed)
-        model = run.run_fit(trainer, module, source, folder, (yaml.safe_dump(config), config))
+        settings = dict(module.hparams)
+        callbacks = []
+        if folder and (parts := [learner[name] for name in BACKBONE if learner.get(name)]):
+            _warn_of_lost_arguments(parts)
+            if not settings["pretrained"]:
+                settings["pretrained"] = folder.path / "initial.ckpt"
+                callbacks.append(_SaveInitialWeights(settings["pretrained"]))
+        config = _config(seed, limits, settings, data)
+        if folder:
+            folder.check(config, first_process=True)
+        trainer = build_trainer(limits | {"callbacks": callbacks}, folder.path if folder else None)
+        conclusion = run_fit(trainer, module, source, folder, config)
     hook = partial(suggest, module.generator.cpu(), source.task.vocabulary)
-    return replace(model, suggest=hook), list(source.task.notes)
+    return replace(conclusion.model, suggest=hook), list(source.task.notes)
+
+
+def _sorted_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments of the DataModule and of the learner, as their signatures claim them."""
+    signatures = [inspect.signature(owner, eval_str=True).parameters for owner in _OWNERS]
+    known = [name for parameters in signatures for name in parameters]
+    for name in options:
+        if name not in known:
+            raise InputError(f"lfir.fit has no option {name!r}. {nearest(name, known)}")
+    data, search, objective, learner = (
+        {
+            k: _as_declared(v, parameters[k].annotation)
+            for k, v in options.items()
+            if k in parameters
+        }
+        for parameters in signatures
+    )
+    for name, kind, own in (
+        ("search", SearchSettings, search),
+        ("objective", Likelihood, objective),
+    ):
+        if own and learner.get(name):
+            raise InputError(f"lfir.fit got both {name}= and {next(iter(own))}=. Pass only one.")
+        learner[name] = learner.get(name) or kind(**own)
+    if learner.get("anchor_action") is not None:
+        learner["anchor_action"] = str(learner["anchor_action"])
+    return data, learner
+
+
+def _as_declared(value: Any, annotation: Any) -> Any:
+    """A lone string becomes a list of one, where the argument takes a list but no string."""
+    choices = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    takes_list = any(get_origin(choice) is list for choice in choices)
+    return [value] if isinstance(value, str) and takes_list and str not in choices else value
+
+
+def _warn_of_lost_arguments(parts: list[Any]) -> None:
+    for part in parts:
+        kept = describe(part)["init_args"]
+        if lost := [name for name in inspect.signature(type(part)).parameters if name not in kept]:
+            warnings.warn(
+                f"config.yaml lacks {', '.join(lost)} of {type(part).__name__}. Keep each argument "
+                "in an attribute of the same name, or add it to the config.",
+                stacklevel=4,
+            )
 
 
 def _config(
-    data: dict[str, Any],
-    module: RuleLearner,
-    learner: dict[str, Any],
-    limits: dict[str, Any],
-    seed: int,
-) -> dict[str, Any]:
-    """The same fit for the command line. A DataFrame or array has no place in it."""
+    seed: int, limits: dict[str, Any], learner: dict[str, Any], data: dict[str, Any]
+) -> str:
+    """The same fit for the command line, which must be given files for frames and arrays."""
 
-    def plain(values: dict[str, Any]) -> dict[str, Any]:
-        simple = str | int | float | list | tuple | dict | Path
-        kept = {k: v for k, v in values.items() if isinstance(v, simple)}
-        files = {k: Path(values[k]).absolute() for k in _FILES if k in kept}
-        return json.loads(json.dumps(kept | files, default=str))
+    def written(arguments: dict[str, Any]) -> dict[str, Any]:
+        found = {}
+        for name, value in arguments.items():
+            if not isinstance(value, pd.DataFrame | np.ndarray):
+                is_file = name in FILE_ARGUMENTS and value is not None
+                found[name] = Path(value).absolute() if is_file else value
+            elif name != "path":  # Left out, it would silently make this another fit.
+                found[name] = f"(given in Python: pass --data.{name})"
+        return found
 
-    def named(part: object, **init_args: Any) -> dict[str, Any]:
-        return {
-            "class_path": f"{type(part).__module__}.{type(part).__name__}",
-            "init_args": init_args,
-        }
-
-    generator, request = module.generator, module.request
-    parts = {
-        name: named(getattr(generator, name))
-        for name in ("trajectory_reader", "ast_reader", "decoder")
-    }
-    parts["objective"] = named(request.objective, l2=float(request.objective.l2))
-    return {
+    config = {
         "seed_everything": seed,
         "trainer": limits,
-        "model": parts | plain(learner | {"search": asdict(request.settings)}),
-        "data": {"class_path": "lfir.datamodules.TableData", "init_args": plain(data)},
+        "model": written(learner),
+        "data": {"class_path": "lfir.datamodules.TableData", "init_args": written(data)},
     }
+    return yaml.safe_dump(plain(config), sort_keys=False)

@@ -1,182 +1,161 @@
-"""A whole fit: check the input, train, test, and fill the run folder."""
+"""A whole fit, from checking the input to filling the run folder; and a stored run's test."""
 
-import json
+import errno
 import logging
-import os
-import warnings
+import math
+import signal
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from datetime import datetime
-from itertools import count
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
+import yaml
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.loggers import CSVLogger
-from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from lfir import storage
+from lfir.configuration import read_config
+from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
+from lfir.discovery.findings import Conclusion
 from lfir.errors import InputError
-from lfir.files import write_text
+from lfir.files import unwritable, write_text
 from lfir.model import Model
-from lfir.report.page import render_report
+from lfir.stored_run import StoredRun
 from lfir.training import checkpoints
-from lfir.training.callbacks import TrackRules, upload_rules
+from lfir.training.callbacks import upload_rules, wandb_loggers
+from lfir.training.evaluation import check_rules
+from lfir.training.folder import RunFolder
 from lfir.training.metrics import measure
 from lfir.training.module import RuleLearner
+from lfir.training.splits import StoredSplit
 
-MAX_EPOCHS = 40
-TRAINER_DEFAULTS: dict[str, Any] = {
-    "max_epochs": MAX_EPOCHS,
-    "devices": 1,
-    "num_sanity_val_steps": 0,
-    "log_every_n_steps": 1,
-    "enable_model_summary": False,
-    "use_distributed_sampler": False,
-}
-_INHERITED = "LFIR_RUN_DIR"
-_NOISE = (
-    ".*isinstance\\(treespec, LeafSpec\\).*",
-    ".*Checkpoint directory .* exists and is not empty.*",
-    ".*Experiment logs directory .* exists and is not empty.*",
-    ".*sync_dist=True.*",
-    "LightningCLI's args parameter.*",
-    ".*Using `DistributedSampler` with the dataloaders.*",
-)
-
-
-def is_first_process() -> bool:
-    return getattr(rank_zero_only, "rank", 0) == 0
-
-
-def choose_run_dir(asked: str | Path | None, resuming: bool) -> Path:
-    """Where the run goes. Under DDP the first process decides, and the others inherit that."""
-    if not is_first_process():
-        if not (inherited := os.environ.get(_INHERITED) or asked):
-            raise InputError("With an external launcher, pass the same --run_dir to every process.")
-        return Path(inherited)
-    if asked is None:
-        stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
-        for number in count(1):
-            if not (path := Path("runs", stamp + f"_{number}" * (number > 1))).exists():
-                return path
-    path = Path(str(asked))
-    if not resuming and path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(
-            f"{path} is already in use. Choose another --run_dir, or resume that run with "
-            f"--ckpt_path {path / storage.CHECKPOINT}."
-        )
-    return path
-
-
-def folder_options(run_dir: Path | None, keep_checkpoints: bool = True) -> dict[str, Any]:
-    """Trainer arguments that keep everything within the run folder."""
-    callbacks: list[Any] = [TrackRules()]
-    if run_dir and keep_checkpoints:
-        folder = (run_dir / storage.CHECKPOINT).parent
-        callbacks.append(
-            ModelCheckpoint(
-                folder, "last", save_on_train_epoch_end=True, enable_version_counter=False
-            )
-        )
-    return {
-        "default_root_dir": run_dir,
-        "logger": CSVLogger(run_dir, "logs") if run_dir else False,
-        "callbacks": callbacks,
-        "plugins": [checkpoints.AtomicCheckpointIO()],
-        "enable_checkpointing": len(callbacks) > 1,
-        "enable_progress_bar": False,
-    }
-
-
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        for message in _NOISE:
-            warnings.filterwarnings("ignore", message)
-        for logger in loggers:
-            logger.setLevel(logging.WARNING)
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+_log = logging.getLogger(__name__)
 
 
 def run_fit(
     trainer: Trainer,
     module: RuleLearner,
-    source: DemonstrationData,
-    run_dir: Path | None,
-    config: tuple[str, Mapping[str, Any]] | None = None,
+    data: DemonstrationData,
+    folder: RunFolder | None,
+    config: str,
     checkpoint: Path | None = None,
-) -> Model:
-    """Nothing is written until the input has passed every check. `config` is text and values."""
-    module.prepare(source, resuming=checkpoint is not None)
+) -> Conclusion:
+    """Fit, test and fill the folder. Nothing is written until the input has passed every check.
+
+    Args:
+        trainer: From `build_trainer`.
+        module: The learner.
+        data: The demonstrations.
+        folder: Without one, nothing is written.
+        config: The text of the run's `config.yaml`.
+        checkpoint: One to resume from.
+    """
     if checkpoint:
-        stored = checkpoints.read(checkpoint)
-        checkpoints.load_generator(module.generator, stored)
-        if stored["lfir"]["fingerprint"] != checkpoints.fingerprint(source.task.train):
+        _check_resume(checkpoint, module, data.task, config)
+        module.pretrained = None
+    module.prepare(data.task)
+    own = folder if trainer.is_global_zero else None
+    with _orderly_stop(own):
+        if own:
+            _begin(own, trainer, data.task, config)
+        with folder.passed_on() if folder else nullcontext():
+            trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+        trainer.test(module, datamodule=data, verbose=False)
+        conclusion = module.choose_rules()
+        if own:
+            own.fill(conclusion, data.task)
+            data.export(own.path)
+            upload_rules(trainer, own.path)
+    return conclusion
+
+
+def _check_resume(checkpoint: Path, module: RuleLearner, task: Task, config: str) -> None:
+    stored = checkpoints.read(checkpoint)
+    checkpoints.load_generator(module.generator, stored)
+    checkpoints.check_resumable(stored["lfir"], task, checkpoint)
+    earlier = StoredRun.of(checkpoint).config
+    for key in ("optimizer", "lr_scheduler") if earlier.exists() else ():
+        if read_config(earlier).get(key) != yaml.safe_load(config).get(key):
             raise InputError(
-                f"{checkpoint} was fitted on other steps. Start a new run; --model.pretrained "
-                "reuses its generator and --model.rules its rules."
+                f"{checkpoint} holds the state of another --{key}. Resume with the run's own, or "
+                "start a new run with --model.pretrained."
             )
-    if run_dir and is_first_process():
-        try:
-            run_dir.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"Cannot create {run_dir}: {error.strerror}. Choose another."
-            ) from error
-        if config:
-            write_text(run_dir / storage.CONFIG, config[0])
-            for logger in trainer.loggers:
-                logger.log_hyperparams(dict(config[1]))
-    os.environ[_INHERITED] = str(run_dir or "")
+
+
+def _begin(folder: RunFolder, trainer: Trainer, task: Task, config: str) -> None:
+    run = StoredRun(folder.path)
+    folder.claim(config)
+    StoredSplit.of(task).save(run.split)
+    for logger in trainer.loggers:
+        logger.log_hyperparams(yaml.safe_load(config))
+    for tracker in wandb_loggers(trainer):
+        write_text(run.wandb_id, tracker.experiment.id)
+
+
+@contextmanager
+def _orderly_stop(folder: RunFolder | None) -> Iterator[None]:
+    """Ends a fit that is cut short with one line and a failing status."""
+
+    def say(cause: str) -> None:
+        if folder:
+            _log.warning(f"Stopped by {cause} before the run was complete. {folder.advice()}")
+
     try:
-        trainer.fit(module, datamodule=source, ckpt_path=checkpoint, weights_only=True)
-    finally:
-        del os.environ[_INHERITED]
-    module.conclude()
-    trainer.test(module, datamodule=source, verbose=False)
-    if run_dir:
-        _fill(run_dir, trainer, module)
-    return module.model
+        yield
+    except SIGTERMException:  # Left alone, it would end the process with status 0.
+        say("SIGTERM")
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except (KeyboardInterrupt, SystemExit) as error:
+        # Within the Trainer, Lightning turns Ctrl-C into an exit.
+        if isinstance(error, SystemExit) and not isinstance(error.__context__, KeyboardInterrupt):
+            raise
+        say("Ctrl-C")
+        raise KeyboardInterrupt from None
+    except OSError as error:  # From a logger; lfir's own writes raise InputError.
+        if not folder or error.errno not in _DISK_FAULTS:
+            raise
+        raise unwritable(error.filename or folder.path, error) from error
 
 
 def run_evaluation(
-    trainer: Trainer, module: RuleLearner, source: DemonstrationData, model: Model, command: str
+    trainer: Trainer, module: RuleLearner, data: DemonstrationData, source: Path, command: str
 ) -> Mapping[str, float]:
-    """`validate` or `test` a stored model."""
-    source.adopt(model)
-    split = "validation" if command == "validate" else "test"
-    if source.task.part(split) is None:
-        raise InputError(f"This run has no {split} steps. Fit again with --data.{split} 0.15.")
-    module.source, module.model = source, model
+    """`validate` or `test` the rules in `module.model`, on the split that their run had.
+
+    Args:
+        trainer: From `build_trainer`.
+        module: A learner that has been given the run's rules.
+        data: The demonstrations, which may have changed since.
+        source: The run's folder or checkpoint.
+        command: `validate` or `test`.
+    """
+    run = StoredRun.of(source) if source.suffix == ".ckpt" else StoredRun(source)
+    checkpoint = source if source.suffix == ".ckpt" else run.checkpoint
+    check_rules(module.model, data.task)
+    if run.split.exists():
+        module.split = StoredSplit.read(run.split)
+    elif not _unchanged(data.task, module.model, checkpoint):
+        raise InputError(
+            f"{source} was fitted on other steps, and has no {run.split.name} to say which were "
+            "held out. Use the data of the fit, or fit again."
+        )
     evaluate = trainer.validate if command == "validate" else trainer.test
-    return evaluate(module, datamodule=source, verbose=False)[0]
+    figures = evaluate(module, datamodule=data, verbose=False)[0]
+    split = "validation" if command == "validate" else "test"
+    if data.evaluated.part(split) is None:
+        raise InputError(
+            f"The data has none of this run's {split} steps. Use the data of the fit, or fit again "
+            f"with --data.{split} 0.15."
+        )
+    return figures
 
 
-def _fill(run_dir: Path, trainer: Trainer, module: RuleLearner) -> None:
-    model, conclusion, last = module.model, module.conclude(), run_dir / storage.CHECKPOINT
-    if not trainer.is_global_zero:
-        return
-    if last.exists():  # Its loop and optimiser state stay as the last round left them.
-        stored = checkpoints.read(last)
-        stored["lfir"]["model"] = model.to_json()
-        checkpoints.AtomicCheckpointIO().save_checkpoint(stored, last)
-    write_text(run_dir / storage.RULES_TEXT, model.to_text())
-    figures = {**model.metrics, "rules": len(model.rules), "reward_rules": len(model.reward_rules)}
-    write_text(run_dir / storage.METRICS, json.dumps(figures, indent=2) + "\n")
-    model.save(run_dir / storage.RULES)
-    module.source.export(run_dir)
-    conclusion.model = model
-    write_text(run_dir / "report.html", render_report(conclusion, module.source.task, measure))
-    for callback in trainer.callbacks:  # type: ignore[attr-defined]
-        if isinstance(callback, TrackRules):
-            callback.log_rules(trainer, model, module.discovery.round + 1)
-    upload_rules(trainer, run_dir)
+def _unchanged(task: Task, model: Model, checkpoint: Path) -> bool:
+    """By the checkpoint's fingerprint; for a run that kept no checkpoint, by its test figure."""
+    if checkpoint.exists():
+        return checkpoints.fitted_on(checkpoints.read(checkpoint)["lfir"], task)
+    test = task.part("test")
+    if test is None or "test/log_loss" not in model.metrics:
+        return False
+    loss = measure(model, test, ranking=False)["log_loss"]
+    return math.isclose(loss, model.metrics["test/log_loss"], rel_tol=1e-6)

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -9,6 +10,7 @@ import yaml
 import lfir
 from benchmarks.synthetic import tables
 from lfir.configuration import CONFIGS
+from lfir.datamodules import IcuSepsisData
 from lfir.training import checkpoints
 from lfir.training.command import Command
 from tests.support import TABLE, TINY, refusal, run
@@ -161,9 +163,15 @@ def test_fast_dev_run_works():
 
 
 def test_icu_sepsis_gives_a_reward_without_the_features_that_leak():
-    flags = ["--data.stays=300", "--trainer.max_epochs=2", "--model.search.edits=50"]
+    flags = ["--data.stays=300", "--trainer.max_epochs=4", "--model.search.edits=50"]
     run("fit", "--config=icu_sepsis", *flags, "--run_dir=run")
     model = lfir.load("run")
     assert not {"input_4hourly", "max_dose_vaso", "state"} & set(model.schema.features)
-    assert model.metrics["test/reward_log_loss"] < 3  # A uniform policy has 3.2.
+    torch.manual_seed(0)
+    task = IcuSepsisData(stays=300).task
+    taken = [part.decisions[0] for part in (task.seen, task.part("test"))]
+    seen, held_out = (decision.options.kind[decision.chosen] for decision in taken)
+    counts = np.bincount(seen, minlength=25) + 0.5
+    frequencies = -np.log(counts / counts.sum())[held_out].mean()
+    assert model.metrics["test/reward_log_loss"] < frequencies - 0.02
     assert "Transitions between states are known" in Path("run/report.html").read_text()

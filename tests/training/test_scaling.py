@@ -91,12 +91,16 @@ def wandb_records(folder):
     """The records of an offline run: a 7-byte header, then a log in LevelDB's format."""
     from wandb.proto.wandb_internal_pb2 import Record
 
-    data, at, pending = next(folder.rglob("*.wandb")).read_bytes(), 7, b""
+    data = next(folder.rglob("*.wandb")).read_bytes()
+    at = 7
+    pending = b""
     while at + 7 <= len(data):
         if (room := -at % 32768) < 7:
             at += room
-        length, kind = int.from_bytes(data[at + 4 : at + 6], "little"), data[at + 6]
-        pending, at = pending + data[at + 7 : at + 7 + length], at + 7 + length
+        length = int.from_bytes(data[at + 4 : at + 6], "little")
+        kind = data[at + 6]
+        pending += data[at + 7 : at + 7 + length]
+        at += 7 + length
         if kind in (1, 4):
             yield Record.FromString(pending)
             pending = b""
@@ -121,6 +125,9 @@ def test_wandb_gets_config_curves_rules_and_an_artifact_twice_from_one_folder():
             row[3] for t in tables for row in t["data"]
         }
     assert {path.name for path in Path().iterdir()} <= {"first", "second", "home"}
+    process("fit", "--ckpt_path=first/checkpoints/last.ckpt", "--trainer.max_epochs=3")
+    first, second = ([file.name for file in Path(n).rglob("*.wandb")] for n in ("first", "second"))
+    assert first[0] == first[1] != second[0]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -1,0 +1,121 @@
+"""Constructor arguments as plain data for checkpoints and configs, and objects from that data."""
+
+import inspect
+import json
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from lfir.errors import InputError
+from lfir.generator import (
+    AstReader,
+    Decoder,
+    GatedReader,
+    PathDecoder,
+    TrajectoryReader,
+    TreeAstReader,
+)
+from lfir.generator.generator import Generator
+from lfir.generator.layers import FeedForward
+from lfir.irl.adversarial import Adversarial
+from lfir.irl.objectives import Likelihood
+from lfir.logic.vocabulary import Vocabulary
+from lfir.search.settings import SearchSettings
+from lfir.stored_run import BACKBONE, StoredRun
+from lfir.training import checkpoints
+
+DEFAULT_PARTS: dict[str, Any] = {
+    "trajectory_reader": GatedReader,
+    "ast_reader": TreeAstReader,
+    "decoder": PathDecoder,
+    "objective": Likelihood,
+}
+"""The learner's swappable parts, which a config names by `class_path`."""
+FILE_ARGUMENTS = ("path", "test_path", "root", "transitions", "cache_dir", "rules", "pretrained")
+"""Saved as absolute paths, so that a run's config works from any folder."""
+_BASES = (TrajectoryReader, AstReader, Decoder, Likelihood, Adversarial)
+_SIMPLE = str | int | float | list | tuple | dict | Path | np.generic | None
+
+
+def plain(value: Any) -> Any:
+    """Numbers, strings, lists and dicts, which `torch.load(weights_only=True)` and YAML accept."""
+
+    def convert(item: Any) -> Any:
+        if isinstance(item, np.generic):
+            return item.item()
+        if isinstance(item, nn.Module | Likelihood):
+            return describe(item)
+        if is_dataclass(item) and not isinstance(item, type):
+            return asdict(item)
+        return str(item)
+
+    return json.loads(json.dumps(value, default=convert))
+
+
+def describe(part: object) -> dict[str, Any]:
+    """A part's `class_path` and `init_args`. An argument is read from the attribute of its name."""
+    kind = type(part)
+    found = {name: value for name, value in vars(part).items() if isinstance(value, _SIMPLE)}
+    if isinstance(part, nn.Module) and kind.__module__.startswith("lfir."):
+        found = _sizes(part) | found
+    names = inspect.signature(kind).parameters
+    arguments = {name: found[name] for name in names if name in found}
+    return {"class_path": f"{kind.__module__}.{kind.__name__}", "init_args": plain(arguments)}
+
+
+def _sizes(part: nn.Module) -> dict[str, int]:
+    """The heads and blocks of one of lfir's own backbones, which only its layers record."""
+    heads = [vars(layer)["heads"] for layer in part.modules() if "heads" in vars(layer)]
+    sizes = {"heads": heads[0]} if heads else {}
+    for child in part.children():
+        if isinstance(child, nn.ModuleList):
+            sizes["blocks"] = len(child)
+        elif isinstance(child, nn.GRU):
+            sizes["blocks"] = child.num_layers
+        elif isinstance(child, nn.Sequential):
+            sizes["blocks"] = sum(isinstance(layer, FeedForward) for layer in child)
+    return sizes
+
+
+def build_part(name: str, description: Mapping[str, Any] | None) -> Any:
+    """The part that `describe` or a config describes. Its class must be imported already."""
+    if description is None:
+        return DEFAULT_PARTS[name]()
+    module, _, class_name = description["class_path"].rpartition(".")
+    kind: Any = vars(sys.modules[module]).get(class_name) if module in sys.modules else None
+    if not (isinstance(kind, type) and issubclass(kind, _BASES)):
+        raise InputError(
+            f"The run's {name} is {description['class_path']}, and lfir imports nothing that a "
+            f"file names. Import {description['class_path']} first."
+        )
+    return kind(**description.get("init_args", {}))
+
+
+def stored_arguments(path: Path, checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """The learner's arguments. Format 1 kept them only in the config beside the checkpoint."""
+    if checkpoint["lfir"]["format_version"] == 1:
+        return StoredRun.of(path).arguments("model")
+    return dict(checkpoint["hyper_parameters"])
+
+
+def build_arguments(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments for `RuleLearner`: the given ones, and objects for the stored ones."""
+    parts = {
+        name: build_part(name, stored.get(name)) for name in DEFAULT_PARTS if name not in given
+    }
+    search = SearchSettings(**stored.get("search") or {})
+    return {**stored, **parts, "search": search, **given}
+
+
+def stored_generator(run_dir: Path) -> tuple[Generator, Vocabulary]:
+    """A run's trained generator, and the vocabulary of its data."""
+    checkpoint = checkpoints.read(run_dir)
+    stored = stored_arguments(StoredRun(run_dir).checkpoint, checkpoint)
+    generator = Generator(*(build_part(name, stored.get(name)) for name in BACKBONE))
+    checkpoints.load_generator(generator, checkpoint)
+    return generator, checkpoints.vocabulary_from(checkpoint["lfir"]["vocabulary"])

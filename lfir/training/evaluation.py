@@ -1,0 +1,73 @@
+"""What the learner's validation, test and prediction steps compute."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from lightning.pytorch.utilities import rank_zero_only
+
+from lfir.data.demonstrations import Demonstrations, total
+from lfir.data.task import Task
+from lfir.datamodules.base import HeldOutBatch
+from lfir.discovery.findings import Conclusion
+from lfir.logic.parsing import parse_rules
+from lfir.model import Model
+from lfir.stored_run import UNFINISHED_NOTE
+from lfir.training.metrics import measure
+
+
+@rank_zero_only
+def warn_unfinished() -> None:
+    """Say, in one process, that the reward is unfinished."""
+    warnings.warn(UNFINISHED_NOTE, stacklevel=3)
+
+
+def check_rules(model: Model, task: Task) -> None:
+    """Refuse data that lacks a name which the rules use."""
+    text = "\n".join(map(str, model.rules))
+    parse_rules(text, task.schema.signature, "The run's rules do not fit this data")
+
+
+def held_out_figures(model: Model, batch: HeldOutBatch, ranking: bool = True) -> dict[str, float]:
+    """The figures by their logged names. Without `ranking`, only the quick ones."""
+    played = batch.simulation.evaluate(partial(total, model.rules)) if batch.simulation else {}
+    figures = {f"test/{name}": value for name, value in played.items()}
+    for prefix, steps in batch.steps.items():
+        measured = measure(model, steps, ranking)
+        figures |= {f"{prefix}/{name}": value for name, value in measured.items()}
+    return figures
+
+
+def comparisons(conclusion: Conclusion, batch: HeldOutBatch) -> dict[str, float]:
+    """On a fit's own test steps, the log loss of the user's rules alone and of the reward."""
+    if "test" not in batch.steps:
+        return {}
+    figures = {}
+    if conclusion.given:
+        given = Model(conclusion.model.schema, conclusion.given)
+        measured = measure(given, batch.steps["test"], ranking=False)
+        figures["test/given_rules_log_loss"] = measured["log_loss"]
+    if implied := [
+        found["log_loss"] for found in conclusion.rewards.values() if "log_loss" in found
+    ]:
+        figures["test/reward_log_loss"] = float(np.mean(implied))
+    return figures
+
+
+def predictions(model: Model, data: Demonstrations) -> pd.DataFrame:
+    """A row per legal action. `row` is its step's place in the source, `option` its own there."""
+    frames = []
+    for decision, log_p in zip(data.decisions, model.log_policy(data), strict=True):
+        options = decision.options
+        index = np.arange(len(options))
+        columns = {
+            "row": data.row[options.step],
+            "decision": decision.name,
+            "option": index - options.starts[options.step],
+            "action": np.array([action.name for action in options.actions])[options.kind],
+            "chosen": index == decision.chosen[options.step],
+            "probability": np.exp(log_p),
+        }
+        frames.append(pd.DataFrame(columns))
+    return pd.concat(frames).sort_values("row", kind="stable", ignore_index=True)

@@ -1,0 +1,119 @@
+"""The folder that a fit writes: choosing it, claiming it and filling it."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from lfir import storage
+from lfir.data.task import Task
+from lfir.discovery.findings import Conclusion
+from lfir.errors import InputError
+from lfir.files import read_text, unwritable, write_text
+from lfir.report.page import render_report
+from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
+from lfir.training import checkpoints
+from lfir.training.metrics import measure
+
+_INHERITED = "LFIR_RUN_DIR"
+
+
+@dataclass
+class RunFolder:
+    """Where a fit goes. Nothing is written before `claim`.
+
+    Attributes:
+        path: The folder.
+        checkpoint: The one that the user asked to resume from.
+        named: Whether every process knows the folder, rather than having made up a name.
+        continued: Whether the folder holds an earlier part of this same run.
+    """
+
+    path: Path
+    checkpoint: Path | None = None
+    named: bool = True
+    continued: bool = False
+
+    @classmethod
+    def choose(cls, asked: Path | None, checkpoint: Path | None = None) -> RunFolder:
+        """The folder asked for; else the checkpoint's own; else a new one under `runs`."""
+        path = asked or (Path(os.environ[_INHERITED]) if _INHERITED in os.environ else None)
+        if checkpoint and (stored := StoredRun.of(checkpoint)).config.exists():
+            path = path or stored.folder
+            resumed = None if stored.stopped_before(checkpoint) else checkpoint
+            return cls(path, resumed, continued=path.resolve() == stored.folder.resolve())
+        # The suffix keeps apart fits that start in the same second, also on other machines.
+        fresh = Path("runs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}")
+        return cls(path or fresh, checkpoint, named=path is not None)
+
+    def check(self, config: str, first_process: bool) -> Path | None:
+        """Refuse a folder that holds something else, and return the checkpoint to resume from."""
+        run = StoredRun(self.path)
+        requeued = int(os.environ.get("SLURM_RESTART_COUNT", "0")) > 0
+        if requeued and run.config.exists() and read_text(run.config) == config:
+            self.continued = True
+            return run.checkpoint if run.checkpoint.exists() else self.checkpoint
+        if not first_process and not self.named:
+            raise InputError("With an external launcher, pass the same --run_dir to every process.")
+        used = self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir()))
+        if first_process and used and not self.continued:
+            raise self._in_use()
+        return self.checkpoint
+
+    def claim(self, config: str) -> None:
+        """Create the folder with its config. Of two fits that try at once, one is refused."""
+        file = StoredRun(self.path).config
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            file.touch(exist_ok=self.continued)
+        except FileExistsError as error:
+            raise self._in_use() from error
+        except OSError as error:
+            raise unwritable(self.path, error) from error
+        try:
+            write_text(file, config)
+        except InputError:
+            if not self.continued:  # An empty config would keep the folder in use.
+                file.unlink()
+            raise
+
+    @contextmanager
+    def passed_on(self) -> Iterator[None]:
+        """The processes that DDP starts rerun the command; this tells them the folder."""
+        os.environ[_INHERITED] = str(self.path)
+        try:
+            yield
+        finally:
+            del os.environ[_INHERITED]
+
+    def fill(self, conclusion: Conclusion, task: Task) -> None:
+        """Write the final rules, their figures and the report."""
+        model = conclusion.model
+        last = StoredRun(self.path).checkpoint
+        if last.exists():  # Its loop, optimiser and search stay as the last round left them.
+            stored = checkpoints.read(last)
+            stored["lfir"]["model"] = model.to_json()
+            checkpoints.write(stored, last)
+        heading = f"# {UNFINISHED_NOTE}\n" if UNFINISHED in model.metrics else ""
+        write_text(self.path / storage.RULES_TEXT, heading + model.to_text())
+        counts = {"rules": len(model.rules), "reward_rules": len(model.reward_rules)}
+        figures = json.dumps({**model.metrics, **counts}, indent=2)
+        write_text(self.path / storage.METRICS, figures + "\n")
+        model.save(self.path / storage.RULES)
+        write_text(self.path / "report.html", render_report(conclusion, task, measure))
+
+    def advice(self) -> str:
+        """How to go on after an interruption."""
+        return f"To go on: lfir fit --ckpt_path {StoredRun(self.path).checkpoint}"
+
+    def _in_use(self) -> InputError:
+        return InputError(
+            f"{self.path} is already in use. Choose another --run_dir, or resume that run with "
+            f"--ckpt_path {StoredRun(self.path).checkpoint}."
+        )
