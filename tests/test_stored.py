@@ -2,15 +2,17 @@
 
 import math
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import lfir
-from tests.support import run
+from tests.support import refusal, run
 
-STORED = sorted((Path(__file__).parent / "stored").iterdir())
+FOLDER = Path(__file__).parent / "stored"
+STORED = sorted(FOLDER.glob("format?"))
 
 
 @pytest.mark.parametrize("version", STORED, ids=lambda path: path.name)
@@ -29,3 +31,53 @@ def test_a_stored_run_predicts_as_it_did_and_resumes(version):
     assert p["take(a)"] == pytest.approx(1 / (1 + math.exp(-2.5)))
     run("fit", "--ckpt_path=run/checkpoints/last.ckpt", "--trainer.max_epochs=3")
     assert lfir.load("run").reward_rules
+
+
+@pytest.fixture
+def backbone_run(monkeypatch):
+    """A table's run of format 1, whose trajectory reader is in `narrow.py`."""
+    shutil.copytree(FOLDER / "format1_backbone", ".", dirs_exist_ok=True)
+    monkeypatch.syspath_prepend(Path.cwd())
+    yield
+    sys.modules.pop("narrow", None)
+
+
+def predicts_tests_repeats_and_resumes(capsys):
+    run("predict", "--run_dir=run", "--output=p.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("p.csv"), pd.read_csv("expected.csv"))
+    stored = lfir.load("run")
+    run("test", "--run_dir=run")
+    assert f"{stored.metrics['test/log_loss']:.4g}" in capsys.readouterr().out
+    learner = lfir.RuleLearner.load_from_checkpoint("run/checkpoints/last.ckpt")
+    assert learner.model.to_text() == stored.to_text()
+    run("fit", "--config=run/config.yaml", "--run_dir=again")
+    run("fit", "--ckpt_path=run/checkpoints/last.ckpt", "--trainer.max_epochs=3")
+    for name in ("again", "run"):
+        assert lfir.load(name).metrics["test/log_loss"] < stored.metrics["test/log_loss"] + 0.1
+    return learner
+
+
+def test_a_stored_world_run_still_works(capsys):
+    shutil.copytree(FOLDER / "format1_world", ".", dirs_exist_ok=True)
+    learner = predicts_tests_repeats_and_resumes(capsys)
+    assert learner.hparams.trajectory_reader["init_args"] == {"width": 4, "blocks": 2}
+
+
+def test_a_stored_run_with_its_own_backbone_still_works(backbone_run, capsys):
+    with pytest.raises(lfir.InputError, match=r"Import narrow\.NarrowReader first"):
+        lfir.RuleLearner.load_from_checkpoint("run/checkpoints/last.ckpt")
+    assert "narrow" not in sys.modules
+    learner = predicts_tests_repeats_and_resumes(capsys)
+    assert learner.generator.trajectory_reader.squeeze.out_features == 3
+
+
+def test_a_run_without_a_stored_split_refuses_other_data(backbone_run, capsys):
+    frame = pd.read_csv("log.csv")
+    frame.drop(columns="pulse").to_csv("log.csv", index=False)
+    assert "'pulse' is gone" in refusal(capsys, "fit", "--ckpt_path=run/checkpoints/last.ckpt")
+    pd.concat([frame, frame.assign(patient=frame.patient + 100)]).to_csv("log.csv", index=False)
+    assert "which were held out" in refusal(capsys, "test", "--run_dir=run")
+    shutil.rmtree("run/checkpoints")
+    assert "which were held out" in refusal(capsys, "test", "--run_dir=run")
+    frame.to_csv("log.csv", index=False)
+    run("test", "--run_dir=run")
