@@ -1,9 +1,16 @@
 # Every target sets up .venv first. `make test TORCH=torch` takes the newest PyTorch instead.
 PYTHON ?= python3
+ifeq ($(shell uname -s),Darwin)
+# Older macOS has no build of the tested release, so pip takes the newest that it has.
+TORCH ?= torch>=2.6,<=2.13.0
+else
 TORCH ?= torch==2.13.0
+endif
+# A file's tests stay in one worker, which then fits the runs that they share only once.
+PYTEST_FLAGS ?= -n 2 --dist loadfile
 BIN := .venv/bin
 
-.PHONY: demo report test lint check benchmarks
+.PHONY: demo report test test-lowest lint check benchmarks
 
 demo: .venv/.installed
 	$(BIN)/lfir fit --config blocksworld
@@ -13,12 +20,22 @@ report: .venv/.installed
 		--data.time "$$TIME" --data.action "$$ACTION"
 
 test: .venv/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+# Each `name>=X.Y` of pyproject.toml is held at X.Y. PyTorch is $(TORCH), and comes first as below.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	sed -nE '/^dependencies/,/^]/s/^ *"([a-z0-9-]+)[^>]*>=([0-9.]+).*/\1==\2.*/p' pyproject.toml \
+		| grep -v '^torch==' > .venv-lowest/lowest.txt
+	.venv-lowest/bin/pip install --quiet "$(TORCH)"
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[dev]"
+	.venv-lowest/bin/pytest $(PYTEST_FLAGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 check: lint test
 
