@@ -30,7 +30,8 @@ class Run(NamedTuple):
 def measured(command: Sequence[object], threads: int = 1) -> tuple[float, float]:
     """Wall seconds and peak gigabytes of a Python command."""
     env = os.environ | {"OMP_NUM_THREADS": str(threads), "XDG_CACHE_HOME": str(SCRATCH)}
-    began, log = time.monotonic(), SCRATCH / "log.txt"
+    began = time.monotonic()
+    log = SCRATCH / "log.txt"
     with log.open("w") as out:
         process = subprocess.Popen(
             [sys.executable, *map(str, command)], env=env, stdout=out, stderr=out

@@ -12,7 +12,8 @@ from benchmarks.peers import PEERS, history_features, macro, size, tuned
 from lfir.configuration import config_path
 from lfir.datamodules import MimicData
 
-FOLDS, RESAMPLES = 5, 300
+FOLDS = 5
+RESAMPLES = 300
 NOT_FEATURES = ["subject_id", "year", "ends", "time"]
 
 
@@ -45,7 +46,8 @@ def _auroc(p: np.ndarray, taken: np.ndarray, fold: np.ndarray, weight: np.ndarra
 
 def _compare(version: int) -> str:
     steps, options = steps_and_options(version)
-    actions, rng = options["action"], np.random.default_rng(0)
+    actions = options["action"]
+    rng = np.random.default_rng(0)
     patient = pd.factorize(steps.subject_id)[0]
     fold = rng.permutation(patient.max() + 1)[patient] % FOLDS
     x = history_features(steps.drop(columns=NOT_FEATURES), "episode", actions)
@@ -53,11 +55,15 @@ def _compare(version: int) -> str:
     draws = rng.multinomial(
         patient.max() + 1, np.ones(patient.max() + 1) / (patient.max() + 1), RESAMPLES
     )
-    rows, resampled = [], {}
+    rows = []
+    resampled = {}
     for name in ("lfir", *PEERS):
-        p, parts, began = np.zeros(taken.shape), [], time.monotonic()
+        p = np.zeros(taken.shape)
+        parts = []
+        began = time.monotonic()
         for number in range(FOLDS):
-            train, test = fold != number, fold == number
+            train = fold != number
+            test = fold == number
             if name == "lfir":
                 model = fit(steps[train], **options, test=0)
                 p[test] = model.predict_proba(steps[test])

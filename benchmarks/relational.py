@@ -9,7 +9,8 @@ import numpy as np
 from benchmarks.common import SCRATCH, SEEDS, run_fit, table
 from benchmarks.synthetic import domains, puzzles
 
-PROBLEMS, SIZE = 40, 24
+PROBLEMS = 40
+SIZE = 24
 PUZZLES = {
     "Hanoi, 3 discs": partial(puzzles.hanoi, discs=3),
     "Hanoi, 4 discs": partial(puzzles.hanoi, discs=4),
@@ -47,14 +48,18 @@ def planning() -> str:
 
 
 def gap_closed(name: str, seed: int, *flags: str) -> list:
-    train, test = PUZZLES[name](20_000, seed), PUZZLES[name](10_000, 100 + seed)
+    train = PUZZLES[name](20_000, seed)
+    test = PUZZLES[name](10_000, 100 + seed)
     model, seconds, *_ = _fit(train, seed, *flags)
-    counts, losses = defaultdict(Counter), []
+    counts = defaultdict(Counter)
+    losses = []
     for step in train:
         counts[tuple(step["facts"])][step["action"]] += 1
     ruled = cache(model.action_probabilities)
     for step in test:
-        facts, legal, action = tuple(step["facts"]), tuple(step["legal"]), step["action"]
+        facts = tuple(step["facts"])
+        legal = tuple(step["legal"])
+        action = step["action"]
         looked_up = (counts[facts][action] + 1) / (counts[facts].total() + len(legal))
         losses.append(-np.log([1 / len(legal), looked_up, ruled(facts, legal)[action]]))
     uniform, lookup, rules = np.mean(losses, axis=0)

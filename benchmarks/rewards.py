@@ -98,7 +98,8 @@ def _anchor_estimate(policy: np.ndarray, mdp: mdps.Planted, frame: pd.DataFrame)
         [Action(name) for name in mdps.ACTIONS], np.ones(policy.shape, bool)
     )
     steps = frame.merge(mdp.states.reset_index(names="state")).sort_values(["machine", "day"])
-    state, goes_on = steps.state.to_numpy(), steps.day.to_numpy() < mdps.LENGTH - 1
+    state = steps.state.to_numpy()
+    goes_on = steps.day.to_numpy() < mdps.LENGTH - 1
     taken = 3 * state + np.searchsorted(mdps.ACTIONS, steps.action)
     moves = taken[goes_on], np.roll(state, -1)[goes_on]
     dynamics = counted(options, *moves, Network(options, mdp.states.to_numpy(), *moves))
@@ -108,7 +109,8 @@ def _anchor_estimate(policy: np.ndarray, mdp: mdps.Planted, frame: pd.DataFrame)
 def planted() -> str:
     rows = []
     for seed in range(10):
-        mdp, changed = mdps.machine(seed), mdps.machine(seed, changed=True)
+        mdp = mdps.machine(seed)
+        changed = mdps.machine(seed, changed=True)
         frame = mdps.demonstrate(mdp, 40_000, seed)
         model = fit(frame, **REWARD, seed=seed)
         at_rows = pd.concat([frame, model.predict_proba(frame)], axis=1)
@@ -155,7 +157,8 @@ def planted() -> str:
 
 
 def continuous() -> str:
-    correlations, counts = [], []
+    correlations = []
+    counts = []
     for seed in SEEDS[:3]:
         frame, truth = mdps.continuous(40_000, seed)
         model = fit(frame, **REWARD, seed=seed)
@@ -169,10 +172,12 @@ def continuous() -> str:
 def route(world, start, reward, discount: float) -> list:
     """The states that the best plan passes, up to a solved one or the first repeat."""
     graph = WorldSimulation(world, [start], (), 0, 0).explore()
-    states, options = graph.states, graph.options
+    states = graph.states
+    options = graph.options
     dynamics = graph_dynamics(graph)
     best = options.best(plan(dynamics, reward(states, options), discount))
-    passed, at = [start], 0
+    passed = [start]
+    at = 0
     while not world.solved(passed[-1]) and passed[-1] not in passed[:-1]:
         option = best[at]
         passed.append(world.after(passed[-1], np.r_[options.kind[option], options.args[option]]))
@@ -182,13 +187,13 @@ def route(world, start, reward, discount: float) -> list:
 
 def toll_ratio(model, problems: int, size: int) -> float:
     """The cost of the routes planned on the learned reward, over that of the cheapest."""
-    world, rng, costs = TollRoads((8, 12)), np.random.default_rng(0), np.zeros(2)
+    world = TollRoads((8, 12))
+    rng = np.random.default_rng(0)
+    costs = np.zeros(2)
     for _ in range(problems):
         start = world.problem(size, rng, test=True)
-        passed, price = (
-            route(world, start, partial(total, model.reward_rules), 1.0),
-            entry_costs(start.graph),
-        )
+        passed = route(world, start, partial(total, model.reward_rules), 1.0)
+        price = entry_costs(start.graph)
         paid = sum(price[state.at] for state in passed[1:]) if world.solved(passed[-1]) else np.inf
         costs += (
             paid,
@@ -221,7 +226,8 @@ def clinical() -> str:
         "--model.discount",
         0.9,
     ]
-    rows, shown = [], []
+    rows = []
+    shown = []
     for name, flags in (("ICU-Sepsis", ["icu_sepsis"]), ("MIMIC-IV demo", mimic)):
         model, seconds, *_ = run_fit("--config", *flags)
         losses = [f"{model.metrics[key]:.3f}" for key in ("test/log_loss", "test/reward_log_loss")]

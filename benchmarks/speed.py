@@ -60,20 +60,22 @@ def _dense(formula: f.Formula, facts: dict) -> torch.Tensor:
 def _fastest(job: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     times = []
     for _ in range(4):
-        began, result = time.perf_counter(), job()
+        began = time.perf_counter()
+        result = job()
         times.append(time.perf_counter() - began)
     return min(times), result
 
 
 def kernel() -> str:
     torch.set_num_threads(1)
-    world, rng, steps = BlocksWorld((10, 10)), np.random.default_rng(0), 1536
+    world = BlocksWorld((10, 10))
+    rng = np.random.default_rng(0)
+    steps = 1536
     data = record(world, steps, 0.05, rng).demonstrations.take(np.arange(steps))
-    problem, vocabulary = (
-        Likelihood().problem(data, None, 0, None),
-        fact_vocabulary(data.states, world.schema),
-    )
-    grammar, options = Grammar(vocabulary, problem.actions, 16), problem.options
+    problem = Likelihood().problem(data, None, 0, None)
+    vocabulary = fact_vocabulary(data.states, world.schema)
+    grammar = Grammar(vocabulary, problem.actions, 16)
+    options = problem.options
     sampled = dict.fromkeys(
         grammar.decode(tree).body for tree in sample_uniformly(grammar, 60_000, rng).trees
     )
@@ -87,7 +89,8 @@ def kernel() -> str:
     }
     mass, chosen = torch.zeros(2, steps, 11, 11)
     cells = tuple(torch.tensor(index).long() for index in (options.step, *options.args.T))
-    mass[cells], chosen[cells] = torch.tensor(p).float(), torch.tensor(problem.counts).float()
+    mass[cells] = torch.tensor(p).float()
+    chosen[cells] = torch.tensor(problem.counts).float()
 
     def dense() -> np.ndarray:
         rows = []
@@ -109,17 +112,15 @@ def kernel() -> str:
 
 
 def ranks() -> str:
-    rows, flags = (
-        [],
-        [
-            "--config",
-            "sorting",
-            "--trainer.accelerator",
-            "cpu",
-            "--trainer.precision",
-            "bf16-mixed",
-        ],
-    )
+    rows = []
+    flags = [
+        "--config",
+        "sorting",
+        "--trainer.accelerator",
+        "cpu",
+        "--trainer.precision",
+        "bf16-mixed",
+    ]
     for devices in (1, 2):
         run = run_fit(
             *flags,
@@ -147,7 +148,8 @@ def demo() -> str:
 
 
 def large_table() -> str:
-    rows, columns = [], [f"--data.{key}={name}" for key, name in tables.COLUMNS.items()]
+    rows = []
+    columns = [f"--data.{key}={name}" for key, name in tables.COLUMNS.items()]
     for steps in (100_000, 1_000_000):
         path = SCRATCH / "large.csv"
         measured(["-c", WRITE_TABLE, steps, path])
@@ -166,7 +168,8 @@ def large_table() -> str:
 
 def large_mimic() -> str:
     """The demo's tables, repeated under new patient, visit and stay numbers."""
-    root, copies = SCRATCH / "mimic", 45
+    root = SCRATCH / "mimic"
+    copies = 45
     root.mkdir()
     for name in ("patients", "admissions", "prescriptions", "labevents", "icustays", "chartevents"):
         frame = pd.read_csv(next((DATA / "mimic4_demo").glob(f"*/{name}.csv.gz")), dtype=str)

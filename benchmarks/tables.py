@@ -24,21 +24,22 @@ def _compare(make, steps: int) -> str:
     results = {}
     for seed in SEEDS[:3]:
         frame, truth = make(steps + 20_000, seed)
-        train, test = frame[:steps], frame[steps:]
+        train = frame[:steps]
+        test = frame[steps:]
         x = history_features(frame, "patient", ["action"])
         for name in ("true policy", "lfir", *PEERS):
             began = time.monotonic()
             if name == "true policy":
-                p, parts = truth[steps:], 0
+                p = truth[steps:]
+                parts = 0
             elif name == "lfir":
                 model = fit(train, **tables.COLUMNS, seed=seed)
-                p, parts = model.predict_proba(test), len(model.rules)
+                p = model.predict_proba(test)
+                parts = len(model.rules)
             else:
                 peer = tuned(name, x[:steps], train.action, train.patient)
-                p, parts = (
-                    pd.DataFrame(peer.predict_proba(x[steps:]), columns=peer.classes_),
-                    size(peer),
-                )
+                p = pd.DataFrame(peer.predict_proba(x[steps:]), columns=peer.classes_)
+                parts = size(peer)
             taken = test.action.to_numpy()[:, None] == p.columns.to_numpy()
             scores = [tables.log_loss(p, test.action), *macro(p.to_numpy(), taken)]
             results.setdefault(name, []).append([*scores, parts, time.monotonic() - began])

@@ -45,7 +45,8 @@ def matches(model, frame) -> tuple[float, float]:
         ]
         return [set() if rule.scale else set(found.where.tolist()) for rule, found in columns]
 
-    found, truth = firings(rule.rule for rule in model.rules), firings(PLANTED)
+    found = firings(rule.rule for rule in model.rules)
+    truth = firings(PLANTED)
     same = np.array([[len(a & b) >= 0.9 * len(a | b) for b in truth] for a in found]).reshape(
         -1, len(truth)
     )
@@ -65,7 +66,8 @@ def recovery() -> str:
     }
     rows = []
     for name, changes in conditions.items():
-        making, scores = {"steps": 12_000} | changes, []
+        making = {"steps": 12_000} | changes
+        scores = []
         ignore = making.pop("ignore", [])
         for seed in SEEDS[:3]:
             model = fit(

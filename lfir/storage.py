@@ -16,7 +16,10 @@ from lfir.sources.events.schema import EventSchema
 from lfir.sources.facts.schema import FactSchema
 from lfir.sources.table.schema import TableSchema
 
-RULES, RULES_TEXT, CONFIG, METRICS = "rules.json", "rules.txt", "config.yaml", "metrics.json"
+RULES = "rules.json"
+RULES_TEXT = "rules.txt"
+CONFIG = "config.yaml"
+METRICS = "metrics.json"
 CHECKPOINT = "checkpoints/last.ckpt"
 
 

@@ -15,7 +15,8 @@ class Ferry:
         self.ports = [f"p{index}" for index in range(size)]
         self.goal = {f"c{index}": rng.choice(self.ports) for index in range(size)}
         self.at = {car: rng.choice(self.ports) for car in self.goal}
-        self.here, self.aboard = rng.choice(self.ports), None
+        self.here = rng.choice(self.ports)
+        self.aboard = None
 
     def facts(self) -> list[str]:
         facts = [f"at({car},{port})" for car, port in self.at.items()]
@@ -43,7 +44,8 @@ class Ferry:
             self.aboard = args[0]
             del self.at[args[0]]
         else:
-            self.at[args[0]], self.aboard = self.here, None
+            self.at[args[0]] = self.here
+            self.aboard = None
 
     def solved(self) -> bool:
         return self.at == self.goal
@@ -53,7 +55,9 @@ class Lift:
     """A lift moves one floor at a time, fetching and delivering one passenger after another."""
 
     def __init__(self, size: int, rng: Random) -> None:
-        self.floors, self.here, self.riding = size + 1, rng.randrange(size + 1), None
+        self.floors = size + 1
+        self.here = rng.randrange(size + 1)
+        self.riding = None
         trips = {f"p{index}": rng.sample(range(self.floors), 2) for index in range(size)}
         self.waiting = {person: trip[0] for person, trip in trips.items()}
         self.wants = {person: trip[1] for person, trip in trips.items()}
@@ -105,9 +109,12 @@ def act(world: Ferry | Lift, action: str) -> None:
 
 def demonstrate(domain: type, steps: int, seed: int, sizes: tuple[int, int] = (3, 6)) -> list[dict]:
     """The expert, acting at random in 5% of steps."""
-    rng, records, episode = Random(seed), [], 0
+    rng = Random(seed)
+    records = []
+    episode = 0
     while len(records) < steps:
-        world, episode = domain(rng.randint(*sizes), rng), episode + 1
+        world = domain(rng.randint(*sizes), rng)
+        episode = episode + 1
         while not world.solved():
             action = rng.choice(world.legal() if rng.random() < 0.05 else world.expert())
             step = {"facts": world.facts(), "legal": world.legal(), "action": action}

@@ -11,7 +11,8 @@ from benchmarks.synthetic.tables import draw
 
 COLUMNS = {"episode": "machine", "time": "day", "action": "action"}
 ACTIONS = ["idle", "run", "service"]
-DISCOUNT, LENGTH = 0.9, 40
+DISCOUNT = 0.9
+LENGTH = 40
 PLANTED_RULES = 6
 
 
@@ -69,8 +70,11 @@ def worth(mdp: Planted, policy: np.ndarray) -> float:
 def _trajectories(
     mdp: Planted, steps: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    policy, episodes = softmax(solve(mdp, soft=True), axis=1), steps // LENGTH
-    state, days, visited = rng.integers(len(mdp.states), size=episodes), [], []
+    policy = softmax(solve(mdp, soft=True), axis=1)
+    episodes = steps // LENGTH
+    state = rng.integers(len(mdp.states), size=episodes)
+    days = []
+    visited = []
     for day in range(LENGTH):
         action = draw(policy[state], rng)
         days.append(
@@ -92,11 +96,9 @@ def continuous(steps: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
 
     The expert is solved on a fine grid; a row's values lie anywhere within their cell.
     """
-    rng, wear, demand = (
-        np.random.default_rng([seed, 2]),
-        np.arange(50) / 5 + 0.1,
-        np.arange(20) / 5 + 0.1,
-    )
+    rng = np.random.default_rng([seed, 2])
+    wear = np.arange(50) / 5 + 0.1
+    demand = np.arange(20) / 5 + 0.1
 
     def drift(grid: np.ndarray, mean: np.ndarray, spread: float) -> np.ndarray:
         return softmax(-((grid - mean[:, None]) ** 2) / (2 * spread**2), axis=1)

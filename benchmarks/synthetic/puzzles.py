@@ -18,7 +18,8 @@ Stacks = tuple[tuple[str, ...], ...]
 
 
 def _distances(goal: State, moves: Callable[[State], dict[str, State]]) -> dict[State, int]:
-    distance, queue = {goal: 0}, deque([goal])
+    distance = {goal: 0}
+    queue = deque([goal])
     while queue:
         state = queue.popleft()
         for after in moves(state).values():
@@ -37,10 +38,13 @@ def _play(
     facts: Callable[[State], list[str]],
 ) -> list[dict]:
     """Players of mixed skill: partly planners, partly drawn to the last peg, partly random."""
-    records, episode = [], 0
+    records = []
+    episode = 0
     while len(records) < steps:
-        state, episode = start(), episode + 1
-        skill, greed = rng.uniform(0.2, 2.0), rng.uniform(0, 1.5)
+        state = start()
+        episode = episode + 1
+        skill = rng.uniform(0.2, 2.0)
+        greed = rng.uniform(0, 1.5)
         for _ in range(60):
             if not distance[state]:
                 break
@@ -76,14 +80,16 @@ def hanoi(steps: int, seed: int, discs: int) -> list[dict]:
 
 
 def london(steps: int, seed: int) -> list[dict]:
-    rng, goal = np.random.default_rng(seed), (("red",), ("green", "blue"), ())
+    rng = np.random.default_rng(seed)
+    goal = (("red",), ("green", "blue"), ())
 
     def moves(state: Stacks) -> dict[str, Stacks]:
         found = {}
         for a, b in permutations(range(3), 2):
             if state[a] and len(state[b]) < 3 - b:
                 after = list(state)
-                after[a], after[b] = state[a][:-1], state[b] + state[a][-1:]
+                after[a] = state[a][:-1]
+                after[b] = state[b] + state[a][-1:]
                 found[f"move({state[a][-1]},p{b})"] = tuple(after)
         return found
 

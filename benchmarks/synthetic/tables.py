@@ -58,10 +58,12 @@ def planted(steps: int, seed: int, useless: int = 10, lapses: float = 0.0) -> Lo
         "ward": rng.choice(["icu", "medical", "surgical"], (shape[0], 1)),
     }
     c |= {f"noise{index}": drifting().round(3) for index in range(useless)}
-    taken, p = np.zeros(shape, int), np.zeros((*shape, 3))
+    taken = np.zeros(shape, int)
+    p = np.zeros((*shape, 3))
     for t in range(LENGTH):
         now = {name: np.broadcast_to(values, shape)[:, t] for name, values in c.items()}
-        treated, rising = taken[:, :t] == 1, now["lactate"] > c["lactate"][:, max(t - 1, 0)]
+        treated = taken[:, :t] == 1
+        rising = now["lactate"] > c["lactate"][:, max(t - 1, 0)]
         treat = -2.0 + 3.0 * ((now["temperature"] > 38.2) & ~treated[:, -3:].any(1))
         treat += 2.0 * ((now["lactate"] > 2.5) & rising)
         treat += 1.2 * ((now["ward"] == "icu") & (now["age"] > 70))

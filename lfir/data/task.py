@@ -53,7 +53,8 @@ class Task:
     )
 
     def __post_init__(self) -> None:
-        steps, group = len(self.data), self.data.group
+        steps = len(self.data)
+        group = self.data.group
         if np.shape(self.split) != (steps,) or not np.isin(self.split, range(len(SPLITS))).all():
             raise InputError(
                 f"A task needs a split for each of its {steps} steps: an index into {SPLITS}."

@@ -42,20 +42,25 @@ class IcuSepsisData(PreparedTable):
         if spec is None or spec.origin is None:
             raise InputError("ICU-Sepsis needs its package. Run: pip install icu-sepsis")
         with np.load(Path(spec.origin).parent / "envs/assets/dynamics.npz") as file:
-            moves, start, policy = file["tx_mat"], file["d_0"], file["expert_policy"]
+            moves = file["tx_mat"]
+            start = file["d_0"]
+            policy = file["expert_policy"]
             centres = pd.DataFrame(
                 file["state_cluster_centers"][:_LIVING], columns=_FEATURES.split()
             )
         self._centres = centres.drop(columns=_DEFINE_THE_ACTION).round(3)
         self._matrix = moves[:_LIVING, :, :_LIVING].transpose(1, 0, 2)
-        rng, rows = np.random.default_rng(self.seed), []
+        rng = np.random.default_rng(self.seed)
+        rows = []
         for stay in range(self.stays):
-            state, step = rng.choice(len(start), p=start), 0
+            state = rng.choice(len(start), p=start)
+            step = 0
             while state < _LIVING:
                 action = rng.choice(len(_ACTIONS), p=policy[state])
                 reached = rng.choice(len(start), p=moves[state, action])
                 rows.append((stay, step, state, _ACTIONS[action], int(reached >= _LIVING)))
-                state, step = reached, step + 1
+                state = reached
+                step = step + 1
         steps = pd.DataFrame(rows, columns=["stay", "step", "state", "action", "ends"])
         return steps.join(self._centres, on="state")
 

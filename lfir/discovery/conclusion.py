@@ -25,7 +25,8 @@ _USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an 
 
 
 def conclude(discovery: Discovery, refits: int) -> Conclusion:
-    task, request = discovery.task, discovery.request
+    task = discovery.task
+    request = discovery.request
     result = Conclusion(Model(task.schema, []))
     policy = [r for d in discovery.decisions for r in _policy(discovery, d, refits, result)]
     discovery.start_reward()
@@ -44,7 +45,8 @@ def _chosen(discovery: Discovery, search: Search, rules: Weighted) -> Finished:
 def _policy(
     discovery: Discovery, decision: int, refits: int, result: Conclusion
 ) -> list[WeightedRule]:
-    task, request = discovery.task, discovery.request
+    task = discovery.task
+    request = discovery.request
     search = discovery.policy[decision].search
     best = search.best
     if len(discovery.sample) < len(task.train):
@@ -91,7 +93,8 @@ def _policy(
 
 
 def _reward(discovery: Discovery, decision: int, result: Conclusion) -> list[WeightedRule]:
-    search, scale = discovery.reward[decision].search, discovery.request.reward
+    search = discovery.reward[decision].search
+    scale = discovery.request.reward
     found = search.problem
     assert scale and isinstance(found, RewardProblem)
     rules = _chosen(discovery, search, search.best).rules

@@ -165,8 +165,10 @@ class Discovery:
     ) -> None:
         """Propose, score and select. `gather` collects one object from every process."""
         for number, guided in enumerate(searches):
-            search, key = guided.search, (self.request.seed, self.round, number)
-            shared, own = Random(str(key)), Random(str((*key, rank)))
+            search = guided.search
+            key = (self.request.seed, self.round, number)
+            shared = Random(str(key))
+            own = Random(str((*key, rank)))
             search.begin(shared)
             trees = sample(guided, np.random.default_rng([*key, rank]))
             shares: list[list[Move]] = gather(search.propose(trees, own))

@@ -27,7 +27,8 @@ class Explanation:
                 lines += [f"              {fact}" for fact in part.because]
             return lines
 
-        lines, last = [self.title, *self.definitions], None
+        lines = [self.title, *self.definitions]
+        last = None
         for step in self.steps:
             if (step.episode, step.step) != last:
                 time = f", time {step.time}" if step.time else ""

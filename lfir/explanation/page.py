@@ -82,13 +82,15 @@ def pictures(step: ExplainedStep) -> list[Picture]:
 
 
 def _towers(pairs: Sequence[Atom], ground: str, moved: set[str]) -> list[Shape]:
-    above, placed = {below: block for block, below in pairs}, {}
+    above = {below: block for block, below in pairs}
+    placed = {}
     for place, base in enumerate(sorted(block for block, below in pairs if below == ground)):
         block: str | None = base
         level = 0
         while block and block not in placed:
             placed[block] = place, level
-            block, level = above.get(block), level + 1
+            block = above.get(block)
+            level = level + 1
     top = max((level for _, level in placed.values()), default=0)
     return [
         Shape(place * (_CELL + 6), (top - level) * 22, 21, block, "moved" * (block in moved))
@@ -110,7 +112,8 @@ def _bars(before: Sequence[Atom], smaller: Sequence[Atom], moved: set[str]) -> P
 
 def _graph(edges: Sequence[Atom], marks: dict[str, set[str]]) -> Picture:
     nodes = sorted({node for edge in edges for node in edge})
-    radius, turn = max(60, 8 * len(nodes)), 2 * math.pi / len(nodes)
+    radius = max(60, 8 * len(nodes))
+    turn = 2 * math.pi / len(nodes)
     spot = {
         node: (radius * (1 + math.cos(i * turn)), radius * (1 + math.sin(i * turn)))
         for i, node in enumerate(nodes)

@@ -11,7 +11,9 @@ from lfir.logic.formula import literals
 from lfir.logic.grammar import HOLES, KINDS, Grammar, Token
 from lfir.logic.terms import Predicate
 
-_BUCKETS, _CHARACTERS, _LETTER_WIDTH = 1024, 20, 8
+_BUCKETS = 1024
+_CHARACTERS = 20
+_LETTER_WIDTH = 8
 _TESTS = ("holds", "=", "missing", "+", "*", *p.COMPARISONS)
 _WHENS = ("now", "ever", "steps", "hours")
 _ARGS = ((), (0,), (1,), (0, 1), (1, 0))
@@ -74,11 +76,13 @@ def spell(grammar: Grammar) -> Spelling:
 class Symbols(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.names, self.traits = nn.Embedding(_BUCKETS, width), nn.Embedding(sum(_TRAITS), width)
+        self.names = nn.Embedding(_BUCKETS, width)
+        self.traits = nn.Embedding(sum(_TRAITS), width)
         self.letters = nn.Embedding(256, _LETTER_WIDTH)
         self.characters = nn.Linear(_CHARACTERS * _LETTER_WIDTH, width)
         self.holes = nn.Embedding(HOLES + 1, width)
-        self.content, self.definition = nn.Linear(2 * width, width), nn.Linear(3 * width, width)
+        self.content = nn.Linear(2 * width, width)
+        self.definition = nn.Linear(3 * width, width)
         self.norm = nn.LayerNorm(width)
 
     def forward(self, spelling: Spelling) -> Embedded:

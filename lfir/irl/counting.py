@@ -14,7 +14,8 @@ from lfir.data.demonstrations import Options
 from lfir.irl.dynamics import ENDED, MatrixDynamics
 from lfir.logic.packed import Array
 
-_SMOOTHING, _STAYS = 0.3, 0.9
+_SMOOTHING = 0.3
+_STAYS = 0.9
 _WORTH_A_PARENT = 5.0  # Nats of leave-one-out likelihood.
 _STRENGTHS = (0.01, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0)
 
@@ -54,7 +55,8 @@ class Network:
     ) -> Array:
         """The column's probability at some (option, state) pairs, with `less` taken off counts."""
         column, now, following = family
-        config, counts = _number(self._now, now), []
+        config = _number(self._now, now)
+        counts = []
         for columns in (following | {column}, following):
             outcome = _number(self._next, columns)
             table = np.zeros((config.max() + 1, outcome.max() + 1))
@@ -104,10 +106,13 @@ def counted(
     pairs = sparse.csr_array((np.ones(len(taken)), (taken, reached % shape[1])), shape)
     seen = np.bincount(taken, minlength=len(options))
     if network is None:
-        prior, strength = sparse.eye_array(shape[1], format="csr")[options.step], 1e-9
+        prior = sparse.eye_array(shape[1], format="csr")[options.step]
+        strength = 1e-9
     else:
         prior = network.matrix(taken, reached)
-        others, same, expected = seen[taken] - 1, pairs[taken, reached] - 1, prior[taken, reached]
+        others = seen[taken] - 1
+        same = pairs[taken, reached] - 1
+        expected = prior[taken, reached]
         strength = max(_STRENGTHS, key=lambda k: np.log((same + k * expected) / (others + k)).sum())
     blend = sparse.diags_array(1 / (seen + strength)) @ (pairs + strength * prior)
     return MatrixDynamics(options, blend[:, :-1])

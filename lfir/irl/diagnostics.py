@@ -11,12 +11,14 @@ from lfir.irl.soft import anchor_reward
 from lfir.logic.formula import Rule
 from lfir.logic.printing import formula_text, rule_text
 
-_RARE, _FEW = 0.02, 10
+_RARE = 0.02
+_FEW = 10
 
 
 def diagnose(problem: RewardProblem, fit: Fit, temperature: float) -> dict[str, Any]:
     """Plain data: the implied policy's held-out fit, weights at other discounts, and notes."""
-    mdp, test = problem.mdp, problem.mdp.counts["test"]
+    mdp = problem.mdp
+    test = problem.mdp.counts["test"]
     found: dict[str, Any] = {"transitions": mdp.transitions, "rules": [*map(rule_text, fit.rules)]}
     if test.any():
         found["log_loss"] = -log_likelihood(test, fit) / test.sum()
@@ -43,9 +45,11 @@ _SHAPING = (
 
 
 def _anchor_notes(problem: RewardProblem, fit: Fit) -> list[str]:
-    mdp, visits = problem.mdp, problem.visits
+    mdp = problem.mdp
+    visits = problem.visits
     assert mdp.anchor
-    name, anchor = mdp.anchor.name, mdp.on_anchor
+    name = mdp.anchor.name
+    anchor = mdp.on_anchor
     rare = visits @ (fit.point.probabilities[anchor] < _RARE) / visits.sum()
     notes = [
         f"Rewards are relative to {name!r}, which is taken to be worth 0 in every state. "

@@ -57,7 +57,8 @@ def with_halves(
     estimate: Callable[[Array, Array], Dynamics], taken: Array, reached: Array
 ) -> Dynamics:
     """Estimate from all transitions, and from alternate ones of each option."""
-    dynamics, order = estimate(taken, reached), np.argsort(taken, kind="stable")
+    dynamics = estimate(taken, reached)
+    order = np.argsort(taken, kind="stable")
     first, second = (estimate(taken[some], reached[some]) for some in (order[::2], order[1::2]))
     dynamics.halves = first, second
     return dynamics
@@ -70,7 +71,8 @@ def averaging(options: Options, policy: Array) -> sparse.csr_array:
 
 class MatrixDynamics(Dynamics):
     def __init__(self, options: Options, matrix: sparse.sparray) -> None:
-        self.options, self.matrix = options, sparse.csr_array(matrix)
+        self.options = options
+        self.matrix = sparse.csr_array(matrix)
 
     @property
     def cells(self) -> int:
@@ -100,19 +102,24 @@ class FittedDynamics(Dynamics):
         reached: The state that each led to, or `ENDED`.
     """
 
-    _RIDGE, _STAYS = 0.01, 0.1
+    _RIDGE = 0.01
+    _STAYS = 0.1
 
     def __init__(self, options: Options, basis: Array, taken: Array, reached: Array) -> None:
-        self.options, self.basis = options, basis
-        self._actions, width = len(options.actions), basis.shape[1]
+        self.options = options
+        self.basis = basis
+        self._actions = len(options.actions)
+        width = basis.shape[1]
         still = np.unique(options.step[taken])
         still = still[:: 1 + len(still) // 1000]
         imagined = self._STAYS * width / len(still) * basis[still]
         prior = imagined.T @ basis[still] + np.diag(np.r_[0, np.full(width - 1, self._RIDGE)])
-        self._moves, grams = [], []
+        self._moves = []
+        grams = []
         for kind in range(self._actions):
             mine = options.kind[taken] == kind
-            before, going = basis[options.step[taken[mine]]], reached[mine] != ENDED
+            before = basis[options.step[taken[mine]]]
+            going = reached[mine] != ENDED
             grams.append(before.T @ before + prior)
             self._moves.append((np.r_[before[going], imagined], np.r_[reached[mine][going], still]))
         self._gram = linalg.block_diag(*grams)
@@ -139,7 +146,8 @@ class FittedDynamics(Dynamics):
         return self._predict(linalg.lu_solve(self._factors, self._landing(values)))
 
     def future(self, policy: Array, discount: float) -> Future:
-        table, blocks = self._by_action(policy), []
+        table = self._by_action(policy)
+        blocks = []
         for before, reached in self._moves:
             after = self.basis[reached]
             blocks.append([before.T @ (after * share[:, None]) for share in table[reached].T])

@@ -10,7 +10,8 @@ from lfir.logic.packed import Array
 
 def clustered_errors(problem: Problem, fit: Fit, group: Array) -> Array:
     """(K,) sandwich errors over the groups of the steps, and never below the model's own."""
-    options, p = problem.options, fit.point.probabilities
+    options = problem.options
+    p = fit.point.probabilities
     number = np.unique(group, return_inverse=True)[1][options.step]
     scores = fit.features.multiply(
         (problem.counts - problem.visits[options.step] * p)[:, None]

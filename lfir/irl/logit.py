@@ -52,18 +52,28 @@ def by_rule(columns: Sequence[Feature], options: int) -> sparse.csc_array:
 def _derivatives(
     rows: Array, rule: Array, value: Array, starts: Array, counts: Array, logits: Array, k: int
 ) -> tuple[float, Array, Array, Array]:
-    likelihood, gradient, curvature = 0.0, np.zeros(k), np.zeros((k, k))
+    likelihood = 0.0
+    gradient = np.zeros(k)
+    curvature = np.zeros((k, k))
     p = np.empty(len(logits))
-    mean, active, seen = np.zeros(k), np.zeros(k, np.int64), np.full(k, -1)
+    mean = np.zeros(k)
+    active = np.zeros(k, np.int64)
+    seen = np.full(k, -1)
     for step in range(len(starts) - 1):
-        begin, end = starts[step], starts[step + 1]
-        top, visits, total, last, last_exp = logits[begin], 0.0, 0.0, np.inf, 0.0
+        begin = starts[step]
+        end = starts[step + 1]
+        top = logits[begin]
+        visits = 0.0
+        total = 0.0
+        last = np.inf
+        last_exp = 0.0
         for i in range(begin, end):
             top = max(top, logits[i])
             visits += counts[i]
         for i in range(begin, end):
             if logits[i] != last:  # Neighbouring options often tie.
-                last, last_exp = logits[i], np.exp(logits[i] - top)
+                last = logits[i]
+                last_exp = np.exp(logits[i] - top)
             p[i] = last_exp
             total += last_exp
             likelihood += counts[i] * (logits[i] - top)
@@ -72,9 +82,12 @@ def _derivatives(
         for i in range(begin, end):
             p[i] /= total
             for a in range(rows[i], rows[i + 1] if visits else 0):
-                j, weighted = rule[a], p[i] * value[a]
+                j = rule[a]
+                weighted = p[i] * value[a]
                 if seen[j] != step:
-                    seen[j], mean[j], active[used] = step, 0.0, j
+                    seen[j] = step
+                    mean[j] = 0.0
+                    active[used] = j
                     used += 1
                 mean[j] += weighted
                 gradient[j] += counts[i] * value[a] - visits * weighted

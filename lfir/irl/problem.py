@@ -30,7 +30,8 @@ Sums = Callable[[Array, float], Array]
 
 _CACHED_ENTRIES = 10_000_000
 _LARGEST_WEIGHT = 12.0  # Keeps the kernel's products within float64.
-ROUGH, EXACT = 5e-3, 1e-10
+ROUGH = 5e-3
+EXACT = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +83,10 @@ class Problem:
         l2: float,
     ) -> None:
         self.states, self.options, self.counts = train
-        self.validation, self.l2 = validation, l2
-        self.actions, self.intercepts = tuple(actions), tuple(intercepts)
+        self.validation = validation
+        self.l2 = l2
+        self.actions = tuple(actions)
+        self.intercepts = tuple(intercepts)
         self.signs: Mapping[Rule, int] = {}
         self.shrinkage: Mapping[Rule, float] = {}
         self.visits = self.options.per_step(self.counts)
@@ -108,7 +111,8 @@ class Problem:
         """Where the rule holds."""
         if rule not in self._features:
             if self._entries > _CACHED_ENTRIES:
-                self._features, self._entries = {}, 0
+                self._features = {}
+                self._entries = 0
             self._features[rule] = feature(rule, self.states, self.options)
             self._entries += len(self._features[rule].where) + 50
         return self._features[rule]
@@ -141,7 +145,8 @@ class Problem:
         return at
 
     def fit(self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH) -> Fit:
-        features, ridge = self.features(rules).tocsr(), self.ridge(rules)
+        features = self.features(rules).tocsr()
+        ridge = self.ridge(rules)
         at = self.objective(rules, features)
         signs = np.array([self.signs.get(rule, 0) for rule in rules])
         first = np.array(start, float)

@@ -14,7 +14,8 @@ from lfir.irl.problem import ROUGH, Fit, Observed, Problem, Sums
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 
-_CACHED_ENTRIES, _SMALL = 20_000_000, 5000
+_CACHED_ENTRIES = 20_000_000
+_SMALL = 5000
 
 
 class RewardProblem(Problem):
@@ -48,14 +49,17 @@ class RewardProblem(Problem):
         actions = [action for action in legal if action != mdp.anchor]
         train = Observed(mdp.states, mdp.options, counts)
         super().__init__(train, None, actions, [Rule(action) for action in actions], l2)
-        self.mdp, self.start, self.discount = mdp, policy, discount
+        self.mdp = mdp
+        self.start = policy
+        self.discount = discount
         # Shaping makes very different rewards nearly equivalent, which fools the cheap scores.
         self.thoroughness = 6 if len(self.options) < _SMALL else 1
         self._most_lost = 0.05 * counts.sum()
         self._first = self.options.starts[:-1][self.options.step]
 
     def _follow(self, policy: Array) -> None:
-        self._policy, self._mean = policy, averaging(self.options, policy)
+        self._policy = policy
+        self._mean = averaging(self.options, policy)
         self._future = self.mdp.dynamics.future(policy, self.discount)
         entropy = self.options.per_step(entr(policy))
         later = self._future.after(entropy)
@@ -103,7 +107,8 @@ class RewardProblem(Problem):
     def dispersion(self, fit: Fit) -> float:
         if not self.mdp.dynamics.halves:
             return 1.0
-        weights, cells = np.append(fit.weights, 1), self.mdp.dynamics.cells * len(self.actions)
+        weights = np.append(fit.weights, 1)
+        cells = self.mdp.dynamics.cells * len(self.actions)
         return 1 + float(weights @ self._error_products(fit.rules) @ weights) / cells
 
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
@@ -118,7 +123,8 @@ class RewardProblem(Problem):
         products = self._error_products(rules)
 
         def at(weights: Array) -> Point:
-            point, slope = plain(weights), products @ np.append(weights, 1)
+            point = plain(weights)
+            slope = products @ np.append(weights, 1)
             lost = float(slope @ np.append(weights, 1)) / 2
             # Where noise is most of what the features hold, giving all back would never stop.
             share = np.exp(-lost / self._most_lost)
@@ -130,16 +136,20 @@ class RewardProblem(Problem):
     def converge(
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
     ) -> Fit:
-        policy, damping, before = self.start, 1.0, np.inf
+        policy = self.start
+        damping = 1.0
+        before = np.inf
         for _ in range(12 if tol >= ROUGH else 100):
             self._follow(policy)
             fit = self.fit(rules, start, tol)
-            start, change = fit.weights, fit.point.probabilities - policy
+            start = fit.weights
+            change = fit.point.probabilities - policy
             distance = np.abs(change).max()
             if distance < min(tol**0.5, 0.02):
                 break
             damping = damping / 2 if distance > 0.9 * before else damping  # It is oscillating.
-            policy, before = policy + max(damping, 0.25) * change, distance
+            policy = policy + max(damping, 0.25) * change
+            before = distance
         return fit
 
     def held_out(self, fit: Fit) -> float:
@@ -147,10 +157,12 @@ class RewardProblem(Problem):
 
     def _residual(self, fit: Fit) -> tuple[Array, Array]:
         """(P,) the gradient and rough curvature for a unit of reward on each option."""
-        p, step = fit.point.probabilities, self.options.step
+        p = fit.point.probabilities
+        step = self.options.step
         surprise = self.counts - self.visits[step] * p
         adjoint = self._future.transposed(surprise)
-        gradient, later = surprise + self._mean.T @ adjoint, p * adjoint[step]
+        gradient = surprise + self._mean.T @ adjoint
+        later = p * adjoint[step]
         return gradient, self.visits[step] * p * (1 - p) + np.minimum(
             later**2, p * self.visits[step]
         )
@@ -162,7 +174,8 @@ class RewardProblem(Problem):
     def replacement_gains(self, fit: Fit, index: int) -> Callable[[Sums], Array]:
         """Second order in the options on which old and new rule differ, so linear in the new."""
         gradient, curvature = self._residual(fit)
-        old, weight = self.fires(fit.rules[index]).dense(len(self.options)), fit.weights[index]
+        old = self.fires(fit.rules[index]).dense(len(self.options))
+        weight = fit.weights[index]
         change = weight * gradient - weight**2 / 2 * curvature * (1 - 2 * old)
         return lambda sums: sums(change, 0)[:, 1]
 

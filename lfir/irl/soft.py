@@ -51,7 +51,8 @@ def anchor_reward(
 
     `anchor` (P,) is true on one option of each state.
     """
-    options, log_policy = dynamics.options, temperature * np.log(np.maximum(policy, 1e-300))
+    options = dynamics.options
+    log_policy = temperature * np.log(np.maximum(policy, 1e-300))
     gap = -log_policy[anchor]  # V - Q(anchor), eq. 20
     value = gap + dynamics.future(anchor.astype(float), discount).after(gap)[anchor]
     return value[options.step] + log_policy - discount * dynamics.expect(value)

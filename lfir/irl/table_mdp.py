@@ -21,7 +21,8 @@ _VISITS_TO_COUNT = 10
 _MOST_COUNTED = 5000
 _MOST_FITTED = 100_000
 _MOST_SHRUNK, _MOST_FACTORS = 800, 12  # Shrinking makes the matrix dense.
-_MOST_COEFFICIENTS, _PER_COEFFICIENT = 1500, 100
+_MOST_COEFFICIENTS = 1500
+_PER_COEFFICIENT = 100
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class TableProcess:
         options = self.options.take(example)
         place = self._places(state, options)
         taken, reached = self._moves(state, place)
-        states, network = self.states.take(example), None
+        states = self.states.take(example)
+        network = None
         if states.steps <= _MOST_SHRUNK and 0 < len(columns) <= _MOST_FACTORS:
             codes = [
                 np.unique(column[example], return_inverse=True)[1] for column in columns.values()
@@ -90,7 +92,8 @@ class TableProcess:
         steps = self.data.sample_steps(_MOST_FITTED)
         number = np.full(len(self.data), -2)
         number[steps] = np.arange(len(steps))
-        states, options = self.states.take(steps), self.options.take(steps)
+        states = self.states.take(steps)
+        options = self.options.take(steps)
         place = np.full(len(self.options), -1)
         place[self.options.indices(steps)] = np.arange(len(options))
         taken, reached = self._moves(number, place)
@@ -118,7 +121,8 @@ class TableProcess:
     def _mdp(
         self, states: States, dynamics: Dynamics, kind: str, place: Array, features: list[str]
     ) -> Mdp:
-        chosen, counts = place[self.data.decisions[self.decision].chosen], {}
+        chosen = place[self.data.decisions[self.decision].chosen]
+        counts = {}
         for index, name in enumerate(self.names):
             mine = (self.split == index) & (chosen >= 0)
             counts[name] = np.bincount(chosen[mine], self.data.weight[mine], len(dynamics.options))

@@ -15,7 +15,8 @@ from lfir.logic.terms import Predicate
 from lfir.logic.vocabulary import Vocabulary, family
 
 # What a hole expects. 0 to 3 are formulas, by the mask of slots in scope.
-GUARD, ROOT = 4, 5
+GUARD = 4
+ROOT = 5
 HOLES = 6
 KINDS = ("action", "literal", "true", "not", "and", "or", "exists", "forall")
 MAX_LENGTH = 24
@@ -112,7 +113,8 @@ class Grammar:
         else:
             guard, rest = f.split_guard(formula)
             if guard is None or f.free(guard) != f.free(formula.body):
-                guard, rest = None, formula.body
+                guard = None
+                rest = formula.body
             yield Token(formula.op, None, (1 - formula.var,) if f.free(formula) else ())
             yield from self._spell(guard or f.TRUE)
             yield from self._spell(rest)
@@ -125,7 +127,8 @@ class Grammar:
                 predicate = min(kin, key=lambda other: _distance(other, wanted))
                 negated ^= (">" in (_bound(predicate) or wanted).op) != (">" in wanted.op)
             else:
-                predicate, args = kin[0], tuple(sorted(args))
+                predicate = kin[0]
+                args = tuple(sorted(args))
         yield from [Token("not")] * negated + [Token("literal", predicate, args)]
 
 
@@ -171,7 +174,8 @@ class Cursor:
     """Where each tree of a batch stands while it is written in pre-order."""
 
     def __init__(self, grammar: Grammar, batch: int) -> None:
-        self.grammar, self.length = grammar, 0
+        self.grammar = grammar
+        self.length = 0
         self._stack = np.zeros((batch, MAX_LENGTH + 2, 4), np.int64)  # hole, parent, depth, side
         self._stack[:, 0, 0] = ROOT
         self.open = np.ones(batch, np.int64)
@@ -188,7 +192,8 @@ class Cursor:
     def write(self, tokens: Array) -> None:
         """Fill each tree's next hole. Finished trees are left alone."""
         hole, _, depth, _ = self.top().T
-        children, live = self.grammar.children[hole, tokens], self.open > 0
+        children = self.grammar.children[hole, tokens]
+        live = self.open > 0
         self.open -= live
         for side in (1, 0):
             rows = np.flatnonzero(live & (children[:, side] >= 0))
@@ -198,4 +203,5 @@ class Cursor:
         self.length += 1
 
     def keep(self, rows: Array) -> None:
-        self._stack, self.open = self._stack[rows], self.open[rows]
+        self._stack = self._stack[rows]
+        self.open = self.open[rows]

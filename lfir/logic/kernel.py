@@ -144,10 +144,12 @@ def sum_steps(truths: Array, values: Array) -> Array:
 @compiled
 def _combine(memory: Array, stack: Array, top: int, into: int, flip: Any, n: int, w: int) -> None:
     """`and` of the two top entries; with `flip`, their `or` by De Morgan."""
-    a, b = stack[top - 1], stack[top]
+    a = stack[top - 1]
+    b = stack[top]
     rows = n if a[1] or b[1] else 1
     columns = n if a[2] or b[2] else 1
-    flip_a, flip_b = np.uint64(a[3]) ^ flip, np.uint64(b[3]) ^ flip
+    flip_a = np.uint64(a[3]) ^ flip
+    flip_b = np.uint64(b[3]) ^ flip
     for x in range(rows):
         for y in range(columns):
             i = np.uint64((a[0] + x * a[1] + y * a[2]) * w)
@@ -155,13 +157,17 @@ def _combine(memory: Array, stack: Array, top: int, into: int, flip: Any, n: int
             k = np.uint64((into + x * columns + y) * w)
             for word in range(np.uint64(w)):
                 memory[k + word] = (memory[i + word] ^ flip_a) & (memory[j + word] ^ flip_b)
-    a[0], a[1], a[2], a[3] = into, columns * (rows > 1), columns > 1, np.int64(flip)
+    a[0] = into
+    a[1] = columns * (rows > 1)
+    a[2] = columns > 1
+    a[3] = np.int64(flip)
 
 
 @compiled
 def _reduce(memory: Array, entry: Array, var: int, into: int, flip: Any, n: int, w: int) -> None:
     """`exists` over a slot; with `flip`, `forall`. The first N rows say which objects exist."""
-    along, across = entry[1 + var], entry[2 - var]
+    along = entry[1 + var]
+    across = entry[2 - var]
     inner = np.uint64(entry[3]) ^ flip
     for kept in range(n if across else 1):
         k = np.uint64((into + kept) * w)
@@ -172,7 +178,10 @@ def _reduce(memory: Array, entry: Array, var: int, into: int, flip: Any, n: int,
             j = np.uint64(bound * w)
             for word in range(np.uint64(w)):
                 memory[k + word] |= (memory[i + word] ^ inner) & memory[j + word]
-    entry[0], entry[1 + var], entry[2 - var], entry[3] = into, 0, across != 0, np.int64(flip)
+    entry[0] = into
+    entry[1 + var] = 0
+    entry[2 - var] = across != 0
+    entry[3] = np.int64(flip)
 
 
 @compiled

@@ -111,7 +111,8 @@ class _Reader(FormulaReader):
                 f"unexpected {found!r}. A rule reads like: treat <- age > 60 and not fever. "
                 "Put odd names in `backticks` and category values in double quotes.",
             )
-        level, depth = [tree], 0
+        level = [tree]
+        depth = 0
         while level := [c for node in level for c in node.children if isinstance(c, Tree)]:
             depth += 1
         if depth > MAX_NESTING:
@@ -144,7 +145,8 @@ class _Reader(FormulaReader):
 
     def definition(self, call: Any, body: Any) -> None:
         token, slots = self.head(call)
-        name, formula = self.text(token), self.formula(body, slots)
+        name = self.text(token)
+        formula = self.formula(body, slots)
         if name in self.macros or (self.signature and name in self.signature.names):
             self.fail(token.column, f"{name!r} already has a meaning. Choose another name.")
         if f.free(formula).bit_count() != len(slots):

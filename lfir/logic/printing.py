@@ -121,7 +121,8 @@ class _Printer:
         if not formula.parts:
             return "true" if formula == TRUE else "false"
         bracket = level > _IMPLIES  # Even `and` inside `or`: readers need not know precedence.
-        own, parts = _AND if formula.op == "and" else _OR, self._gathered(formula)
+        own = _AND if formula.op == "and" else _OR
+        parts = self._gathered(formula)
         final = len(parts) - 1
         text = f" {formula.op} ".join(
             self.text(part, names, own, index == final and (last or bracket))

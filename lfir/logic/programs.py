@@ -30,7 +30,8 @@ class Programs:
         for formula in formulas:
             self._emit(formula, code)
             bounds.append(len(code))
-        self.code, self.bounds = np.array(code, np.int64), np.array(bounds)
+        self.code = np.array(code, np.int64)
+        self.bounds = np.array(bounds)
 
     def _emit(self, formula: Formula, code: list[int]) -> None:
         if isinstance(formula, Literal):

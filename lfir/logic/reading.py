@@ -62,7 +62,8 @@ class FormulaReader:
         return float(token) + 0.0
 
     def formula(self, tree: Any, slots: Slots) -> Formula:
-        kind, inner = tree.data, tree.children
+        kind = tree.data
+        inner = tree.children
         if kind in ("true", "false"):
             return f.TRUE if kind == "true" else f.FALSE
         if kind == "negation":
@@ -156,7 +157,8 @@ class FormulaReader:
         function = _function(tree, slots)
         quantity: Quantity
         if function in ("last", "change"):
-            outside, self._in_past = self._in_past, self._in_past or function == "last"
+            outside = self._in_past
+            self._in_past = self._in_past or function == "last"
             column, args = self._named_column(self._last(tree), slots)
             self._in_past = outside
             quantity = p.Last(column) if function == "last" else p.Change(column)
@@ -207,7 +209,8 @@ class FormulaReader:
 
     def _earlier(self, call: Any, slots: Slots) -> tuple[Formula, Args]:
         """A function's last argument, as a test of the past."""
-        outside, self._in_past = self._in_past, True
+        outside = self._in_past
+        self._in_past = True
         test = self.formula(self._last(call), slots)
         self._in_past = outside
         return p.over_past(test)

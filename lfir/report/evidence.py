@@ -57,7 +57,8 @@ def _cases(rule: Rule, data: Demonstrations) -> _Cases:
     fires = np.zeros(len(decision.options), bool)
     fires[feature(rule, data.states, decision.options).where] = True
     decided = data.weight[step] > 0
-    where, step = where[decided], step[decided]
+    where = where[decided]
+    step = step[decided]
     return _Cases(fires[where], decision.chosen[step] == where, step, data.group[step])
 
 
@@ -116,7 +117,8 @@ def log_loss(
 
 def losses_without(conclusion: Conclusion, task: Task) -> dict[Rule, float]:
     """How much the held-out log loss rises when a rule goes and the others are refitted."""
-    test, seen = task.part("test"), task.seen.sample(_REFIT_STEPS)
+    test = task.part("test")
+    seen = task.seen.sample(_REFIT_STEPS)
     found: dict[Rule, float] = {}
     if test is None:
         return found
@@ -147,7 +149,9 @@ def calibration(model: Model, data: Demonstrations) -> list[tuple[float, float]]
         taken = data.counts(number) > 0
         parts.append((np.exp(log_p[shown]), taken[shown], data.group[options.step][shown]))
     p, chosen, group = map(np.concatenate, zip(*parts, strict=True))
-    bins, points, waiting = np.minimum((p * 10).astype(int), 9), [], np.zeros(len(p), bool)
+    bins = np.minimum((p * 10).astype(int), 9)
+    points = []
+    waiting = np.zeros(len(p), bool)
     for index in np.unique(bins):
         waiting |= bins == index
         enough = len(np.unique(group[waiting])) >= FEWEST

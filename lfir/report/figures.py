@@ -8,7 +8,10 @@ from lfir.logic import formula as f
 from lfir.logic.formula import Formula, Junction, Literal
 from lfir.logic.printing import formula_text, fresh_variable, reads_as_none
 
-_LEFT, _TOP, _WIDTH, _HEIGHT = 56, 12, 290, 170
+_LEFT = 56
+_TOP = 12
+_WIDTH = 290
+_HEIGHT = 170
 
 
 class Branch(NamedTuple):
@@ -52,7 +55,8 @@ def chart(
 ) -> dict[str, Any]:
     """A line chart. With `diagonal`, both axes are one scale from 0; otherwise x counts things."""
     xs, ys = zip(*points, strict=True)
-    across, up = _ticks(min(xs), max(xs), True), _ticks(min(ys), max(ys), False)
+    across = _ticks(min(xs), max(xs), True)
+    up = _ticks(min(ys), max(ys), False)
     if diagonal:
         across = up = _ticks(0, max(*xs, *ys), False)
 

@@ -35,7 +35,8 @@ _CURVE_STEPS = 20_000
 
 
 def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
-    model, test = conclusion.model, task.part("test")
+    model = conclusion.model
+    test = task.part("test")
     losses = evidence.losses_without(conclusion, task)
     sample = task.seen.sample(_CURVE_STEPS)
     given = {rule.rule for rule in conclusion.given}
@@ -130,7 +131,8 @@ def _charts(conclusion: Conclusion, test: Demonstrations) -> list[dict[str, Any]
 
 def _breakdown(model: Model, task: Task, measure: Measure) -> list[list[str]]:
     """Held-out figures by subgroup and for the later period."""
-    data, test = task.data, task.split == SPLITS.index("test")
+    data = task.data
+    test = task.split == SPLITS.index("test")
     masks = {"Later period": task.split == SPLITS.index("later")}
     for name, (codes, values) in task.subgroups.items():
         for code, value in enumerate(values):
@@ -158,7 +160,8 @@ def _only(data: Demonstrations, mask: Array) -> Demonstrations:
 
 
 def _cohort(cohort: Mapping[str, int]) -> list[tuple[str, str]]:
-    rows, shown = [], None
+    rows = []
+    shown = None
     for label, number in cohort.items():
         close = shown is not None and 0 < shown - number < FEWEST
         rows.append((label, f"fewer than {FEWEST} excluded" if close else count(number)))
@@ -168,7 +171,8 @@ def _cohort(cohort: Mapping[str, int]) -> list[tuple[str, str]]:
 
 def _splits(task: Task) -> list[list[str]]:
     """A header, then a row per split."""
-    rows, data = [["Used for", task.unit.capitalize(), "Episodes", "Steps"]], task.data
+    rows = [["Used for", task.unit.capitalize(), "Episodes", "Steps"]]
+    data = task.data
     for name in SPLITS:
         if len(steps := task.steps(name)):
             groups, episodes = (len(np.unique(of[steps])) for of in (data.group, data.episode))

@@ -45,7 +45,8 @@ def rule_tables(model: Model) -> list[RenderableType]:
 
 
 def print_figures(console: Console, figures: Mapping[str, float]) -> None:
-    overall, by_action = [], dict[str, dict[str, str]]()
+    overall = []
+    by_action = dict[str, dict[str, str]]()
     for key, value in figures.items():
         split, name, *action = key.split("/", 2)
         if not action:

@@ -24,7 +24,9 @@ class Concepts:
     """
 
     def __init__(self, vocabulary: Vocabulary, states: States, cost: Cost) -> None:
-        self.vocabulary, self.states, self.cost = vocabulary, states, cost
+        self.vocabulary = vocabulary
+        self.states = states
+        self.cost = cost
         self.limit = max(50, min(_MOST, _MOST_BYTES // states.present.nbytes))
         self._steps = pack(np.ones((1, states.steps), bool))
         self.restore([])
@@ -45,7 +47,8 @@ class Concepts:
             return
         truth = evaluate(formula, self.states, self.truths)
         real = self.states.present if f.free(formula) else self._steps
-        holds, fails = truth[:, 0] & real, ~truth[:, 0] & real
+        holds = truth[:, 0] & real
+        fails = ~truth[:, 0] & real
         if not (holds.any() and fails.any()):
             return
         key = hash(min(holds.tobytes(), fails.tobytes()))
@@ -53,14 +56,16 @@ class Concepts:
             if self.cost.plain(twin) <= self.cost.plain(formula):
                 return
             del self.truths[twin]
-        self._by_truth[key], self.truths[formula] = formula, truth
+        self._by_truth[key] = formula
+        self.truths[formula] = truth
 
     def _index(self) -> None:
         """Index the concepts by free slots, cheapest first, with truths as (C, W, slots)."""
         ordered = sorted(self.truths, key=self.cost.plain)
         self.formulas = {mask: [c for c in ordered if f.free(c) == mask] for mask in (0, 1)}
         self.formulas[3] = list(self.vocabulary.literals[3])
-        self.stacks, self.costs = {}, {}
+        self.stacks = {}
+        self.costs = {}
         for mask, formulas in self.formulas.items():
             if formulas:
                 truths = np.stack([evaluate(c, self.states, self.truths) for c in formulas])
@@ -105,7 +110,8 @@ class Concepts:
         self._index()
 
     def _random(self, rng: Random) -> Formula:
-        relations, roll = self.vocabulary.literals[3], rng.random()
+        relations = self.vocabulary.literals[3]
+        roll = rng.random()
         if relations and (roll < 0.25 or not self.formulas[1]):
             others: list[Formula] = [*relations, f.TRUE]
             other = rng.choice(others)

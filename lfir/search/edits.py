@@ -66,7 +66,8 @@ def shifts(body: Formula, vocabulary: Vocabulary) -> Iterator[Formula]:
 
 def factor_out(first: Formula, second: Formula) -> tuple[list[Formula], Formula, Formula]:
     """The conjuncts that two bodies share, and what is left of each."""
-    mine, theirs = f.parts_of("and", first), f.parts_of("and", second)
+    mine = f.parts_of("and", first)
+    theirs = f.parts_of("and", second)
     shared = [part for part in mine if part in theirs]
     own, other = (f.join("and", [p for p in some if p not in shared]) for some in (mine, theirs))
     return shared, own, other
@@ -88,7 +89,9 @@ class Mutator:
     """Random edits: regrow, extend, wrap, hoist, negate or reuse a subtree."""
 
     def __init__(self, concepts: Concepts, donors: Sequence[Rule], rng: Random) -> None:
-        self.concepts, self.vocabulary, self.rng = concepts, concepts.vocabulary, rng
+        self.concepts = concepts
+        self.vocabulary = concepts.vocabulary
+        self.rng = rng
         self.donated = [node for rule in donors for node in f.walk(rule.body) if node != f.TRUE]
 
     def __call__(self, rule: Rule) -> Formula:
@@ -120,7 +123,8 @@ class Mutator:
         return self.rng.choice(fitting) if fitting else None
 
     def _fresh(self, scope: int) -> Formula:
-        roll, literals = self.rng.random(), self.vocabulary.in_scope[scope]
+        roll = self.rng.random()
+        literals = self.vocabulary.in_scope[scope]
         found: Formula | None
         if roll < 0.25 and self.donated:
             found = self._fit(self.rng.choice(self.donated), scope)
@@ -132,7 +136,8 @@ class Mutator:
 
     def _wrap(self, node: Formula, scope: int) -> Formula:
         """Say the same of a related object, or of some or every object."""
-        op, relations = self.rng.choice(["exists", "forall"]), self.vocabulary.literals[3]
+        op = self.rng.choice(["exists", "forall"])
+        relations = self.vocabulary.literals[3]
         if not f.free(node) or not self.vocabulary.relational:
             return f.conjoin(node, self._fresh(scope))
         if f.free(node) == 3 or not relations:

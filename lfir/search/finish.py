@@ -21,11 +21,14 @@ class Finished(NamedTuple):
 
 def finish(search: Search, rules: Weighted) -> Finished:
     """Simplify, then let the validation steps add their evidence on how many rules to keep."""
-    problem, selector = search.problem, search.selector
+    problem = search.problem
+    selector = search.selector
     fit = problem.converge(list(rules), list(rules.values()))
     search.reprice(fit)
     fit = selector.prune(search.polish(fit, fit.rules), tries=4)
-    path, scores, dispersion = [], [], problem.dispersion(fit)
+    path = []
+    scores = []
+    dispersion = problem.dispersion(fit)
     while True:
         path.append(weighted(fit))
         evidence = (fit.point.value + problem.held_out(fit)) / dispersion

@@ -44,7 +44,10 @@ class Proposer:
         settings: SearchSettings,
         threads: int,
     ) -> None:
-        self.problem, self.concepts, self.cost, self.settings = problem, concepts, cost, settings
+        self.problem = problem
+        self.concepts = concepts
+        self.cost = cost
+        self.settings = settings
         self.vocabulary = cost.vocabulary
         self.screen = Screen(problem, threads)
         self.scale_screen = ScaleScreen(problem, cost)
@@ -114,10 +117,12 @@ class Proposer:
 
     def additions(self, fit: Fit, elites: Sequence[Rule], rng: Random) -> list[Move]:
         """Edits of the current and the most promising rules, and conjunctions built greedily."""
-        gains, actions = self.problem.addition_gains(fit), self.actions
+        gains = self.problem.addition_gains(fit)
+        actions = self.actions
         current = [Rule(r.action, r.body) for r in fit.rules if r.body != f.TRUE]
         current = [rule for rule in current if rule.action in actions]
-        known, edited = [*current, *elites], list(elites)
+        known = [*current, *elites]
+        edited = list(elites)
         mutate = Mutator(self.concepts, known, rng)
         for _ in range(self.settings.edits // 2 if known else 0):
             rule = rng.choice(current if current and rng.random() < 0.5 else known)

@@ -22,7 +22,8 @@ _ALIKE = 12.0  # The squared z-score below which two weights may be taken as one
 def mergers(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
     """Two disjoint rules of equal weight, or a rule and an exception that cancels it."""
     for i, j in permutations(selector.movable(fit), 2):
-        first, second = fit.rules[i], fit.rules[j]
+        first = fit.rules[i]
+        second = fit.rules[j]
         if first.action != second.action or first.scale or second.scale:
             continue
         sign = np.sign(fit.weights[i] * fit.weights[j])
@@ -44,7 +45,8 @@ def mergers(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
 def splits(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
     """A conjunction or disjunction taken apart into rules of their own."""
     for index in selector.movable(fit):
-        rule, body = fit.rules[index], fit.rules[index].body
+        rule = fit.rules[index]
+        body = fit.rules[index].body
         if isinstance(body, f.Junction) and body.parts and not rule.scale:
             share = fit.weights[index] / len(body.parts)
             yield [rule], {rule._replace(body=part): share for part in body.parts}

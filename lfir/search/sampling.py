@@ -45,7 +45,8 @@ class TreeSampler:
         if generator is None:
             samples = sample_uniformly(self.grammar, count, rng)
         else:
-            p, owner = fit.point.probabilities, np.arange(count) // _TREES_PER_WINDOW
+            p = fit.point.probabilities
+            owner = np.arange(count) // _TREES_PER_WINDOW
             windows = self.windows(self._starts(p, owner[-1] + 1, rng), p)
             samples = generator.sample(self.grammar, self.spelling, windows, owner, rng)
         return [self.grammar.decode(tree) for tree in dict.fromkeys(map(tuple, samples.trees))]
@@ -55,7 +56,8 @@ class TreeSampler:
 
         Near copies would crowd out all else, and the generator would learn to write only them.
         """
-        self.trees, self.probabilities = [], fit.point.probabilities
+        self.trees = []
+        self.probabilities = fit.point.probabilities
         kept = np.zeros((_TAUGHT, self.problem.options.steps), np.float32)
         directions = np.zeros_like(kept)
         for rule in rules:
@@ -67,7 +69,8 @@ class TreeSampler:
                 rule if weight > 0 else rule._replace(body=negate(rule.body))
             )
             if tree and (directions @ direction.astype(np.float32)).max() < _ALIKE:
-                kept[len(self.trees)], directions[len(self.trees)] = gains, direction
+                kept[len(self.trees)] = gains
+                directions[len(self.trees)] = direction
                 self.trees.append(tree)
         self.gains = kept[: len(self.trees)]
 
@@ -89,7 +92,8 @@ class TreeSampler:
 
 def step_gains(problem: Problem, fit: Fit, rule: Rule) -> tuple[float, Array]:
     """A rule's weight, and (S,) the log-likelihood that it adds, to the model without it."""
-    options, where = problem.options, problem.fires(rule).where
+    options = problem.options
+    where = problem.fires(rule).where
     index = fit.rules.index(rule) if rule in fit.rules else None
     p = fit.point.probabilities if index is None else problem.without(fit, index)
     mass = np.bincount(options.step[where], p[where], options.steps).clip(0, 1)

@@ -59,7 +59,8 @@ class Screen:
     def _ground(self, action: Action) -> tuple[_Layout, Array, Array, Array]:
         """A layout over the groundings that are ever legal, their objects, and two bit masks."""
         if action not in self._grounded:
-            options, n = self.problem.options, self.problem.states.objects
+            options = self.problem.options
+            n = self.problem.states.objects
             where, _, first, second = options.groundings[action]
             pairs, number = np.unique(first * n + second, return_inverse=True)
             slot = np.zeros(len(options), np.int64)
@@ -85,7 +86,8 @@ class Screen:
     def of_extensions(self, parent: Rule, mask: int, truths: Array) -> Sums:
         """Sums for `parent and c`, then `parent and not c`, for each stored truth `c`."""
         assert not mask & ~scope_of(parent.action), "the action lacks a slot of these concepts"
-        layout, where = self._by_mask(mask), self.problem.fires(parent).where
+        layout = self._by_mask(mask)
+        where = self.problem.fires(parent).where
         chosen = self._bits(layout, where[self.problem.counts[where] > 0])
 
         def sums(mass: Array, lift: float) -> Array:

@@ -20,7 +20,9 @@ from lfir.search.settings import SearchSettings
 Weighted = dict[Rule, float]
 PATIENCE = 8
 _PROGRESS = 1.0  # Nats. Smaller improvements are kept, but do not count as progress.
-_ELITES, _ARCHIVE, _FOCUS = 64, 80, 6
+_ELITES = 64
+_ARCHIVE = 80
+_FOCUS = 6
 _DECIDED = ("current", "best", "best_value", "elites", "archive", "barred", "idle")
 _CONCEPT = Action("concept", 1)
 
@@ -48,7 +50,9 @@ class Search:
         proposing: bool = True,
         dependence: Dependence | None = None,
     ) -> None:
-        self.problem, self.settings, self.given = problem, settings, given
+        self.problem = problem
+        self.settings = settings
+        self.given = given
         self.vocabulary = vocabulary.without(settings.forbid)
         steps = informative_steps(problem.options, problem.counts)
         self.cost = Cost(self.vocabulary, steps, settings.penalty, dependence)
@@ -93,7 +97,8 @@ class Search:
 
     def propose(self, trees: Sequence[Rule], rng: Random) -> list[Move]:
         """Score sampled trees and edits. Processes do this independently."""
-        proposer, fit = self.proposer, self.fit
+        proposer = self.proposer
+        fit = self.fit
         moves = proposer.score(self.problem.addition_gains(fit), [*trees, *self.elites], 40)
         if self.settings.edits:
             promising = [move.rule for move in moves[:24]]
@@ -105,7 +110,8 @@ class Search:
 
     def select(self, moves: Sequence[Move], shared: Random) -> None:
         """Finish the round with the moves of all processes."""
-        selector, before = self.selector, self.fit
+        selector = self.selector
+        before = self.fit
         moves = [move for move in moves if move.rule not in self.barred]
         new = top([move for move in moves if not move.replaces and not move.rule.scale], 150)
         swaps = top([move for move in moves if move.replaces], 40)
@@ -120,7 +126,8 @@ class Search:
         fit = self._regroup(fit, shared)
         stalled = selector.score(fit) < selector.score(before) + _PROGRESS
         fit = self.problem.converge(fit.rules, fit.weights)
-        self.current, self.barred = weighted(fit), []
+        self.current = weighted(fit)
+        self.barred = []
         self.elites = [move.rule for move in new if move.rule not in self.current][:_ELITES]
         value = self.problem.comparable_value(fit)
         score = value - sum(map(self.cost, fit.rules))
@@ -153,7 +160,8 @@ class Search:
             rule = waiting.pop()
             if rule in fit.rules and fit.rules.index(rule) in self.selector.movable(fit):
                 moves = self.proposer.replacements(fit, fit.rules.index(rule), None)
-                before, fit = fit, self.selector.replace(fit, moves, slack=2 if rule.scale else 0)
+                before = fit
+                fit = self.selector.replace(fit, moves, slack=2 if rule.scale else 0)
                 waiting += [other for other in fit.rules if other not in before.rules]
         return fit
 

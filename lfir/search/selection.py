@@ -13,14 +13,18 @@ from lfir.search.proposals import Move
 
 NEAR_DUPLICATE = 0.9
 MARGIN = 0.01
-_ADDITIONS, _FAILURES = 6, 5
+_ADDITIONS = 6
+_FAILURES = 5
 
 
 class Selector:
     """Local search over rule sets. Rules in `pinned`, and intercepts, always stay."""
 
     def __init__(self, problem: Problem, cost: Cost, limit: int, pinned: Collection[Rule]) -> None:
-        self.problem, self.cost, self.limit, self.pinned = problem, cost, limit, pinned
+        self.problem = problem
+        self.cost = cost
+        self.limit = limit
+        self.pinned = pinned
 
     def score(self, fit: Fit) -> float:
         return fit.point.value - sum(map(self.cost, fit.rules))
@@ -128,12 +132,14 @@ class Selector:
                 break
             if move.replaces in fit.rules:
                 better = self.attempt(fit, move.rule, move.replaces)
-                fit, failures = better or fit, failures + (better is None)
+                fit = better or fit
+                failures = failures + (better is None)
         return fit
 
     def add(self, fit: Fit, rules: Sequence[Rule]) -> Fit:
         """Take the most useful candidates one at a time, ranking the rest anew after each."""
-        failures, rules = 0, [rule for rule in rules if rule not in fit.rules]
+        failures = 0
+        rules = [rule for rule in rules if rule not in fit.rules]
         effort = self.problem.thoroughness
         for _ in range(_ADDITIONS):
             if not rules:

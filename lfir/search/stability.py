@@ -20,7 +20,8 @@ def overlap(problem: Problem, first: Rule, second: Rule) -> float:
     """The Jaccard index of the options on which two rules hold."""
     if (first.action, first.scale) != (second.action, second.scale):
         return 0.0
-    mine, theirs = problem.fires(first).where, problem.fires(second).where
+    mine = problem.fires(first).where
+    theirs = problem.fires(second).where
     both = len(np.intersect1d(mine, theirs, assume_unique=True))
     return both / max(len(mine) + len(theirs) - both, 1)
 
@@ -41,10 +42,12 @@ def recurrence(
     seed: int,
 ) -> list[float]:
     """For each rule, the share of refits that find it or one with nearly its truth values."""
-    rng, found = np.random.default_rng(seed), np.zeros(len(rules))
+    rng = np.random.default_rng(seed)
+    found = np.zeros(len(rules))
     for _ in range(refits):
         sample = resample(data, rng)
-        search, chance = fresh(sample), Random(int(rng.integers(1 << 62)))
+        search = fresh(sample)
+        chance = Random(int(rng.integers(1 << 62)))
         sampler = TreeSampler(search.problem, search.vocabulary, search.problem.states.episode)
         for _ in range(_MOST_ROUNDS):
             if search.done:

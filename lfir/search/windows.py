@@ -12,7 +12,8 @@ FACTS = 4
 
 class WindowMaker:
     def __init__(self, problem: Problem, grammar: Grammar, episode: Array) -> None:
-        self.problem, self.episode = problem, episode
+        self.problem = problem
+        self.episode = episode
         self.chosen = problem.options.best(problem.counts)
         self.first_literal = len(grammar.tokens) - len(grammar.literals)
         heads = {t.name: i for i, t in enumerate(grammar.tokens) if t.kind == "action"}
@@ -49,7 +50,8 @@ class WindowMaker:
         size = np.column_stack([1 - probabilities[chosen], np.take_along_axis(surprise, picked, 1)])
         links = np.take_along_axis(self._links(steps, chosen), picked[..., None], 1)
         evidence = np.dstack([sign, size, np.pad(links, ((0, 0), (1, 0), (0, 0)))])
-        batch, per_step = len(starts), token.shape[1]
+        batch = len(starts)
+        per_step = token.shape[1]
         return Windows(
             token.reshape(batch, -1),
             np.tile(np.arange(STEPS).repeat(per_step), (batch, 1)),
@@ -60,7 +62,8 @@ class WindowMaker:
     def _links(self, steps: Array, chosen: Array) -> Array:
         """(steps, literals, 4) the degrees of the chosen action's objects, scaled to -2..2."""
         links = np.zeros((len(steps), len(self.needs), 4))
-        words, objects = steps >> 6, self.problem.options.args[chosen].T
+        words = steps >> 6
+        objects = self.problem.options.args[chosen].T
         others = np.maximum(_bit(self.problem.states.present[:, words], steps).sum(0) - 1, 1)
         for row, args, truth in self.about_objects:
             if len(args) == 2:

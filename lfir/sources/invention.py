@@ -289,7 +289,8 @@ class _Inventor:
             *(self.sample.states.values(x)[..., :5000] for x in (first, second))
         )
         known = ~np.isnan(a - b)
-        a, b = a[known], b[known]
+        a = a[known]
+        b = b[known]
         if len(a) < 20 or min((a > b).mean(), (a < b).mean()) < 0.03 or not a.std() * b.std():
             return -1.0
         words = [set(re.findall(r"[^\W_\d]+", x.name.lower())) for x in (first, second)]
@@ -298,7 +299,8 @@ class _Inventor:
     def _compare(self, difference: p.Difference) -> None:
         self._quantity(difference, (0.2, 0.8))
         self._offer((p.Compare(difference, op, 0.0) for op in "<>"), difference.arity)
-        first, second = difference.first, difference.second
+        first = difference.first
+        second = difference.second
         if self.thresholds[first].low >= 0 and self.thresholds[second].low >= 0:
             self._quantity(p.Ratio(first, second, difference.apart), (0.2, 0.5, 0.8))
 

@@ -14,6 +14,7 @@ from lfir.generator.generator import TreeBatch, sample_uniformly, teaching_loss
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.parsing import parse_rule
+from lfir.logic.predicates import Fact
 from lfir.search.sampling import TreeSampler
 from lfir.sources.facts.scenes import fact_vocabulary
 from lfir.training.command import Command
@@ -75,7 +76,7 @@ def test_no_position_sees_a_later_one(generator, batch):
     index = batch.grammar.index
     head = batch.trees[0][0]
     conjunction = index["and", None, ()]
-    rain = index["literal", f.Predicate("rain"), ()]
+    rain = index["literal", Fact("rain"), ()]
     true = index["true", None, ()]
     negation = index["not", None, ()]
     trees = [

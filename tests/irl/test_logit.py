@@ -40,13 +40,7 @@ def test_derivatives_agree_with_autograd(setting):
     ridge = problem.ridge(rules[:5])
     np.testing.assert_allclose(gradient[:5], ridge * fit.weights, atol=1e-4)
     np.testing.assert_allclose(fit.point.curvature - np.diag(ridge), curvature[:5, :5], atol=1e-8)
-    terms = candidate_terms(
-        problem.features(rules[5:]),
-        fit.features,
-        problem.options,
-        problem.counts,
-        fit.point.probabilities,
-    )
+    terms = candidate_terms(problem.features(rules[5:]), problem.derivatives(fit))
     for found, expected in zip(
         terms, (gradient[5:], curvature.diag()[5:], curvature[5:, :5]), strict=True
     ):

@@ -4,7 +4,8 @@ import pytest
 
 from lfir.errors import InputError
 from lfir.logic import formula as f
-from lfir.logic.formula import Action, Literal, Predicate, Rule, Scale
+from lfir.logic import predicates as p
+from lfir.logic.formula import Action, Literal, Ramp, Rule, Slope
 from lfir.logic.parsing import parse_rule, parse_rules
 from lfir.logic.printing import define_long_parts, definition_lines, rule_text
 from lfir.logic.sentences import effect
@@ -43,22 +44,39 @@ def test_relational_rules_parse_back_to_the_same_tree_with_or_without_definition
 def test_table_rules_parse_back_whatever_the_names():
     rng = Random(0)
 
-    def literal():
-        number = rng.choice([0.0, -3.0, 38.25, 1e-7, 2e21])
-        test = rng.choice([("holds",), ("missing",), ("=", rng.choice(NAMES) + '"'), ("=", number)])
-        if rng.random() < 0.5:
-            test = (rng.choice(f.COMPARISONS), number, rng.random() < 0.5)
-        when, span = rng.choice(
-            [("now", 0), ("ever", 0), ("steps", 1), ("steps", 3), ("hours", 0.5)]
-        )
-        predicate = Predicate(rng.choice(NAMES), *test)._replace(when=when, span=float(span))
-        return Literal(predicate, (), rng.random() < 0.5)
+    def column(arity):
+        return p.Column(rng.choice([*NAMES, "X", "count", "least", "ramp"]), bool(arity))
 
-    for _ in range(300):
-        body = f.conjoin(literal(), f.join("or", [literal(), literal()]))
-        scale = rng.choice([None, Scale(rng.choice(NAMES), rng.choice([0.0, 4.5, -2.0]))])
-        rule = Rule(Action(rng.choice(NAMES)), body, scale)
+    def earlier(arity):
+        return f.conjoin(literal(arity, 0), literal(0, 0))
+
+    def quantity(arity, depth):
+        kinds = [column(arity), p.Change(column(arity)), p.Last(column(arity))]
+        kinds += [p.Difference(column(arity), column(0)), p.Ratio(column(0), column(arity))]
+        if depth and f.free(test := earlier(arity)) == arity:
+            kinds += [p.Count(test), p.Share(test), p.Fading(test, 2.0), p.Since(test, "hours")]
+        return rng.choice(kinds)
+
+    def literal(arity, depth=1):
+        number = rng.choice([0.0, -3.0, 38.25, 1e-7, 2e21])
+        compare = p.Compare(quantity(arity, depth), rng.choice([*p.COMPARISONS, "="]), number)
+        kinds = [p.Fact(column(0).name), p.Missing(column(arity)), compare, compare]
+        kinds.append(p.Category(column(arity), rng.choice(NAMES) + '"'))
+        kinds += [p.Names(column(0)), p.Extreme(column(1), "least")] * arity
+        if depth and f.free(test := earlier(arity)) == arity:
+            looks = [("ever", 0.0), ("steps", 1.0), ("steps", 3.0), ("hours", 0.5)]
+            kinds += [p.Past(test, *rng.choice(looks))] * 2
+        return Literal(rng.choice(kinds), (0,) * arity, rng.random() < 0.5)
+
+    for _ in range(600):
+        arity = rng.randrange(2)
+        body = f.conjoin(literal(arity), f.join("or", [literal(0), literal(arity)]))
+        on = (quantity(arity, 1), (0,) * arity)
+        origin = 0.0 if isinstance(on[0], p.Pair) else rng.choice([0.0, 4.5, -2.0])
+        scale = rng.choice([None, Slope(*on, origin), Ramp(*on, 90.0, -1.5)])
+        rule = Rule(Action(rng.choice(NAMES), arity), body, scale)
         assert parse_rule(rule_text(rule)) == rule
+        assert effect(rule, 1.0).startswith("The odds of")
 
 
 def test_a_denied_threshold_stays_denied_and_says_that_it_covers_missing_values():

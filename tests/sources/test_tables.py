@@ -176,13 +176,18 @@ def test_no_invented_predicate_sees_the_steps_own_action_or_anything_later():
         TableData(f, "id", "act", "when", time_unit="hours").task for f in (frame, changed)
     )
     early = frame.when.to_numpy()[first.data.row] <= 25
-    assert {p.when for p in first.vocabulary.arities} == {"now", "steps", "hours", "ever"}
+    assert {getattr(p, "unit", "") for p in first.vocabulary.arities} == {
+        "",
+        "steps",
+        "hours",
+        "ever",
+    }
     for predicate in first.vocabulary.arities:
         a, b = (unpack(d.data.states.truth(predicate), len(frame)) for d in (first, second))
-        assert (a == b)[early].all(), predicate
+        assert (a == b)[..., early].all(), predicate
 
 
-def test_identifiers_are_left_out_and_giveaways_flagged():
+def test_identifiers_are_left_out():
     frame = random_frame(2)
     frame = frame.assign(row=range(400), name="p" + frame.id.astype(str), doctor_id=frame.id * 7)
     frame = frame.assign(
@@ -191,8 +196,6 @@ def test_identifiers_are_left_out_and_giveaways_flagged():
     task = TableData(frame, "id", "act", "when").task
     assert set(task.schema.features) == {"age", "billed", "when", "x"}
     assert sum("identifier" in note for note in task.notes) == 3
-    assert [note for note in task.notes if "determines" in note] == [task.notes[-1]]
-    assert "'billed'" in task.notes[-1]
 
 
 def test_groups_stay_whole_and_the_later_period_is_held_out():

@@ -7,7 +7,8 @@ from lfir.errors import InputError, nearest
 from lfir.sources.facts.records import Step, atoms
 
 MAX_NAMED = 40
-_VISITS, _SHARED = 10, 0.9
+_VISITS = 10
+_SHARED = 0.9
 
 
 def _objects(step: Step) -> set[str]:

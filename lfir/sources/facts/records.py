@@ -69,7 +69,8 @@ def step_from(record: Any, place: str, labelled: bool) -> Step:
     for key in ("facts", "legal"):
         if isinstance(record[key], str | Mapping) or not isinstance(record[key], Iterable):
             raise InputError(f'{place}: "{key}" must be a list of strings.')
-    facts, legal = list(record["facts"]), list(record["legal"])
+    facts = list(record["facts"])
+    legal = list(record["legal"])
     if not legal:
         raise InputError(f'{place}: "legal" is empty. Leave out steps with nothing to choose.')
     numbers = record.get("numbers") or {}
@@ -170,7 +171,8 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
 
     Facts that the domain lacks are passed over, as no rule can mention them.
     """
-    facts, legal = atoms(step.facts, step.place), atoms(step.legal, step.place)
+    facts = atoms(step.facts, step.place)
+    legal = atoms(step.legal, step.place)
     amounts = atoms(step.numbers, step.place)
     names = sorted({name for atom in facts + legal + amounts for name in atom[1:]})
     number = {name: index for index, name in enumerate(names)}
@@ -216,7 +218,8 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
 def chosen_option(step: Step, positions: Sequence[int]) -> int:
     if step.action is None:
         raise InputError(f'{step.place}: no "action". Give each step the action that was taken.')
-    (action,), legal = atoms([step.action], step.place), atoms(step.legal, step.place)
+    (action,) = atoms([step.action], step.place)
+    legal = atoms(step.legal, step.place)
     if action not in legal:
         raise InputError(
             f'{step.place}: the action {step.action} is not in "legal". Add it or drop the step.'

@@ -134,7 +134,8 @@ class Table(Log):
 
     def _cells(self, column: str, name: str) -> Array | Labels:
         """A column's rows, read as the kind of values that `name` holds."""
-        source, layout = self.cells.source, self.layout
+        source = self.cells.source
+        layout = self.layout
         known = layout.signature.categories.get(name)
         if column not in source.frame:
             if name in layout.optional:

@@ -157,7 +157,8 @@ class LongFormat(Menu):
 
     def _alternatives(self) -> Labels:
         """Known alternatives keep their numbers. Others follow, and get only the shared rules."""
-        column, known = str(self.layout.alternative), self.layout.choices
+        column = str(self.layout.alternative)
+        known = self.layout.choices
         self.cells.source.require(column, "--data.alternative")
         codes, names = known_labels(self.cells, column, known, required=True)
         number = {name: index for index, name in enumerate(dict.fromkeys([*known, *names]))}

@@ -22,7 +22,7 @@ MAX_COLUMNS = 2000
 AS_WRITTEN = "pass the CSV's path, or use pd.read_csv(path, dtype=str, keep_default_na=False)."
 _COLUMN_OPTIONS = (
     *("episode", "action", "time", "group", "legal", "later_column", "terminal", "state"),
-    *("ignore", "categorical", "keep", "subgroups", "outcomes", "weight", "alternative"),
+    *("ignore", "categorical", "keep", "subgroups", "outcomes", "weight", "alternative", "event"),
 )
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30
