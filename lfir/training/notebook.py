@@ -45,7 +45,7 @@ class _SaveInitialWeights(Callback):
 def fit_table(
     options: dict[str, Any], run_dir: str | Path | None, seed: int
 ) -> tuple[Model, list[str]]:
-    """The model, and notes on how the table was read and on the result. `lfir.fit` documents the arguments."""
+    """The model, and notes on the table and the result. `lfir.fit` documents the arguments."""
     options = with_column_names(options)
     data_class = EventsData if options.get("event") is not None else TableData
     if data_class is EventsData and "search" not in options:
