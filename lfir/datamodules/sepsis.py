@@ -32,7 +32,7 @@ class IcuSepsisData(PreparedTable):
 
     def __init__(self, stays: int = 2000) -> None:
         super().__init__(
-            "", "stay", "action", "step", ignore=["step"], terminal="ends", state="state"
+            "", "stay", "action", "step", ignore=["step", "state"], terminal="ends", state="state"
         )
         self.stays = stays
 

@@ -173,7 +173,9 @@ def test_nothing_that_a_step_decides_or_that_comes_later_changes_its_inputs(seed
     rng = Random(seed)
     events = random_events(rng, "AAABC")
     start = min(event["minute"] for event in events if event["case"] == "B")
-    inputs = random_steps(events, mode, True).drop(columns=list(mode.get("actions", KINDS)))
+    inputs = random_steps(events, mode, True).drop(
+        columns=[*mode.get("actions", KINDS), "is decided"]
+    )
     inputs = inputs[inputs.case == "B"].reset_index(drop=True)
     assert len(inputs) > 1
     for step in range(1, len(inputs)):

@@ -86,7 +86,7 @@ FAULTS = {
     "line 3: 5 cell": CLEAN.replace(",icu,no", ",no"),
     "line 4: 7 cell": CLEAN.replace("1200.25", "1200,25"),
     "line 2: unexpected end of data": CLEAN.replace("icu,yes", '"icu,yes'),
-    "line 5, column 'act': the cell is empty": CLEAN.replace("yes,None", "yes,"),
+    "line 3, column 'act': the cell is empty": CLEAN.replace("no,None", "no,"),
     "line 4, column 'when': '2024-02-31 09:30' is not a time": CLEAN.replace("02-01", "02-31"),
     "day first or month first": "id,when,act\na,01/02/2024,x\na,02/01/2024,y\n",
     "'1,200' could be a decimal or thousands": 'id,when,n,act\na,1,"1,200",x\na,2,7,y\n',

@@ -18,6 +18,7 @@ from tests.support import TABLE, TINY, refusal, run
 NEEDS = {
     "facts": ["--data.path=x"],
     "table": [*TABLE[1:], "--data.path=x"],
+    "events": [*TABLE[1:3], "--data.event=kind", "--data.path=x"],
     "mimic3": ["--data.root=x"],
     "mimic4": ["--data.root=x"],
     "multi_gpu": ["--trainer.accelerator=cpu", "--trainer.devices=2"],
@@ -56,7 +57,7 @@ def test_a_fit_fills_a_new_folder_and_its_config_repeats_it(capsys):
 
 
 def test_the_generator_alone_finds_rules_and_the_trainer_trains_it():
-    flags = ["--model.search.edits=0", "--model.search.proposals=256", "--trainer.max_epochs=4"]
+    flags = ["--model.search.edits=0", "--model.search.proposals=256", "--trainer.max_epochs=6"]
     flags += ["--trainer.gradient_clip_val=1", "--trainer.accumulate_grad_batches=2"]
     run("fit", "--config=blocksworld", *TINY, *flags, "--run_dir=run")
     losses = pd.read_csv("run/logs/version_0/metrics.csv")["train/generator_loss"].dropna()
@@ -114,7 +115,7 @@ def test_any_column_name_can_be_given_as_a_flag(name):
         flags = ["--data.path=log.csv", f"--data.{role}", name, "--model.discover=false"]
         run("fit", *TABLE, *flags, f"--run_dir={role}")
         assert lfir.load(role).schema.choices == tables.ACTIONS
-        assert name in [lfir.load(role).schema.time, *lfir.load(role).schema.outcomes]
+        assert name in [lfir.load(role).schema.time, *lfir.load(role).schema.actions]
         run("test", f"--run_dir={role}")
 
 

@@ -99,7 +99,7 @@ def test_a_learner_without_rules_says_so():
 
 @pytest.mark.parametrize("kind", BACKBONES, ids=lambda kind: kind.__name__)
 def test_a_backbone_gives_back_its_arguments(kind):
-    sizes = {"width": 12, "heads": 3, "blocks": 2}
+    sizes = {"width": 12, "heads": 3, "blocks": 2, "causal": True}
     given = {name: sizes[name] for name in describe(kind())["init_args"]}
     assert given.keys() == kind.__init__.__annotations__.keys() - {"return"}
     assert describe(kind(**given))["init_args"] == given
