@@ -54,6 +54,7 @@ def _policy(
     rules, path = _chosen(discovery, search, best)
     result.paths.append(path)
     small = len(task.train) < len(task.seen) <= _SMALL and not task.vocabulary.relational
+    small &= len(task.seen.decisions[decision].options) <= 10 * _SMALL
     if small and request.discover and request.settings.edits and discovery.round:
         search = discovery.policy_search(task.seen, decision, proposing=False)
         rules = complete(search, rules)

@@ -13,6 +13,7 @@ from lfir.logic.kernel import compiled
 from lfir.logic.packed import Array
 
 _LONGEST_STEP = 6.0
+_MANY_RULES = 100
 
 
 class Point(NamedTuple):
@@ -50,7 +51,14 @@ def by_rule(columns: Sequence[Feature], options: int) -> sparse.csc_array:
 
 @compiled
 def _derivatives(
-    rows: Array, rule: Array, value: Array, starts: Array, counts: Array, logits: Array, k: int
+    rows: Array,
+    rule: Array,
+    value: Array,
+    starts: Array,
+    counts: Array,
+    logits: Array,
+    k: int,
+    means: Array,
 ) -> tuple[float, Array, Array, Array]:
     likelihood = 0.0
     gradient = np.zeros(k)
@@ -94,6 +102,9 @@ def _derivatives(
                 for b in range(rows[i], a + 1):
                     curvature[j, rule[b]] += visits * weighted * value[b]
         for a in range(used):
+            if len(means):
+                means[step, active[a]] = np.sqrt(visits) * mean[active[a]]
+                continue
             for b in range(a + 1):
                 curvature[active[a], active[b]] -= visits * mean[active[a]] * mean[active[b]]
     return likelihood, gradient, curvature, p
@@ -103,6 +114,8 @@ def likelihood(
     features: sparse.csr_array, options: Options, counts: Array, logits: Array, weights: Array
 ) -> Point:
     """The log-likelihood of `counts` (P,), where `logits` are linear in the weights."""
+    # With many rules, the products of the means are faster as one matrix product.
+    means = np.zeros((options.steps if len(weights) > _MANY_RULES else 0, len(weights)))
     value, gradient, half, p = _derivatives(
         features.indptr,
         features.indices,
@@ -111,8 +124,12 @@ def likelihood(
         counts,
         logits,
         len(weights),
+        means,
     )
-    return Point(weights, value, gradient, half + half.T - np.diag(half.diagonal()), p)
+    curvature = half + half.T - np.diag(half.diagonal())
+    if len(means):
+        curvature -= means.T @ means
+    return Point(weights, value, gradient, curvature, p)
 
 
 def solve(curvature: Array, right: Array) -> Array:

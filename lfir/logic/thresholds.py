@@ -59,12 +59,12 @@ class Thresholds(NamedTuple):
         """Those of some values that are round numbers."""
         return [x for x in values if any(snap(x, grid) == x for grid in self.grids()[:3])]
 
-    def between(self, first: float, second: float) -> float:
-        """A round number near the middle of two others."""
-        middle = (first + second) / 2
-        cuts = (snap(middle, grid) for grid in self.grids())
-        near = (cut for cut in cuts if abs(cut - middle) <= abs(first - second) / 5)
-        return next(near, snap(middle, self.resolution))
+    def between(self, first: float, second: float) -> list[float]:
+        """Cuts from one value to another, at each spacing that gives at most 25."""
+        low, high = sorted((first, second))
+        grids = [grid for grid in self.grids() if high - low <= 25 * grid]
+        cuts = (snap(x, grid) for grid in grids for x in np.arange(low, high, grid).tolist())
+        return list(dict.fromkeys(cuts))
 
     def at(self, ordered: Array, quantiles: Sequence[float]) -> list[float]:
         """For each quantile, the roundest number that cuts the values about there."""

@@ -88,6 +88,8 @@ class Cost:
         steps: How many steps carry information; see `informative_steps`.
         penalty: Multiplies the price of the simplest rule.
         dependence: If given, a test pays more the more it merely tells groups apart.
+        direct: False for reward rules. Their effects on behaviour overlap so much that favouring
+            main effects or slopes would let several wrong rules stand in for one right one.
 
     Attributes:
         formula: Prices a body.
@@ -100,6 +102,7 @@ class Cost:
         steps: float,
         penalty: float,
         dependence: Dependence | None = None,
+        direct: bool = True,
     ) -> None:
         self.vocabulary = vocabulary
         self.penalty = penalty
@@ -116,10 +119,13 @@ class Cost:
         self._weight = math.log(max(steps, 2)) / 2
         # On few states most formulas coincide, so a body was chosen among fewer alternatives.
         self._share = 0.5 if vocabulary.few_states else 1.0
+        self._direct = direct
         self._further = max(_FURTHER, math.sqrt(steps) / 10)
         self._main_effects = 0
         self._forget()
-        self.plain = Cost(vocabulary, steps, penalty).formula if dependence else self.formula
+        self.plain = (
+            Cost(vocabulary, steps, penalty, None, direct).formula if dependence else self.formula
+        )
 
     def adapt(self, rules: Sequence[Rule], policy: Array) -> bool:
         """Take account of the best rules so far and their policy. Returns whether prices moved."""
@@ -144,7 +150,9 @@ class Cost:
         if rule.scale:
             plain = self._term(rule.scale.quantity) + self.shape(rule.scale)
             full += self._for_groups(rule.scale.quantity, plain)
-        if self._rows:
+        if self._rows and not self._direct:
+            full += _FURTHER * max(len(f.literals(rule.body)) - 1, 0)
+        elif self._rows:
             # Several short rules read better than one long one that fits about as well.
             intricacy = _intricacy(rule)
             full += self._further * intricacy * (3 + intricacy) / 4
@@ -204,7 +212,7 @@ class Cost:
                 known = self.vocabulary.thresholds.get(quantity)
                 cut = _CHOICE + (known.precision(value) / 2 if known else _CHOICE)
                 # A step can be put just where luck wants it, which a ramp cannot.
-                cut += _STEP * bool(known and known.spread > 3 * known.resolution)
+                cut += _STEP * bool(self._direct and known and known.spread > 3 * known.resolution)
                 return self._detail(quantity) + (0.0 if natural or op == "=" else cut)
             case p.OfPast(test):
                 inner = f.literals(test)

@@ -70,6 +70,8 @@ def plainest(search: Search, fit: Fit) -> Weighted:
 
 def _plainest(search: Search, rule: Rule, weight: float) -> Rule:
     """The rule or its opposite, which the intercepts make equivalent: whichever reads better."""
+    if rule.is_intercept:
+        return rule
     forms = [(rule._replace(body=search.vocabulary.plain(rule.body)), weight)]
     if rule.body != f.TRUE and not rule.scale:
         forms.append((rule._replace(body=search.vocabulary.plain(f.negate(rule.body))), -weight))

@@ -173,7 +173,8 @@ class Proposer:
         used = [r.scale for r in fit.rules if r.scale]
         near = [Slope(q, x.args) for x in used for q in self.vocabulary.variants(x.quantity)]
         offered = [*slopes, *some(near, 12, rng)]
-        effort = max(_SCALED_CELLS // (self.problem.options.steps * len(heads)), 8)
+        work = self.problem.options.steps + len(fit.rules) ** 2 // 40  # For each quantity.
+        effort = max(_SCALED_CELLS // (work * len(heads)), 4)
         found = []
         for parent in heads:
             sample = some(self._slopes(parent, offered), effort, rng)
@@ -228,21 +229,30 @@ class Proposer:
         return top((Move(gain, rule, old) for gain, rule in found if rule != old), 2)
 
     def _rescoped(self, old: Rule) -> list[Move]:
-        """A scaled rule under other conditions, and a ramp as a step. No screen applies."""
+        """A scaled rule under fewer or other conditions. No screen applies."""
         bodies = [*reductions(old.body), f.TRUE, *list(shifts(old.body, self.vocabulary))[::9]]
         rules = [old._replace(body=body) for body in dict.fromkeys(bodies) if body != old.body][:4]
-        if isinstance(old.scale, Ramp) and old.scale.quantity in self.vocabulary.thresholds:
-            quantity, args, start, end = old.scale
-            cut = self.vocabulary.thresholds[quantity].between(start, end)
-            step = Literal(Compare(quantity, ">" if end > start else "<=", cut), args)
-            rules.append(Rule(old.action, f.conjoin(old.body, step)))
         return [Move(-1.0, rule, old) for rule in rules]
+
+    def _sharpened(self, fit: Fit, index: int) -> list[Move]:
+        """The best step in the place of a ramp."""
+        old = fit.rules[index]
+        if not isinstance(old.scale, Ramp) or old.scale.quantity not in self.vocabulary.thresholds:
+            return []
+        quantity, args, start, end = old.scale
+        cuts = self.vocabulary.thresholds[quantity].between(start, end)
+        tests = [Literal(Compare(quantity, ">" if end > start else "<=", x), args) for x in cuts]
+        steps = [Rule(old.action, f.conjoin(old.body, test)) for test in tests]
+        best = self.score(self.problem.replacement_gains(fit, index), steps, 1)
+        return [Move(-1.0, move.rule, old) for move in best]
 
     def replacements(self, fit: Fit, index: int, rng: Random | None) -> list[Move]:
         """Better forms of one rule. Without `rng`, only reductions and shifts are tried."""
         old = fit.rules[index]
         if old.scale:
-            return self._reshaped(fit, index, rng) + self._rescoped(old)
+            return (
+                self._reshaped(fit, index, rng) + self._rescoped(old) + self._sharpened(fit, index)
+            )
         gains = self.problem.replacement_gains(fit, index)
         bodies = [*reductions(old.body), *shifts(old.body, self.vocabulary)]
         moves = []

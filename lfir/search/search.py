@@ -54,8 +54,10 @@ class Search:
         self.settings = settings
         self.given = given
         self.vocabulary = vocabulary.without(settings.forbid)
-        steps = informative_steps(problem.options, problem.counts)
-        self.cost = Cost(self.vocabulary, steps, settings.penalty, dependence)
+        steps = problem.counts.sum()
+        if problem.direct:
+            steps = informative_steps(problem.options, problem.counts)
+        self.cost = Cost(self.vocabulary, steps, settings.penalty, dependence, problem.direct)
         pool = self.vocabulary if proposing else Vocabulary({})
         self.concepts = Concepts(pool, problem.states, self.cost)
         self.proposer = Proposer(problem, self.concepts, self.cost, settings, threads)

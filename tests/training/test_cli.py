@@ -9,8 +9,9 @@ import yaml
 
 import lfir
 from benchmarks.synthetic import tables
+from lfir import RuleLearner
 from lfir.configuration import CONFIGS
-from lfir.datamodules import IcuSepsisData
+from lfir.datamodules import BlocksWorldData, IcuSepsisData
 from lfir.training import checkpoints
 from lfir.training.command import Command
 from tests.support import TABLE, TINY, refusal, run
@@ -60,10 +61,14 @@ def test_the_generator_alone_finds_rules_and_the_trainer_trains_it():
     flags = ["--model.search.edits=0", "--model.search.proposals=256", "--trainer.max_epochs=6"]
     flags += ["--trainer.gradient_clip_val=1", "--trainer.accumulate_grad_batches=2"]
     run("fit", "--config=blocksworld", *TINY, *flags, "--run_dir=run")
-    losses = pd.read_csv("run/logs/version_0/metrics.csv")["train/generator_loss"].dropna()
-    run("fit", "--config=blocksworld", *TINY, *flags, "--model.learning_rate=0", "--run_dir=idle")
-    untrained = pd.read_csv("idle/logs/version_0/metrics.csv")["train/generator_loss"].dropna()
-    assert losses.iloc[-1] < 0.8 * untrained.iloc[-1]
+    trained = RuleLearner.load_from_checkpoint("run/checkpoints/last.ckpt")
+    trained.prepare(BlocksWorldData(steps=300).task)
+    search, sampler = trained.discovery.policy[0]
+    rules = [rule.rule for rule in lfir.load("run").rules]
+    sampler.choose_targets(search.problem.fit([], []), rules)
+    batch = sampler.batch(np.random.default_rng(0))
+    losses = [-learner.generator(batch)[0].mean().item() for learner in (trained, RuleLearner())]
+    assert losses[0] < 0.8 * losses[1]
     assert "goal_on" in lfir.load("run").to_text()
 
 

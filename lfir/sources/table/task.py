@@ -67,8 +67,8 @@ def table_task(
     """
     cells = Cells(source, roles.decimal, tuple(roles.missing))
     apart = {"group": roles.group, "weight": roles.weight}
-    apart |= {"terminal": options.terminal, "state": options.state}
-    for option, name in apart.items():
+    apart |= {"terminal": options.terminal}
+    for option, name in (apart | {"state": options.state}).items():
         if name:
             source.require(name, f"--data.{option}")
     ignore = [*options.ignore, *filter(None, apart.values())]
