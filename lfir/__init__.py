@@ -6,12 +6,13 @@ from lfir.api import fit, load
 from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.model import Model
+from lfir.solving import solve
 from lfir.sources.facts.task import facts_task
 
 if TYPE_CHECKING:
     from lfir.training.module import RuleLearner
 
-__all__ = ["InputError", "Model", "RuleLearner", "Task", "facts_task", "fit", "load"]
+__all__ = ["InputError", "Model", "RuleLearner", "Task", "facts_task", "fit", "load", "solve"]
 
 
 def __getattr__(name: str) -> Any:

@@ -15,8 +15,10 @@ from lfir.api import load
 from lfir.configuration import config_path
 from lfir.errors import InputError
 from lfir.files import write_text
+from lfir.model import Model
 from lfir.report.export import write_predictions
 from lfir.report.terminal import print_figures, print_summary
+from lfir.solving import solve
 from lfir.stored_run import StoredRun
 
 _COMMANDS = {
@@ -25,6 +27,7 @@ _COMMANDS = {
     "test": "Print a run's figures on its held-out episodes.",
     "predict": "Write each action's probability for a file.",
     "explain": "Follow an episode step by step, or list the most surprising decisions.",
+    "solve": "Write a plan for a PDDL problem.",
 }
 
 
@@ -33,7 +36,7 @@ def main(args: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("lfir", description="Logic rules that explain an expert.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, about in _COMMANDS.items():
-        light = name in ("predict", "explain")  # These load neither Lightning nor the dataset.
+        light = name in ("predict", "explain", "solve")  # These need no Lightning and no dataset.
         command = commands.add_parser(name, help=about, add_help=light, allow_abbrev=False)
         _add_options(command, name)
     options, rest = parser.parse_known_args(args)
@@ -45,6 +48,8 @@ def main(args: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_note
+            if options.command == "solve":
+                return _solve(options, rest)
             handlers.get(options.command, _apply)(options, rest)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
@@ -63,6 +68,12 @@ def _show_note(message: Warning | str, *_: object, **__: object) -> None:
 def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
     parser.add_argument("--run_dir", type=Path, help="The run's folder.")
     parser.add_argument("--ckpt_path", type=Path, help="A checkpoint, instead of the folder.")
+    if name == "solve":
+        parser.add_argument("--problem", type=Path, required=True, help="A PDDL file.")
+        parser.add_argument("--output", type=Path, required=True, help="A new plan file.")
+        parser.add_argument("--seconds", type=float, default=60.0, help="The time limit (60).")
+        parser.add_argument("--first_plan", action="store_true", help="Seek no shorter plan.")
+        return
     if name not in ("predict", "explain"):
         parser.add_argument("-c", "--config", action="append", default=[])
         return
@@ -132,7 +143,8 @@ def _evaluate(options: argparse.Namespace, rest: list[str]) -> None:
         print_figures(Console(), figures)
 
 
-def _apply(options: argparse.Namespace, rest: list[str]) -> None:
+def _open(options: argparse.Namespace, rest: list[str]) -> tuple[StoredRun, Model]:
+    """The run and its rules, once the options and the place for the output are checked."""
     if rest:
         raise InputError(f"Unknown option {rest[0]}. See lfir {options.command} --help.")
     stored = _stored_run(options)
@@ -141,6 +153,28 @@ def _apply(options: argparse.Namespace, rest: list[str]) -> None:
     if output and (output.exists() or not output.absolute().parent.is_dir()):
         problem = "already exists" if output.exists() else "is in a folder that does not exist"
         raise InputError(f"{output} {problem}. Choose another --output.")
+    return stored, model
+
+
+def _solve(options: argparse.Namespace, rest: list[str]) -> int:
+    _, model = _open(options, rest)
+    plan = solve(model, options.problem, options.seconds, options.first_plan)
+    if plan is None:
+        print(
+            f"Found no plan for {options.problem}. It has none, or needs more than "
+            f"--seconds {options.seconds:g}.",
+            file=sys.stderr,
+        )
+        return 1
+    write_text(options.output, str(plan))
+    means = "The rules alone sufficed" if plan.rules_alone else "The rules needed search"
+    print(f"Wrote {options.output}: {len(plan.actions)} moves, cost {plan.cost:g}. {means}.")
+    return 0
+
+
+def _apply(options: argparse.Namespace, rest: list[str]) -> None:
+    stored, model = _open(options, rest)
+    output = options.output
     path = options.path or stored.steps()
     if options.command == "predict":
         write_predictions(model, path, output)

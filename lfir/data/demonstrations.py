@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.errors import InputError
-from lfir.logic.formula import ANY_ACTION, Action, Rule
+from lfir.logic.formula import ANY_ACTION, Action, Rule, is_narrow
 from lfir.logic.packed import Array
-from lfir.logic.states import States, evaluate
+from lfir.logic.states import States, evaluate, holds
 from lfir.logic.weighted import WeightedRule
 
 
 class Groundings(NamedTuple):
-    """The options of one action: their indices, steps and objects."""
+    """The options of one action: their indices, steps and first two objects."""
 
     where: Array
     step: Array
@@ -33,7 +33,8 @@ class Options:
         actions: The action names.
         starts: (S + 1,) where each step's options begin.
         kind: (P,) an index into `actions`.
-        args: (P, 2) the objects, 0 where the action takes fewer.
+        args: (P, A) the objects, 0 where the action takes fewer. A is the most that any takes,
+            and at least 2.
         alternatives: Whether each option is itself an object, the first of its `args`. Rules
             about `ANY_ACTION` then bear on all options.
     """
@@ -76,9 +77,13 @@ class Options:
         if self.alternatives:
             indices[ANY_ACTION] = np.arange(len(self), dtype=np.int32)
         return {
-            action: Groundings(index, self.step[index], *self.args[index].T.astype(int, order="C"))
+            action: Groundings(index, self.step[index], *self.objects(index)[:2])
             for action, index in indices.items()
         }
+
+    def objects(self, index: Array) -> list[Array]:
+        """For each slot, (n,) the objects of some options."""
+        return [*self.args[index].T.astype(int, order="C")]
 
     def per_step(self, values: Array) -> Array:
         """Sum (P, ...) to (S, ...)."""
@@ -122,6 +127,11 @@ def feature(rule: Rule, states: States, options: Options) -> Feature:
     if rule.action not in options.groundings:
         return Feature(np.zeros(0, np.int32), np.zeros(0))
     index, step, first, second = options.groundings[rule.action]
+    if rule.action.arity > 2 or not is_narrow(rule.body):
+        where = index[holds(rule.body, states, step, options.objects(index))]
+        if not rule.scale:
+            return Feature(where, np.ones(len(where)))
+        return Feature(where, states.factor(rule.scale, options.step[where], options.objects(where)))
     truth = evaluate(rule.body, states)
     rows, columns, words = truth.shape
     bit = step

@@ -50,6 +50,13 @@ def _rows(data: Demonstrations) -> Iterator[Array]:
         for start in range(0, len(words), 64):
             bits = unpack(words[start : start + 64], states.steps).astype(np.uint64)
             yield (bits << np.arange(len(bits), dtype=np.uint64)[:, None]).sum(0)
+    for table in states.tuples.values():
+        codes = np.ones(len(table), np.uint64)
+        for objects in table[:, 1:].T:
+            codes = _scramble(codes + objects.astype(np.uint64))
+        summed = np.zeros(states.steps, np.uint64)
+        np.add.at(summed, table[:, 0], codes)
+        yield summed
     for name in states.columns:
         values = np.nan_to_num(states.numbers(name), nan=np.inf, posinf=np.inf) + 0.0
         yield from np.atleast_2d(values).view(np.uint64)

@@ -4,6 +4,7 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.events import EventsData
 from lfir.datamodules.facts import FactsData
 from lfir.datamodules.mimic import MimicData
+from lfir.datamodules.pddl import PddlData
 from lfir.datamodules.sepsis import IcuSepsisData
 from lfir.datamodules.simulator import SimulatorData
 from lfir.datamodules.table import TableData
@@ -18,6 +19,7 @@ __all__ = [
     "IcuSepsisData",
     "MimicData",
     "PathData",
+    "PddlData",
     "Simulator",
     "SimulatorData",
     "SortingData",

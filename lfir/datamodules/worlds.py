@@ -1,7 +1,7 @@
 """Demonstrations by the experts of the puzzle simulators."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.errors import InputError
 from lfir.files import write_text
 from lfir.sources.facts.records import step_of
+from lfir.sources.facts.scenes import Scene
 from lfir.sources.worlds.blocksworld import BlocksWorld
 from lfir.sources.worlds.path import FindingPath
 from lfir.sources.worlds.sorting import Sorting
@@ -37,6 +38,23 @@ def write_steps(run_dir: Path, records: Iterable[Mapping[str, Any]]) -> None:
     write_text(run_dir / "steps.jsonl", "".join(json.dumps(record) + "\n" for record in records))
 
 
+def write_visited(run_dir: Path, task: Task, names: Callable[[Any, Scene], Sequence[str]]) -> None:
+    """`write_steps` for a task with a world. `names` gives the objects of a state and its scene."""
+    simulation = task.simulation
+    assert isinstance(simulation, WorldSimulation) and simulation.visited is not None
+    (decision,) = task.data.decisions
+    choices = decision.chosen - decision.options.starts[:-1]
+    world = simulation.world
+
+    def record(state: Hashable, episode: int, choice: int) -> dict[str, Any]:
+        scene = world.scene(state)
+        facts, legal, *_ = step_of(scene, names(state, scene), world.schema)
+        label = task.groups[episode] if task.groups else episode
+        return {"episode": label, "facts": facts, "legal": legal, "action": legal[choice]}
+
+    write_steps(run_dir, map(record, simulation.visited, task.data.episode.tolist(), choices))
+
+
 class WorldData(DemonstrationData):
     """Records an expert, and tests the rules on new problems.
 
@@ -46,6 +64,7 @@ class WorldData(DemonstrationData):
         noise: The share of steps at which the expert acts at random.
         test_sizes: The sizes of the new problems.
         test_problems: How many of each size.
+        look_ahead: Shorten the plan for each of them by rollouts of the rules.
     """
 
     world_class: type[ExpertWorld]
@@ -58,6 +77,7 @@ class WorldData(DemonstrationData):
         noise: float = 0.05,
         test_sizes: tuple[int, ...] = (10, 50),
         test_problems: int = 200,
+        look_ahead: bool = False,
     ) -> None:
         super().__init__()
         check_sizes(sizes, test_sizes, self.smallest)
@@ -67,24 +87,15 @@ class WorldData(DemonstrationData):
         self.noise = noise
         self.test_sizes = test_sizes
         self.test_problems = test_problems
+        self.look_ahead = look_ahead
 
     def load(self) -> Task:
         return world_task(
-            self.world, self.steps, self.noise, self.test_sizes, self.test_problems, self.seed
+            self.world, self.steps, self.noise, self.test_sizes, self.test_problems, self.seed, self.look_ahead
         )
 
     def export(self, run_dir: Path) -> None:
-        write_steps(run_dir, self._records())
-
-    def _records(self) -> Iterator[dict[str, Any]]:
-        data = self.task.data
-        simulation = self.task.simulation
-        assert isinstance(simulation, WorldSimulation) and simulation.visited is not None
-        choices = data.decisions[0].chosen - data.decisions[0].options.starts[:-1]
-        for state, episode, choice in zip(simulation.visited, data.episode, choices, strict=True):
-            scene = self.world.scene(state)
-            facts, legal, *_ = step_of(scene, self.world.names(scene.objects), self.world.schema)
-            yield {"episode": int(episode), "facts": facts, "legal": legal, "action": legal[choice]}
+        write_visited(run_dir, self.task, lambda _, scene: self.world.names(scene.objects))
 
 
 class BlocksWorldData(WorldData):

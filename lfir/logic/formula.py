@@ -1,6 +1,9 @@
 """Formulas and rules as immutable trees.
 
-Formulas are first-order logic with two variable slots, 0 and 1, which quantifiers may rebind.
+Formulas are first-order logic on numbered variable slots. An action's arguments fill the first
+slots, and a quantifier binds the lowest slot that it does not use freely. Most formulas need only
+slots 0 and 1, and the compiled kernel takes those; see `is_narrow`.
+
 Negation stands on literals only. Build trees with `join`, `quantify` and `negate`: they return one
 canonical form, so equal trees compare equal and trivial redundancy never appears.
 """
@@ -16,6 +19,8 @@ from lfir.logic.terms import Predicate, Quantity, Term
 DUAL = {"and": "or", "or": "and", "exists": "forall", "forall": "exists"}
 GUARD_JUNCTION = {"exists": "and", "forall": "or"}
 CACHED = 1 << 16
+MAX_ACTION_ARITY = 6
+MAX_FACT_ARITY = 4
 
 
 class Literal(NamedTuple):
@@ -52,10 +57,16 @@ FALSE = Junction("or", ())
 
 
 class Action(NamedTuple):
-    """An action's name and how many objects it takes. They fill slots 0 and 1."""
+    """An action's name, how many objects it takes, and what a PDDL domain calls those."""
 
     name: str
     arity: int = 0
+    parameters: tuple[str, ...] = ()
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names of its arguments in a rule's text."""
+        return self.parameters or tuple(("XY" if self.arity <= 2 else "ABCDEF")[: self.arity])
 
 
 class Slope(NamedTuple):
@@ -103,7 +114,7 @@ class Rule(NamedTuple):
 
 @lru_cache(CACHED)
 def free(formula: Formula) -> int:
-    """The free slots as a bit mask: 1 for slot 0, 2 for slot 1."""
+    """The free slots as a bit mask: 1 for slot 0, 2 for slot 1, 4 for slot 2."""
     if isinstance(formula, Quantified):
         return free(formula.body) & ~(1 << formula.var)
     mask = 0
@@ -114,6 +125,46 @@ def free(formula: Formula) -> int:
         for part in formula.parts:
             mask |= free(part)
     return mask
+
+
+def free_slots(formula: Formula) -> tuple[int, ...]:
+    """The free slots, lowest first."""
+    mask = free(formula)
+    return tuple(slot for slot in range(mask.bit_length()) if mask >> slot & 1)
+
+
+def spare_slot(mask: int) -> int:
+    """The lowest slot outside a mask."""
+    return (~mask & (mask + 1)).bit_length() - 1
+
+
+@lru_cache(CACHED)
+def is_narrow(formula: Formula) -> bool:
+    """Whether it uses slots 0 and 1 alone, and at most two arguments in a literal."""
+    if isinstance(formula, Literal):
+        return free(formula) < 4 and len(formula.args) <= 2
+    return all(map(is_narrow, children(formula)))
+
+
+@lru_cache(CACHED)
+def is_pairwise(formula: Formula) -> bool:
+    """Whether a table over pairs of objects can hold it, and each step on the way to it.
+
+    So a quantifier may use two outer variables only as a join, in which no part uses both.
+    """
+    if isinstance(formula, Literal):
+        return len(formula.args) <= 2
+    parts = children(formula)
+    if isinstance(formula, Quantified):
+        parts = parts_of(GUARD_JUNCTION[formula.op], formula.body)
+    return free(formula).bit_count() <= 2 and all(map(is_pairwise, parts))
+
+
+def is_evaluable(body: Formula) -> bool:
+    """Whether a rule may have this body: outside all quantifiers, any variables may meet."""
+    if isinstance(body, Junction):
+        return all(map(is_evaluable, body.parts))
+    return isinstance(body, Literal) or is_pairwise(body)
 
 
 def children(formula: Formula) -> tuple[Formula, ...]:
@@ -187,9 +238,8 @@ def quantify(op: str, var: int, body: Formula) -> Formula:
     if len(inside) < len(parts):
         outside = [part for part in parts if part not in inside]
         return join(junction, [*outside, quantify(op, var, join(junction, inside))])
-    if free(body) == 2:
-        return Quantified(op, 0, swap(body))
-    return Quantified(op, var, body)
+    spare = spare_slot(free(body) & ~(1 << var))
+    return Quantified(op, spare, body if spare == var else moved(body, var, spare))
 
 
 @lru_cache(CACHED)
@@ -203,14 +253,38 @@ def negate(formula: Formula) -> Formula:
 
 @lru_cache(CACHED)
 def swap(formula: Formula) -> Formula:
-    """The same formula with its two slots exchanged."""
+    """The same formula with slots 0 and 1 exchanged."""
+    return rename(formula, (1, 0, *range(2, free(formula).bit_length())))
+
+
+@lru_cache(CACHED)
+def rename(formula: Formula, slots: tuple[int, ...]) -> Formula:
+    """The same formula with `slots[i]` in place of each free slot `i`."""
     if not free(formula):
         return formula
     if isinstance(formula, Literal):
-        return formula._replace(args=tuple(1 - slot for slot in formula.args))
+        return formula._replace(args=tuple(slots[slot] for slot in formula.args))
     if isinstance(formula, Junction):
-        return join(formula.op, map(swap, formula.parts))
-    return Quantified(formula.op, 1 - formula.var, swap(formula.body))
+        return join(formula.op, [rename(part, slots) for part in formula.parts])
+    var = spare_slot(sum({1 << slots[slot] for slot in free_slots(formula)}))
+    inner = (*slots[: formula.var], var, *slots[formula.var + 1 :])
+    return Quantified(formula.op, var, rename(formula.body, inner))
+
+
+def moved(formula: Formula, old: int, new: int) -> Formula:
+    """The same formula with one free slot in place of another."""
+    slots = range(free(formula).bit_length())
+    return rename(formula, tuple(new if slot == old else slot for slot in slots))
+
+
+@lru_cache(CACHED)
+def compact(formula: Formula) -> Formula:
+    """The same formula on the lowest slots, in their order. `rename` to `free_slots` undoes it."""
+    mask = free(formula)
+    if not mask & (mask + 1):
+        return formula
+    below = ((mask & ((1 << slot) - 1)).bit_count() for slot in range(mask.bit_length()))
+    return rename(formula, tuple(below))
 
 
 def map_literals(formula: Formula, change: Callable[[Literal], Formula]) -> Formula:

@@ -41,7 +41,7 @@ class Token(NamedTuple):
 
 
 class Grammar:
-    """The tokens for one vocabulary.
+    """The tokens for one vocabulary. Its trees are about an action's first two arguments.
 
     Attributes:
         length: The most tokens in a tree.
@@ -54,6 +54,7 @@ class Grammar:
     def __init__(self, vocabulary: Vocabulary, actions: Sequence[Action], nodes: int = 12) -> None:
         self.length = min(nodes + 2, MAX_LENGTH)
         self.literals = vocabulary.in_scope[3]
+        self._actions = {_head(action): action for action in actions}
         self.tokens = [Token(kind) for kind in ("true", "not", "and", "or")]
         if vocabulary.relational:
             kept: list[tuple[int, ...]] = [(), (0,), (1,)]
@@ -89,11 +90,12 @@ class Grammar:
 
     def decode(self, tokens: Sequence[int]) -> Rule:
         stream = (self.tokens[token] for token in tokens)
-        head = next(stream)
-        return Rule(Action(head.name, len(head.args)), _build(stream))
+        return Rule(self._actions[next(stream)], _build(stream))
 
     def encode(self, rule: Rule) -> list[int] | None:
         """The rule's tokens, thresholds moved to the nearest on offer. None if it has none."""
+        if not f.is_narrow(rule.body):
+            return None
         tokens = [
             self.index.get(token, -1) for token in (_head(rule.action), *self._spell(rule.body))
         ]

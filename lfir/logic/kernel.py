@@ -126,6 +126,44 @@ def sum_truths(truths: Array, mass: Array, chosen: Array, weight: Array, lift: f
 
 
 @compiled
+def sum_cells(
+    truths: Array,
+    signs: int,
+    word: Array,
+    within: Array,
+    chosen: Array,
+    mass: Array,
+    weight: Array,
+    lift: float,
+) -> Array:
+    """Sums (signs * C, 4) for truths (C, cells), each followed by its negation if `signs` is 2.
+
+    `word` (cells,) rises, and says which steps a cell is about. Only the bits of `within` (cells,)
+    count. `chosen` is (cells,) and `mass` is flat (cells, 64).
+    """
+    out = np.zeros((signs * len(truths), 4))
+    m = np.zeros(64, np.float32)
+    lanes = np.zeros(192, np.float32)
+    active = np.flatnonzero(within)
+    for row in range(len(out)):
+        truth = truths[row // signs]
+        flip = ONES if row % signs else ZERO
+        product = 1.0
+        logarithm = 0.0
+        hit = ZERO
+        for index, cell in enumerate(active):
+            bits = (truth[cell] ^ flip) & within[cell]
+            hit |= bits & chosen[cell]
+            _add_where(m, mass, 64 * cell, bits)
+            if index + 1 == len(active) or word[active[index + 1]] != word[cell]:
+                product, taken = _tally(m, hit, weight, word[cell], lift, lanes, product)
+                logarithm += taken
+                hit = ZERO
+        _finish(out, row, lanes, logarithm + np.log(product))
+    return out
+
+
+@compiled
 def sum_steps(truths: Array, values: Array) -> Array:
     """For truths (C, W) without objects, (C, V) the sums of values (V, S) where each holds."""
     out = np.zeros((len(truths), len(values)))

@@ -40,6 +40,27 @@ def unpack(words: Array, steps: int) -> Array:
     return np.unpackbits(raw, axis=-1, count=steps, bitorder="little").view(bool)
 
 
+def product(left: Array, right: Array) -> Array:
+    """The Boolean matrix product of packed relations (N, N, W). It is quick if either is sparse."""
+    if np.count_nonzero(left) > np.count_nonzero(right):
+        return product(right.swapaxes(0, 1), left.swapaxes(0, 1)).swapaxes(0, 1)
+    result = np.zeros(left.shape, np.uint64)
+    word, row, via = np.nonzero(left.transpose(2, 0, 1))
+    if len(word):
+        first = np.flatnonzero(np.diff(word * len(left) + row, prepend=-1))
+        terms = left[row, via, word, None] & right[via, :, word]  # (links, N)
+        result[row[first], :, word[first]] = np.bitwise_or.reduceat(terms, first)
+    return result
+
+
+def mark(shape: tuple[int, ...], step: Array, objects: Array) -> Array:
+    """Packed truth values that hold at some steps (n,), of the objects (arity, n) there."""
+    truth = np.zeros(shape, np.uint64)
+    bit = np.uint64(1) << (step & 63).astype(np.uint64)
+    np.bitwise_or.at(truth.reshape(-1), np.ravel_multi_index((*objects, step >> 6), shape), bit)
+    return truth
+
+
 def closure(relation: Array, reflexive: bool) -> Array:
     """Warshall's transitive closure of a packed relation (N, N, W)."""
     reach = relation.copy()

@@ -9,7 +9,7 @@ from lark import Lark, Token, Tree, UnexpectedInput
 
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Rule
-from lfir.logic.printing import BARE_NAME, definition_key
+from lfir.logic.printing import BARE_NAME
 from lfir.logic.reading import FormulaReader
 from lfir.logic.signature import Signature
 
@@ -43,7 +43,7 @@ head: name ["(" NAME ("," NAME)* ")"]
 ?name: NAME | QUOTED
 
 CLOSURE.2: /[+*](?=\s*\()/
-NAME: /{BARE_NAME}/
+NAME: /{BARE_NAME}|\?[\w-]+/
 QUOTED: /`[^`]*`/
 STRING: /"(\\.|[^"\\])*"/
 NUMBER: /[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?/
@@ -119,10 +119,10 @@ class _Reader(FormulaReader):
             self.fail(1, f"nested more than {MAX_NESTING} deep. Split the rule.")
         return tree
 
-    def head(self, call: Any) -> tuple[Token, dict[str, int]]:
+    def head(self, call: Any, most: int) -> tuple[Token, dict[str, int]]:
         name, *variables = (token for token in call.children if token is not None)
-        if len(variables) > 2 or len(set(variables)) < len(variables):
-            self.fail(name.column, "give at most two variables here, with different names.")
+        if len(variables) > most or len(set(variables)) < len(variables):
+            self.fail(name.column, f"give at most {most} variables here, with different names.")
         return name, {str(variable): slot for slot, variable in enumerate(variables)}
 
     def statement(self, tree: Any) -> None:
@@ -130,8 +130,12 @@ class _Reader(FormulaReader):
             self.definition(*tree.children)
             return
         flags, weight, call, body, scale = tree.children
-        token, slots = self.head(call)
-        action = Action(self.text(token), len(slots))
+        token, slots = self.head(call, f.MAX_ACTION_ARITY)
+        name = self.text(token)
+        parameters = tuple(slots) if all(variable[0] == "?" for variable in slots) else ()
+        if self.signature:
+            parameters = tuple(self.signature.parameters.get(name, ()))
+        action = Action(name, len(slots), parameters)
         if self.signature and (fault := self.signature.action_fault(action)):
             self.fail(token.column, fault)
         formula = self.formula(body, slots) if body else f.TRUE
@@ -144,7 +148,7 @@ class _Reader(FormulaReader):
         self.result.lines.append(Line(rule, start, "reward" in marks, "pin" in marks, sign))
 
     def definition(self, call: Any, body: Any) -> None:
-        token, slots = self.head(call)
+        token, slots = self.head(call, 2)
         name = self.text(token)
         formula = self.formula(body, slots)
         if name in self.macros or (self.signature and name in self.signature.names):
@@ -152,4 +156,4 @@ class _Reader(FormulaReader):
         if f.free(formula).bit_count() != len(slots):
             self.fail(token.column, f"{name!r} does not use all its variables. Remove the extra.")
         self.macros[name] = len(slots), formula
-        self.result.definitions[definition_key(formula)] = name
+        self.result.definitions[f.compact(formula)] = name

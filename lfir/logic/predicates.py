@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from lfir.logic.formula import Formula, Literal
 from lfir.logic.terms import Predicate, Quantity, Term, term
 
 COMPARISONS = ("<=", ">", "<", ">=")
+ANYTHING = "_"
 
 
 @term
@@ -155,6 +157,28 @@ class Fact(Predicate):
 
 
 @term
+class Projection(Predicate):
+    """A fact of three or four arguments. `link(X, _, Y)` holds if it does for any object at `_`.
+
+    Attributes:
+        name: Its name.
+        kept: For each place, whether a variable stands there.
+    """
+
+    name: str
+    kept: tuple[bool, ...]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    def spread(self, given: Iterable[str]) -> list[str]:
+        """Its arguments as written, from those in the kept places."""
+        rest = iter(given)
+        return [next(rest) if kept else ANYTHING for kept in self.kept]
+
+
+@term
 class Identity(Predicate):
     """`X = "a"`: true of the named object alone."""
 
@@ -201,12 +225,11 @@ class Extreme(_OfColumn, Predicate):
 
 def over_past(test: Formula) -> tuple[Formula, tuple[int, ...]]:
     """The one form in which `OfPast` holds a test, and the slots that it is then applied to."""
-    mask = f.free(test)
-    if mask == 2:
-        return f.swap(test), (1,)
-    if mask == 3 and repr(f.swap(test)) < repr(test):
-        return f.swap(test), (1, 0)
-    return test, (0, 1)[: mask.bit_count()]
+    slots = f.free_slots(test)
+    test = f.compact(test)
+    if len(slots) == 2 and repr(f.swap(test)) < repr(test):
+        return f.swap(test), slots[::-1]
+    return test, slots
 
 
 def past(test: Formula, unit: str = "steps", span: float = 1.0) -> Literal:
@@ -217,4 +240,4 @@ def past(test: Formula, unit: str = "steps", span: float = 1.0) -> Literal:
 
 def applied(of_past: OfPast, args: tuple[int, ...]) -> Formula:
     """The inverse of `over_past`."""
-    return f.swap(of_past.test) if args[:1] == (1,) else of_past.test
+    return f.rename(of_past.test, args)

@@ -18,7 +18,9 @@ from lfir.logic.formula import (
     Ramp,
     Rule,
     Scale,
+    compact,
     free,
+    free_slots,
     negate,
     parts_of,
     size,
@@ -41,7 +43,7 @@ Speller = Callable[[str], str]
 """Writes a named object."""
 
 Definitions = Mapping[Formula, str]
-"""Names for subformulas. One with a single free variable is stored with it in slot 0."""
+"""Names for subformulas. Each is stored in its `compact` form."""
 
 
 def name_text(name: str) -> str:
@@ -80,12 +82,9 @@ def span_text(span: float, unit: str) -> str:
     return f"{number_text(span)} {unit}"
 
 
-def definition_key(formula: Formula) -> Formula:
-    return swap(formula) if free(formula) == 2 else formula
-
-
-def free_slots(formula: Formula) -> list[int]:
-    return [slot for slot in (0, 1) if free(formula) >> slot & 1]
+def rebound(names: Sequence[str], slot: int, variable: str) -> tuple[str, ...]:
+    """The names of the slots, inside a quantifier that binds one of them."""
+    return (*names[:slot], variable, *names[slot + 1 :])
 
 
 def reads_as_none(formula: Quantified) -> bool:
@@ -106,7 +105,7 @@ class _Printer:
         """`level` is how tightly the context binds; `last` that nothing follows in it."""
         if self.definitions:
             for prefix, candidate in (("", formula), ("not ", negate(formula))):
-                for form, order in ((definition_key(candidate), 1), (swap(candidate), -1)):
+                for form, order in ((compact(candidate), 1), (swap(compact(candidate)), -1)):
                     if name := self.definitions.get(form):
                         variables = [names[slot] for slot in free_slots(formula)[::order]]
                         return prefix + call_text(name_text(name), variables)
@@ -143,6 +142,8 @@ class _Printer:
                 return (
                     call_text(name_text(name) + closure, given) if given else self._name(name, ())
                 )
+            case p.Projection(name) as wide:
+                return call_text(name_text(name), wide.spread(given))
             case p.Identity():
                 return " = ".join(given)
             case p.Compare(p.Change(column), "<" | ">" as op, 0):
@@ -211,7 +212,7 @@ class _Printer:
 
     def _quantified(self, formula: Quantified, names: tuple[str, ...]) -> str:
         variable = fresh_variable(self.used)
-        names = (variable, names[1]) if formula.var == 0 else (names[0], variable)
+        names = rebound(names, formula.var, variable)
         if reads_as_none(formula):
             body = self.text(negate(formula.body), names, _IMPLIES, True)
             return f"not exists {variable}: {body}"
@@ -223,11 +224,11 @@ class _Printer:
 
 
 def formula_text(
-    formula: Formula, definitions: Definitions | None = None, names: tuple[str, str] = ("X", "Y")
+    formula: Formula, definitions: Definitions | None = None, names: Sequence[str] = ("X", "Y")
 ) -> str:
     """The formula, with `names` for its free slots."""
     bound = [names[slot] for slot in free_slots(formula)]
-    return _Printer(definitions or {}, bound).text(formula, names, _IMPLIES, True)
+    return _Printer(definitions or {}, bound).text(formula, tuple(names), _IMPLIES, True)
 
 
 def ground_text(literal: Literal, objects: Sequence[str]) -> str:
@@ -241,13 +242,14 @@ def quantity_text(quantity: Quantity, given: Sequence[str] = ("X", "Y")) -> str:
 
 
 def head_text(rule: Rule) -> str:
-    return call_text(name_text(rule.action.name), "XY"[: rule.action.arity])
+    return call_text(name_text(rule.action.name), rule.action.variables)
 
 
 def rule_text(rule: Rule, definitions: Definitions | None = None) -> str:
-    printer = _Printer(definitions or {}, "XY"[: rule.action.arity])
-    text = f"{head_text(rule)} <- {printer.text(rule.body, ('X', 'Y'), _IMPLIES, True)}"
-    return f"{text} per {printer.scale(rule.scale, 'XY')}" if rule.scale else text
+    names = rule.action.variables
+    printer = _Printer(definitions or {}, names)
+    text = f"{head_text(rule)} <- {printer.text(rule.body, names, _IMPLIES, True)}"
+    return f"{text} per {printer.scale(rule.scale, names)}" if rule.scale else text
 
 
 stored_text = lru_cache(CACHED)(rule_text)
@@ -287,7 +289,7 @@ def define_long_parts(
             number = 1
             while f"condition{number}" in reserved:
                 number += 1
-            names[definition_key(node)] = f"condition{number}"
+            names[compact(node)] = f"condition{number}"
             reserved.add(f"condition{number}")
             return 1
         return shown
@@ -299,7 +301,7 @@ def define_long_parts(
 
 def _unsigned(formula: Formula) -> Formula:
     """One representative for a subformula and its negation."""
-    key = definition_key(formula)
+    key = compact(formula)
     if isinstance(key, Junction):
         return key if key.op == "and" else negate(key)
     return negate(key) if isinstance(key, Quantified) and key.op == "forall" else key

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, NoReturn, TypeVar
 
 from lark import Token
@@ -31,7 +32,7 @@ _USAGE = {
 
 
 class FormulaReader:
-    """Reads the lines of one source. `slots` always maps the bound variables to 0 or 1.
+    """Reads the lines of one source. `slots` always maps each bound variable to its slot.
 
     Attributes:
         number: The line that is being read.
@@ -99,15 +100,18 @@ class FormulaReader:
 
     def _quantified(self, op: str, variable: Token, body: Any, slots: Slots) -> Formula:
         outer = [name for name in _free_names(body) if name != variable and name in slots]
-        if len(outer) > 1:
+        slot = f.spare_slot(sum(1 << slots[name] for name in outer))
+        inside = {name: slots[name] for name in outer} | {str(variable): slot}
+        formula = f.quantify(op, slot, self.formula(body, inside))
+        if not f.is_evaluable(formula):
             self.fail(
                 variable.column,
-                f"this part uses {variable}, {outer[0]} and {outer[1]}, but two variables at a "
-                "time is the limit. End it sooner with brackets, or split the rule.",
+                f"this part uses {', '.join([variable, *outer])}, but two variables at a time is "
+                "the limit, except in a join such as exists Z: r(X, Z) and s(Z, Y). End it sooner "
+                f"with brackets, write {p.ANYTHING} for any object in a wide fact, or split the "
+                "rule.",
             )
-        slot = 1 - slots[outer[0]] if outer else 0
-        inside = {name: slots[name] for name in outer} | {str(variable): slot}
-        return f.quantify(op, slot, self.formula(body, inside))
+        return formula
 
     def _comparison(self, left: Any, op: Token, right: Any, slots: Slots) -> Literal:
         if _is_variable(left, slots):
@@ -195,17 +199,28 @@ class FormulaReader:
 
     def _fact(self, tree: Any, slots: Slots) -> Formula:
         token, closure, given = _call(tree)
+        if len(given) > 2:
+            return self._wide_fact(tree, slots)
         objects = [self._object(a.children[0]) if a.data == "string" else "" for a in given]
         args = tuple(self._slot(a, slots) for a in given if a.data != "string")
-        if len(given) > 2:
-            self.fail(token.column, "a fact takes at most two arguments.")
         if self.text(token) in self.macros:
             arity, body = self.macros[self.text(token)]
             if closure or any(objects) or not arity == len(args) == len(set(args)):
                 self.fail(token.column, f"use {token} plainly, with {arity} different variable(s).")
-            return f.swap(body) if args[:1] == (1,) else body
+            return f.rename(body, args)
         fact = p.Fact(self._known(token, len(given)), closure).about(*objects)
         return Literal(self._checked(fact, tree), args)
+
+    def _wide_fact(self, tree: Any, slots: Slots) -> Literal:
+        token, closure, given = _call(tree)
+        if len(given) > f.MAX_FACT_ARITY:
+            self.fail(token.column, f"a fact takes at most {f.MAX_FACT_ARITY} arguments.")
+        name = self._known(token, len(given))
+        if closure or any(a.data == "string" for a in given):
+            self.fail(token.column, f"use {token} plainly, with variables or {p.ANYTHING}.")
+        kept = tuple(a.data != "word" or a.children[0] != p.ANYTHING for a in given)
+        args = tuple(self._slot(a, slots) for a in compress(given, kept))
+        return Literal(p.Projection(name, kept), args)
 
     def _earlier(self, call: Any, slots: Slots) -> tuple[Formula, Args]:
         """A function's last argument, as a test of the past."""
@@ -213,6 +228,8 @@ class FormulaReader:
         self._in_past = True
         test = self.formula(self._last(call), slots)
         self._in_past = outside
+        if not f.is_pairwise(test):
+            self.fail(_column(call), "a test of the past takes at most two variables. Split it.")
         return p.over_past(test)
 
     def _last(self, call: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Junction, Literal, Quantified, Ramp, Rule, Scale
-from lfir.logic.printing import arguments, call_text, fresh_variable, number_text, reads_as_none
+from lfir.logic.printing import arguments, call_text, fresh_variable, number_text, reads_as_none, rebound
 from lfir.logic.terms import Quantity
 
 _COMPARED = {"<=": "at most", ">": "above", "<": "below", ">=": "at least", "=": "exactly"}
@@ -15,7 +15,8 @@ _DENIED = {"<=": "above", ">": "at most", "<": "at least", ">=": "below", "=": "
 
 def effect(rule: Rule, weight: float, reward: bool = False) -> str:
     """The whole rule as a sentence."""
-    action = call_text(rule.action.name, "XY"[: rule.action.arity])
+    names = rule.action.variables
+    action = call_text(rule.action.name, names)
     action = "choosing an option X" if rule.action == f.ANY_ACTION else action
     if reward:
         text = f"{action} {'earns' if weight >= 0 else 'costs'} {abs(weight):.3g}"
@@ -25,10 +26,10 @@ def effect(rule: Rule, weight: float, reward: bool = False) -> str:
         text = f"The odds of {action} are {'multiplied' if weight >= 0 else 'divided'} by "
         text += "up to " * isinstance(rule.scale, Ramp) + odds(abs(weight))
     if rule.scale:
-        text += _scaling(rule.scale)
+        text += _scaling(rule.scale, names)
     if rule.body != f.TRUE:
         text += "," * isinstance(rule.scale, Ramp)
-        text += f" when {_clause(rule.body, ('X', 'Y'), ['X', 'Y'], False)}"
+        text += f" when {_clause(rule.body, names, [*names], False)}"
     return text + "."
 
 
@@ -40,8 +41,8 @@ def odds(weight: float) -> str:
     return f"{ratio:,.0f}" if 100 <= ratio < 1e9 else f"{ratio:.3g}"
 
 
-def _scaling(scale: Scale) -> str:
-    subject = _quantity(scale.quantity, ["XY"[slot] for slot in scale.args])
+def _scaling(scale: Scale, names: Sequence[str]) -> str:
+    subject = _quantity(scale.quantity, [names[slot] for slot in scale.args])
     if isinstance(scale, Ramp):
         verb = "rises" if scale.end > scale.start else "falls"
         return f" as {subject} {verb} from {number_text(scale.start)} to {number_text(scale.end)}"
@@ -66,7 +67,7 @@ def _clause(
 
 def _quantified(formula: Quantified, names: Sequence[str], used: list[str]) -> str:
     variable = fresh_variable(used)
-    names = (variable, names[1]) if formula.var == 0 else (names[0], variable)
+    names = rebound(names, formula.var, variable)
     if reads_as_none(formula):
         return f"there is no {variable} where {_clause(f.negate(formula.body), names, used, False)}"
     if formula.op == "exists":
@@ -83,6 +84,8 @@ def _literal(literal: Literal, names: Sequence[str], verb: str) -> str:
     match literal.predicate:
         case p.Identity():
             return f"{given[0]} {is_or_not} {given[1]}"
+        case p.Projection(name) as wide:
+            return f"{call_text(name, wide.spread(given))} {('holds', 'does not hold')[negated]}"
         case p.Fact(name, "") if given:
             holds = ("holds", "does not hold") if verb == "is" else ("held", "did not hold")
             return f"{call_text(name, given)} {holds[negated]}"

@@ -24,6 +24,7 @@ class Signature:
         per_object: Columns with a value on each object.
         alternatives: Whether the objects are a table's alternatives, which `choose(X)` is about.
         relations: The facts of a relational log, which are never missing.
+        parameters: By action, what a PDDL domain calls its arguments.
     """
 
     actions: Mapping[str, int]
@@ -36,6 +37,7 @@ class Signature:
     per_object: Sequence[str] = ()
     alternatives: bool = False
     relations: Sequence[str] = ()
+    parameters: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:

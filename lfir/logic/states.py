@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
-from lfir.logic.formula import Formula, Junction, Literal, Ramp, Scale
+from lfir.logic.formula import Formula, Junction, Literal, Quantified, Ramp, Scale
 from lfir.logic.history import Timeline, timeline
-from lfir.logic.packed import ONES, Array, Labels, closure, pack, unpack
+from lfir.logic.packed import ONES, Array, Labels, closure, mark, pack, product, unpack
 from lfir.logic.terms import Predicate, Quantity, Term
 
 CACHE_BYTES = 128 << 20
@@ -30,6 +30,7 @@ class States:
         identity: (N, S), or (N, 1) if that never changes: the name of each object that has one.
         hours: (S,) the time, where it can be measured in hours.
         tests: The user's named tests.
+        tuples: By name, the facts of over two arguments, as rows (n, 1 + arity): step, objects.
     """
 
     episode: Array
@@ -39,6 +40,7 @@ class States:
     identity: Labels = field(default_factory=lambda: Labels(np.full((1, 1), -1), []))
     hours: Array | None = None
     tests: Mapping[str, Formula] = field(default_factory=dict)
+    tuples: Mapping[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.steps = len(self.episode)
@@ -63,8 +65,17 @@ class States:
         def labels(cells: Labels) -> Labels:
             return Labels(cells.codes[..., steps], cells.names)
 
+        def rows(table: Array) -> Array:
+            starts = np.searchsorted(table[:, 0], np.arange(self.steps + 1))
+            counts = np.diff(starts)[steps]
+            shift = np.repeat(starts[:-1][steps] - (np.cumsum(counts) - counts), counts)
+            kept = table[shift + np.arange(len(shift))]
+            kept[:, 0] = np.repeat(np.arange(len(counts)), counts)
+            return kept
+
         return replace(
             self,
+            tuples={name: rows(table) for name, table in self.tuples.items()},
             episode=self.episode[steps],
             present=bits(self.present),
             facts={name: bits(truth) for name, truth in self.facts.items()},
@@ -79,7 +90,7 @@ class States:
     def contents(self) -> dict[str, Array]:
         """By a name of its own, every array that the truth values rest on."""
         tests = [(name, repr(test)) for name, test in self.tests.items()]
-        found = {f"present {tests}": self.present, **self.facts}
+        found = {f"present {tests}": self.present, **self.facts, **self.tuples}
         found[f"identity {self.identity.names}"] = self.identity.codes
         for name, cells in self.columns.items():
             found[f"{name} {cells.names if isinstance(cells, Labels) else ''}"] = self.numbers(name)
@@ -113,8 +124,8 @@ class States:
         found = self._cache.get(quantity)
         return self._keep(quantity, self._values(quantity)) if found is None else found
 
-    def factor(self, scale: Scale, step: Array, objects: tuple[Array, Array]) -> Array:
-        """What a scaled rule is multiplied by, at some steps and the objects in the two slots."""
+    def factor(self, scale: Scale, step: Array, objects: Sequence[Array]) -> Array:
+        """What a scaled rule is multiplied by, at some steps and the objects in each slot."""
         values = self.values(scale.quantity)[(*(objects[slot] for slot in scale.args), step)]
         if isinstance(scale, Ramp):
             values = np.clip((values - scale.start) / (scale.end - scale.start), 0, 1)
@@ -134,6 +145,10 @@ class States:
         match predicate:
             case p.Fact():
                 return self._fact(predicate)
+            case p.Projection(name, kept):
+                rows = self.tuples[name]
+                shape = (*[self.objects] * sum(kept), self.words)
+                return mark(shape, rows[:, 0], rows[:, 1:][:, kept].T)
             case p.Identity(name):
                 codes = np.broadcast_to(self.identity.codes, (self.objects, self.steps))
                 return pack(codes == self.identity.code(name))
@@ -230,7 +245,7 @@ def evaluate(formula: Formula, states: States, known: dict[Formula, Array] | Non
     """Packed truth values (N or 1, N or 1, W): an axis has length N if its slot is free.
 
     Args:
-        formula: What to evaluate.
+        formula: What to evaluate. It is pairwise, and no slot above 1 is free.
         states: Where to evaluate it.
         known: Subformulas whose values are at hand.
     """
@@ -246,11 +261,50 @@ def evaluate(formula: Formula, states: States, known: dict[Formula, Array] | Non
             truth = evaluate(part, states, known)
             result = result & truth if conjunction else result | truth
         return result
+    if formula.var == 2:
+        return _join(formula, states, known)
     body = evaluate(formula.body, states, known)
     present = _place(states.present, (formula.var,))
     if formula.op == "exists":
         return np.bitwise_or.reduce(body & present, axis=formula.var, keepdims=True)
     return np.bitwise_and.reduce(body | ~present, axis=formula.var, keepdims=True)
+
+
+def _join(formula: Quantified, states: States, known: dict[Formula, Array] | None) -> Array:
+    """`exists Z: a(X, Z) and b(Z, Y)`, or the `forall` that denies one."""
+    universal = formula.op == "forall"
+    left = states.present[None]
+    right = states.present[:, None]
+    for part in f.parts_of("and", f.negate(formula.body) if universal else formula.body):
+        if f.free(part) & 2:
+            right = right & evaluate(f.moved(part, 2, 0), states, known)
+        else:
+            left = left & evaluate(f.moved(part, 2, 1), states, known)
+    joined = product(left, right)
+    return ~joined if universal else joined
+
+
+def holds(
+    body: Formula,
+    states: States,
+    step: Array,
+    objects: Sequence[Array],
+    known: dict[Formula, Array] | None = None,
+) -> Array:
+    """(n,) whether any rule's body holds at some steps (n,), with objects (n,) in each slot."""
+    if isinstance(body, Junction):
+        parts = [holds(part, states, step, objects, known) for part in body.parts]
+        combine = np.all if body.op == "and" else np.any
+        return combine(np.array(parts, bool).reshape(len(parts), len(step)), axis=0)
+    if isinstance(body, Literal) and len(body.args) > 2:
+        assert isinstance(body.predicate, p.Projection), "no other test has so many arguments"
+        rows = states.tuples[body.predicate.name][:, (True, *body.predicate.kept)]
+        shape = (states.steps, *[states.objects] * len(body.args))
+        asked = np.ravel_multi_index((step, *(objects[slot] for slot in body.args)), shape)
+        return np.isin(asked, np.ravel_multi_index(tuple(rows.T), shape), invert=body.negated)
+    truth = evaluate(f.compact(body), states, known)
+    first, second, *_ = *(objects[slot] for slot in f.free_slots(body)), 0, 0
+    return (truth[first, second, step >> 6] >> (step & 63).astype(np.uint64) & 1).astype(bool)
 
 
 def _place(truth: Array, args: tuple[int, ...]) -> Array:

@@ -44,6 +44,8 @@ class Vocabulary:
         outcomes: The names of the decision and of what follows it.
         few_states: Whether the steps are a few states over and over, as in a small puzzle.
         alternatives: Whether the objects are a table's alternatives. Nothing quantifies over those.
+        wide: Facts that are offered on three or four of an action's arguments.
+        joins: Whether rules may join relations, and be about any of an action's arguments.
     """
 
     arities: Mapping[Predicate, int]
@@ -56,6 +58,8 @@ class Vocabulary:
     outcomes: Collection[str] = ()
     few_states: bool = False
     alternatives: bool = False
+    wide: Sequence[p.Projection] = ()
+    joins: bool = False
 
     @cached_property
     def literals(self) -> dict[int, list[Literal]]:
@@ -153,7 +157,7 @@ class Vocabulary:
         if isinstance(formula, Junction):
             return f.join(formula.op, [self._outward(part, newest) for part in formula.parts])
         if self._is_symmetric(formula.predicate) and len(set(formula.args)) == 2:
-            return formula._replace(args=(1 - newest, newest))
+            return formula._replace(args=tuple(sorted(formula.args, key=lambda x: (x == newest, x))))
         return formula
 
     def _only(self, keep: Callable[[Term], bool]) -> Vocabulary:
@@ -161,6 +165,7 @@ class Vocabulary:
             self,
             arities={test: arity for test, arity in self.arities.items() if keep(test)},
             scales=[scale for scale in self.scales if keep(scale.quantity)],
+            wide=[fact for fact in self.wide if keep(fact)],
             events=[event for event in self.events if keep(event.predicate)],
         )
 
@@ -194,5 +199,7 @@ def _one_previously(formula: Formula) -> Formula:
     affirmed = f.join("and", [part for part in tests if not part.negated])
     together = f.join("and", tests.values())
     if len(tests) < 2 or affirmed == f.TRUE or f.free(affirmed) != f.free(together):
+        return formula
+    if not f.is_pairwise(together):
         return formula
     return f.conjoin(p.past(together), *(part for part in parts if part not in tests))

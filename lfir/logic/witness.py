@@ -9,7 +9,7 @@ from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Junction, Literal, Scale
 from lfir.logic.packed import Array, Labels
 from lfir.logic.printing import formula_text, ground_text, number_text, quantity_text
-from lfir.logic.states import States, evaluate
+from lfir.logic.states import States, evaluate, holds
 from lfir.logic.terms import Quantity
 
 _LISTED = 6
@@ -23,10 +23,17 @@ class Witness:
         self._truths: dict[Formula, Array] = {}
 
     def holds(self, formula: Formula, step: int, objects: Sequence[int]) -> bool:
-        if formula not in self._truths:
-            self._truths[formula] = evaluate(formula, self.states, self._truths)
-        truth = self._truths[formula]
-        word = truth[objects[0] % truth.shape[0], objects[1] % truth.shape[1], step >> 6]
+        if isinstance(formula, Junction):
+            found = (self.holds(part, step, objects) for part in formula.parts)
+            return all(found) if formula.op == "and" else any(found)
+        if not f.is_pairwise(formula):
+            slots = [np.array([index]) for index in objects]
+            return bool(holds(formula, self.states, np.array([step]), slots)[0])
+        key = f.compact(formula)
+        if key not in self._truths:
+            self._truths[key] = evaluate(key, self.states, self._truths)
+        first, second, *_ = *(objects[slot] for slot in f.free_slots(formula)), 0, 0
+        word = self._truths[key][first, second, step >> 6]
         return bool(int(word) >> (step & 63) & 1)
 
     def _value(
@@ -62,7 +69,7 @@ class Witness:
             needed = true if formula.op == "and" else true[:1]
             return [fact for part in needed for fact in self.because(part, step, objects, names)]
         bindings = [
-            (other, objects[1]) if formula.var == 0 else (objects[0], other)
+            (*objects[: formula.var], other, *objects[formula.var + 1 :])
             for other in range(len(names))
         ]
         if formula.op == "exists":
@@ -74,6 +81,6 @@ class Witness:
         ]
         listed = ", ".join(covered[:_LISTED]) + ", ..." * (len(covered) > _LISTED)
         text = formula_text(
-            formula, names=(names[objects[0]], names[objects[1]]) if names else ("X", "Y")
+            formula, names=[names[index] for index in objects] if names else ("X", "Y")
         )
         return [f"{text} [{f'checked for {listed}' if covered else 'no such object'}]"]

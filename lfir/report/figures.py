@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from lfir.logic import formula as f
 from lfir.logic.formula import Formula, Junction, Literal
-from lfir.logic.printing import formula_text, fresh_variable, reads_as_none
+from lfir.logic.printing import formula_text, fresh_variable, reads_as_none, rebound
 
 _LEFT = 56
 _TOP = 12
@@ -20,16 +20,16 @@ class Branch(NamedTuple):
 
 
 def tree(
-    formula: Formula, names: tuple[str, str] = ("X", "Y"), used: list[str] | None = None
+    formula: Formula, names: tuple[str, ...] = ("X", "Y"), used: list[str] | None = None
 ) -> Branch:
-    used = used or ["X", "Y"]
+    used = used or [*names]
     if isinstance(formula, Literal) or not f.children(formula):
         return Branch(formula_text(formula, names=names))
     if isinstance(formula, Junction):
         label = "all of" if formula.op == "and" else "any of"
         return Branch(label, [tree(part, names, used) for part in formula.parts])
     variable = fresh_variable(used)
-    names = (variable, names[1]) if formula.var == 0 else (names[0], variable)
+    names = rebound(names, formula.var, variable)
     if reads_as_none(formula):
         return Branch(f"for no {variable}", [tree(f.negate(formula.body), names, used)])
     if formula.op == "exists":

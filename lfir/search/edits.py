@@ -1,6 +1,6 @@
 """Small changes to a rule's body."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
@@ -52,16 +52,28 @@ def said_of(formula: Formula, slot: int, name: str) -> Formula:
     return Literal(predicate.about(*places), tuple(a for a in args if a != slot), negated)
 
 
-def shifts(body: Formula, vocabulary: Vocabulary) -> Iterator[Formula]:
-    """Every way to move one threshold or span, or to exchange one literal about objects."""
+def shifts(
+    body: Formula,
+    vocabulary: Vocabulary,
+    others: Callable[[Literal], Iterable[Formula]] | None = None,
+) -> Iterator[Formula]:
+    """Every way to move one threshold or span, or to exchange one literal about objects.
+
+    `others` gives what may take such a literal's place; by default, any on the same slots.
+    """
+
+    def on_same_slots(node: Literal) -> Iterator[Formula]:
+        for other in vocabulary.literals[f.free(node)][:40]:
+            yield other._replace(negated=node.negated)
+            yield other._replace(negated=not node.negated)
+
     for position, node in enumerate(f.walk(body)):
         if not isinstance(node, Literal):
             continue
         for neighbour in vocabulary.neighbours(node):
             yield f.replace_at(body, position, neighbour)
-        for other in vocabulary.literals[f.free(node)][:40] if node.places else ():
-            yield f.replace_at(body, position, other._replace(negated=node.negated))
-            yield f.replace_at(body, position, other._replace(negated=not node.negated))
+        for other in (others or on_same_slots)(node) if node.places else ():
+            yield f.replace_at(body, position, other)
 
 
 def factor_out(first: Formula, second: Formula) -> tuple[list[Formula], Formula, Formula]:

@@ -1,6 +1,6 @@
 """Turns sampled trees and edits into a shortlist of moves."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heappush, heappushpop
 from itertools import permutations
 from random import Random
@@ -64,6 +64,14 @@ class Proposer:
             name in forbidden for x in f.literals(body) for name in x.predicate.names
         )
 
+    def shifts(self, body: Formula) -> Iterator[Formula]:
+        """The bodies that differ from one in a single literal."""
+        return shifts(body, self.vocabulary)
+
+    def mutator(self, donors: Sequence[Rule], rng: Random) -> Callable[[Rule], Formula]:
+        """Edits rules at random. It may reuse parts of the donors."""
+        return Mutator(self.concepts, donors, rng)
+
     def _bears(self, rule: Rule) -> bool:
         """Whether it could favour one option over another, unlike `choose(X) <- raining`."""
         shared = rule.action == f.ANY_ACTION and self.problem.options.alternatives
@@ -123,13 +131,13 @@ class Proposer:
         current = [rule for rule in current if rule.action in actions]
         known = [*current, *elites]
         edited = list(elites)
-        mutate = Mutator(self.concepts, known, rng)
+        mutate = self.mutator(known, rng)
         for _ in range(self.settings.edits // 2 if known else 0):
             rule = rng.choice(current if current and rng.random() < 0.5 else known)
             edited.append(Rule(rule.action, mutate(rule)))
         for rule in current:
             edited += [Rule(rule.action, body) for body in reductions(rule.body)]
-            wider = list(shifts(rule.body, self.vocabulary)) if self.vocabulary.events else []
+            wider = list(self.shifts(rule.body)) if self.vocabulary.events else []
             edited += [Rule(rule.action, body) for body in some(wider, 12, rng)]
             takers = [other for other in actions if not f.free(rule.body) & ~f.scope_of(other)]
             edited += [Rule(other, rule.body) for other in some(takers, 8, rng)]
@@ -154,9 +162,13 @@ class Proposer:
 
     def _slopes(self, parent: Rule, slopes: Iterable[Slope]) -> list[Slope]:
         """Those that can scale a rule, in each slot that it has for them."""
-        arity = parent.action.arity
-        placed = [x for x in slopes if len(x.args) <= arity]
-        placed += [x._replace(args=(1, 0)[: len(x.args)]) for x in placed if x.args and arity == 2]
+        slots = range(parent.action.arity)
+        fitting = [x for x in slopes if len(x.args) <= len(slots)]
+        placed = fitting + [
+            x._replace(args=args)
+            for x in fitting
+            for args in list(permutations(slots, len(x.args)))[1:]
+        ]
         return [x for x in placed if self._bears(parent._replace(scale=x))]
 
     def scalings(self, fit: Fit, rng: Random) -> list[Move]:
@@ -230,7 +242,7 @@ class Proposer:
 
     def _rescoped(self, old: Rule) -> list[Move]:
         """A scaled rule under fewer or other conditions. No screen applies."""
-        bodies = [*reductions(old.body), f.TRUE, *list(shifts(old.body, self.vocabulary))[::9]]
+        bodies = [*reductions(old.body), f.TRUE, *list(self.shifts(old.body))[::9]]
         rules = [old._replace(body=body) for body in dict.fromkeys(bodies) if body != old.body][:4]
         return [Move(-1.0, rule, old) for rule in rules]
 
@@ -254,10 +266,10 @@ class Proposer:
                 self._reshaped(fit, index, rng) + self._rescoped(old) + self._sharpened(fit, index)
             )
         gains = self.problem.replacement_gains(fit, index)
-        bodies = [*reductions(old.body), *shifts(old.body, self.vocabulary)]
+        bodies = [*reductions(old.body), *self.shifts(old.body)]
         moves = []
         if rng:
-            mutate = Mutator(self.concepts, fit.rules, rng)
+            mutate = self.mutator(fit.rules, rng)
             bodies += [mutate(old) for _ in range(self.settings.edits // 6)]
             parts = f.parts_of("and", old.body)
             rests = [f.join("and", [p for p in parts if p != part]) for part in parts]

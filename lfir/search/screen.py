@@ -41,7 +41,7 @@ class Screen:
         """Options that agree on the slots in `mask` share a cell."""
         if mask not in self._layouts:
             n = self.problem.states.objects
-            first, second = self.problem.options.args.T.astype(np.int64)
+            first, second = self.problem.options.args[:, :2].T.astype(np.int64)
             slot = (0 * first, first, second, first * n + second)[mask]
             self._layouts[mask] = self._layout(n ** mask.bit_count(), slot)
         return self._layouts[mask]

@@ -5,13 +5,14 @@ from random import Random
 from typing import Any
 
 from lfir.irl.problem import Fit, Problem
-from lfir.logic.formula import ANY_ACTION, TRUE, Action, Rule
+from lfir.logic.formula import ANY_ACTION, TRUE, Action, Rule, is_narrow
 from lfir.logic.parsing import Line, parse_rule
 from lfir.logic.printing import stored_text
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, informative_steps
 from lfir.search.dependence import Dependence
+from lfir.search.joins import JoinProposer
 from lfir.search.proposals import Move, Proposer, some, top
 from lfir.search.regrouping import bends, mergers, splits
 from lfir.search.selection import Selector
@@ -58,9 +59,11 @@ class Search:
         if problem.direct:
             steps = informative_steps(problem.options, problem.counts)
         self.cost = Cost(self.vocabulary, steps, settings.penalty, dependence, problem.direct)
-        pool = self.vocabulary if proposing else Vocabulary({})
+        joins = vocabulary.joins or not all(is_narrow(line.rule.body) for line in given)
+        pool = self.vocabulary if proposing and not joins else Vocabulary({})
         self.concepts = Concepts(pool, problem.states, self.cost)
-        self.proposer = Proposer(problem, self.concepts, self.cost, settings, threads)
+        proposer = JoinProposer if joins else Proposer
+        self.proposer = proposer(problem, self.concepts, self.cost, settings, threads)
         problem.signs = {line.rule: line.sign for line in given}
         pinned = {line.rule for line in given if line.pinned or line.sign}
         limit = settings.max_rules or max(40, 2 * len(set(problem.actions) - {ANY_ACTION}))

@@ -63,7 +63,7 @@ class WindowMaker:
         """(steps, literals, 4) the degrees of the chosen action's objects, scaled to -2..2."""
         links = np.zeros((len(steps), len(self.needs), 4))
         words = steps >> 6
-        objects = self.problem.options.args[chosen].T
+        objects = self.problem.options.args[chosen, :2].T
         others = np.maximum(_bit(self.problem.states.present[:, words], steps).sum(0) - 1, 1)
         for row, args, truth in self.about_objects:
             if len(args) == 2:

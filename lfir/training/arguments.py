@@ -37,7 +37,10 @@ DEFAULT_PARTS: dict[str, Any] = {
     "objective": Likelihood,
 }
 """The learner's swappable parts, which a config names by `class_path`."""
-FILE_ARGUMENTS = ("path", "test_path", "root", "transitions", "cache_dir", "rules", "pretrained")
+FILE_ARGUMENTS = (
+    *("path", "test_path", "root", "transitions", "cache_dir", "rules", "pretrained"),
+    *("domain", "problems", "plans"),
+)
 """Saved as absolute paths, so that a run's config works from any folder."""
 _BASES = (TrajectoryReader, AstReader, Decoder, Likelihood, Adversarial)
 _SIMPLE = str | int | float | list | tuple | dict | Path | np.generic | None

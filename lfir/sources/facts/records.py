@@ -14,6 +14,7 @@ import numpy as np
 
 from lfir.errors import InputError
 from lfir.files import open_text
+from lfir.logic.formula import MAX_ACTION_ARITY, MAX_FACT_ARITY
 from lfir.sources.facts.scenes import Domain, Scene
 
 MAX_OBJECTS = 256
@@ -45,16 +46,16 @@ def _atom(text: str) -> Atom | None:
     return (match[1], *args) if all(args) else None
 
 
-def atoms(texts: Iterable[Any], place: str) -> list[Atom]:
+def atoms(texts: Iterable[Any], place: str, most: int = MAX_ACTION_ARITY) -> list[Atom]:
     found = []
     for text in texts:
         atom = _atom(text) if isinstance(text, str) else None
         if atom is None:
             raise InputError(f'{place}: cannot read {text!r}. Write it like "on(a,b)" or "wait".')
-        if len(atom) > 3:
+        if len(atom) - 1 > most:
             raise InputError(
-                f"{place}: {text} has {len(atom) - 1} arguments, and the limit is 2. "
-                "Split it into pairs, or leave out an argument that the facts imply."
+                f"{place}: {text} has {len(atom) - 1} arguments, and the limit is {most}. "
+                "Split it up, or leave out an argument that the facts imply."
             )
         found.append(atom)
     return found
@@ -149,7 +150,7 @@ def infer_domain(steps: Sequence[Step]) -> Domain:
                 f"{MAX_NAMES} fact and action names. Train on smaller problems; the rules carry "
                 "over to larger ones."
             )
-    if sum(most**arity for arity in facts.values()) * len(steps) / 8 > MAX_PACKED_BYTES:
+    if sum(most ** min(arity, 2) for arity in facts.values()) * len(steps) / 8 > MAX_PACKED_BYTES:
         raise InputError(
             f"{steps[-1].place}: {len(steps)} steps of up to {most} objects need more than "
             f"{MAX_PACKED_BYTES >> 30} GB. Use fewer steps or smaller problems."
@@ -171,7 +172,7 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
 
     Facts that the domain lacks are passed over, as no rule can mention them.
     """
-    facts = atoms(step.facts, step.place)
+    facts = atoms(step.facts, step.place, MAX_FACT_ARITY)
     legal = atoms(step.legal, step.place)
     amounts = atoms(step.numbers, step.place)
     names = sorted({name for atom in facts + legal + amounts for name in atom[1:]})
@@ -198,6 +199,7 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
         tuples.setdefault(name, []).append([number[arg] for arg in args])
     kind = {name: index for index, name in enumerate(domain.actions)}
     position = {atom: index for index, atom in enumerate(sorted(set(legal)))}
+    padding = [0] * domain.width
     rows = []
     for name, *args in position:
         if name not in kind:
@@ -205,7 +207,7 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
                 f"{step.place}: the rules know nothing of the action {name!r}. "
                 f"Use only: {', '.join(kind)}."
             )
-        rows.append([kind[name], *(number[arg] for arg in args), 0, 0][:3])
+        rows.append([kind[name], *(number[arg] for arg in args), *padding[len(args) :]])
     arrays = {name: np.array(some, np.int16) for name, some in tuples.items()}
     named = number if domain.history else {k: number[k] for k in domain.objects if k in number}
     numbers: dict[str, dict[tuple[int, ...], float]] = {}

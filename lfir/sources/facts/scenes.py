@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.data.demonstrations import Decision, Demonstrations, Options
-from lfir.logic.formula import Action
-from lfir.logic.packed import Array, Labels, pack, unpack
-from lfir.logic.predicates import Fact, Identity
+from lfir.logic.formula import MAX_FACT_ARITY, Action
+from lfir.logic.packed import Array, Labels, mark, pack, unpack
+from lfir.logic.predicates import Fact, Identity, Projection
 from lfir.logic.signature import Signature
 from lfir.logic.states import States
 from lfir.logic.terms import Predicate
@@ -30,6 +30,7 @@ class Domain:
         objects: Those that rules may name.
         numbers: The arity of each number: 0 on the step, 1 on objects.
         history: Whether rules may look back, at facts and at the actions taken.
+        parameters: By action, what a PDDL domain calls its arguments.
     """
 
     facts: Mapping[str, int]
@@ -37,12 +38,19 @@ class Domain:
     objects: Sequence[str] = ()
     numbers: Mapping[str, int] = field(default_factory=dict)
     history: bool = False
+    parameters: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        """How many objects a row of legal actions has room for."""
+        return max([2, *self.actions.values()])
 
     @property
     def remembered(self) -> dict[str, int]:
         """The actions that later steps can test as facts. A fact keeps a name that both have."""
         taken = {*self.facts, *self.numbers}
-        return {k: n for k, n in self.actions.items() if self.history and k not in taken}
+        fitting = {k: n for k, n in self.actions.items() if k not in taken and n <= MAX_FACT_ARITY}
+        return fitting if self.history else {}
 
     @property
     def signature(self) -> Signature:
@@ -56,6 +64,7 @@ class Domain:
             objects=self.objects,
             per_object=[name for name, arity in self.numbers.items() if arity],
             relations=list(facts),
+            parameters=self.parameters,
         )
 
 
@@ -65,7 +74,8 @@ class Scene(NamedTuple):
     Attributes:
         objects: How many there are.
         facts: By name, the argument tuples (n, arity) for which the fact holds.
-        legal: (n, 3) rows of the action's number in the domain and two objects, 0 if unused.
+        legal: (n, 1 + width) rows of the action's number in the domain and its objects, 0 if
+            unused.
         named: The number of each object that rules may name, or must follow over time.
         numbers: By name, the value for each tuple of arguments.
     """
@@ -77,21 +87,13 @@ class Scene(NamedTuple):
     numbers: Mapping[str, Mapping[tuple[int, ...], float]] = MappingProxyType({})
 
 
-def _pack_facts(
-    steps: Sequence[Mapping[str, Array]], arities: Mapping[str, int], present: Array
-) -> dict[str, Array]:
-    facts = {}
-    for name, arity in arities.items():
-        truth = np.zeros((*[len(present)] * arity, present.shape[1]), np.uint64)
-        holding = [index for index, holds in enumerate(steps) if name in holds]
-        if holding:
-            tuples = [steps[index][name] for index in holding]
-            step = np.repeat(holding, [len(some) for some in tuples])
-            bit = np.uint64(1) << (step & 63).astype(np.uint64)
-            flat = np.ravel_multi_index((*np.concatenate(tuples).T, step >> 6), truth.shape)
-            np.bitwise_or.at(truth.reshape(-1), flat, bit)
-        facts[name] = truth
-    return facts
+def _tuples(scenes: Sequence[Scene], name: str, arity: int) -> tuple[Array, Array]:
+    """Wherever a fact holds: the steps (n,) in order, and the objects (n, arity)."""
+    holding = [index for index, scene in enumerate(scenes) if name in scene.facts]
+    if not holding:
+        return np.zeros(0, int), np.zeros((0, arity), int)
+    tuples = [scenes[index].facts[name] for index in holding]
+    return np.repeat(holding, [len(some) for some in tuples]), np.concatenate(tuples)
 
 
 def pack_scenes(
@@ -101,17 +103,25 @@ def pack_scenes(
     objects = np.array([scene.objects for scene in scenes])
     shape = (max(1, objects.max()), len(scenes))
     present = pack(np.arange(shape[0])[:, None] < objects)
-    arities = {**domain.facts, **domain.remembered}
+    packed = {}
+    wide = {}
+    for name, arity in {**domain.facts, **domain.remembered}.items():
+        step, args = _tuples(scenes, name, arity)
+        if arity > 2:
+            wide[name] = np.column_stack([step, args]).astype(np.int32)
+        else:
+            packed[name] = mark((*[shape[0]] * arity, present.shape[1]), step, args.T)
     states = States(
         np.arange(len(scenes)) if episode is None else episode,
         present,
-        _pack_facts([scene.facts for scene in scenes], arities, present),
+        packed,
         {name: _numbers(scenes, name, shape[1 - n :]) for name, n in domain.numbers.items()},
         _identity(scenes, shape),
+        tuples=wide,
     )
     legal = np.concatenate([scene.legal for scene in scenes])
     starts = np.cumsum([0, *(len(scene.legal) for scene in scenes)])
-    actions = tuple(Action(*item) for item in domain.actions.items())
+    actions = tuple(Action(name, arity, tuple(domain.parameters.get(name, ()))) for name, arity in domain.actions.items())
     options = Options(actions, starts, legal[:, 0].astype(np.int32), legal[:, 1:].astype(np.int16))
     return states, options
 
@@ -148,7 +158,15 @@ def fact_vocabulary(states: States, domain: Domain) -> Vocabulary:
     """Every fact that ever holds, with the closures and named objects that add something."""
     arities: dict[Predicate, int] = {}
     symmetric = []
+    projections = [
+        Projection(name, kept)
+        for name, arity in domain.facts.items()
+        if arity > 2 and len(states.tuples[name])
+        for kept in product((True, False), repeat=arity)
+    ]
     for name, arity in domain.facts.items():
+        if arity > 2:
+            continue
         truth = states.truth(Fact(name))
         if not truth.any():
             continue
@@ -165,7 +183,9 @@ def fact_vocabulary(states: States, domain: Domain) -> Vocabulary:
             known.add(truth.tobytes())
             if truth.ndim > 1 or not unpack(truth, states.steps).all():
                 arities[predicate] = truth.ndim - 1
-    return Vocabulary(arities, tuple(symmetric))
+    arities |= {fact: sum(fact.kept) for fact in projections if sum(fact.kept) <= 2}
+    wide = [fact for fact in projections if sum(fact.kept) > 2]
+    return Vocabulary(arities, tuple(symmetric), wide=wide, joins=bool(wide) or domain.width > 2)
 
 
 def _naming(arities: Mapping[Predicate, int], objects: Sequence[str]) -> Iterator[Predicate]:

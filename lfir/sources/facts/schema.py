@@ -22,10 +22,19 @@ _STEPS_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class FactSchema(Domain, Schema):
-    """A relational domain, as a fitted model keeps it."""
+    """A relational domain, as a fitted model keeps it.
+
+    Attributes:
+        pddl: The text of the PDDL domain that it comes from, if any.
+    """
+
+    pddl: str = ""
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": "facts", "schema": asdict(self)}
+        stored = asdict(self)
+        if not self.pddl:
+            del stored["pddl"], stored["parameters"]
+        return {"kind": "facts", "schema": stored}
 
     def read(
         self, data: Any, rules: Sequence[Rule], whole: bool = False, ordered: bool = False

@@ -9,6 +9,8 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task, split_groups
 from lfir.data.transitions import Scorer, Simulation, StateGraph
 from lfir.errors import InputError
+from lfir.logic.packed import Array
+from lfir.planning.rollouts import look_ahead, roll_out
 from lfir.sources.facts.scenes import Scene, demonstrate, fact_vocabulary, pack_scenes
 from lfir.sources.worlds.world import ExpertWorld, World, play, record
 
@@ -25,6 +27,7 @@ class WorldSimulation(Simulation):
         test_sizes: The sizes of the new problems that test the rules.
         test_problems: How many of each size.
         seed: Chooses them.
+        look_ahead: Whether rollouts shorten the plans for them.
     """
 
     world: World
@@ -32,6 +35,7 @@ class WorldSimulation(Simulation):
     test_sizes: Sequence[int]
     test_problems: int
     seed: int
+    look_ahead: bool = False
 
     def problems(self, size: int) -> list[Hashable]:
         """The test problems of one size."""
@@ -42,11 +46,23 @@ class WorldSimulation(Simulation):
         found = {}
         rng = np.random.default_rng([self.seed, 2])
         for size in self.test_sizes:
-            moves = play(self.world, self.problems(size), score, rng)
+            moves = self.moves(self.problems(size), score, rng)
             found[f"solved_{size}"] = float(np.isfinite(moves).mean())
             if np.isfinite(moves).any():
                 found[f"moves_{size}"] = float(np.nanmean(moves))
         return found
+
+    def moves(self, starts: Sequence[Hashable], score: Scorer, rng: np.random.Generator) -> Array:
+        """The moves taken on each problem, NaN if it is not solved."""
+        world = self.world
+        if not self.look_ahead:
+            return play(world, starts, score, rng)
+        plans = roll_out(world, starts, [*map(world.step_limit, starts)], score, rng)
+        moves = [
+            np.nan if plan is None else len(look_ahead(world, start, plan, score, rng))
+            for start, plan in zip(starts, plans, strict=True)
+        ]
+        return np.array(moves, float)
 
     def rollouts(self, score: Scorer, episodes: int, rng: np.random.Generator) -> Demonstrations:
         trace: list[tuple[Scene, int]] = []
@@ -69,6 +85,11 @@ class WorldSimulation(Simulation):
         option = 0
         for state in queue:
             scenes.append(world.scene(state))
+            if not len(scenes[-1].legal):
+                raise InputError(
+                    "A reward needs a legal action in every unsolved state, and this world has "
+                    "states with none. Remove --model.discount."
+                )
             for action in scenes[-1].legal:
                 if not world.solved(reached := world.after(state, action)):
                     if reached not in number:
@@ -93,10 +114,11 @@ def world_task(
     test_sizes: Sequence[int],
     test_problems: int,
     seed: int,
+    look_ahead: bool = False,
 ) -> Task:
     """Record the world's expert. `WorldData` documents the arguments."""
     data, visited = record(world, steps, noise, np.random.default_rng([seed, 0]))
     split = split_groups(data.group, 0.15, 0.15, 0)
     vocabulary = fact_vocabulary(data.states.take(np.flatnonzero(split == 0)), world.schema)
-    simulation = WorldSimulation(world, visited, test_sizes, test_problems, seed)
+    simulation = WorldSimulation(world, visited, test_sizes, test_problems, seed, look_ahead)
     return Task(world.schema, vocabulary, data, split, simulation=simulation)

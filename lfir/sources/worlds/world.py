@@ -1,21 +1,21 @@
 """Simulators on numbered objects, and how policies are run in them."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from lfir.data.demonstrations import Demonstrations
+from lfir.data.demonstrations import Demonstrations, Options
 from lfir.data.transitions import Scorer
 from lfir.logic.packed import Array
+from lfir.logic.states import States
+from lfir.planning.environment import Environment, State
 from lfir.sources.facts.scenes import Scene, demonstrate, pack_scenes
 from lfir.sources.facts.schema import FactSchema
 
-State = TypeVar("State", bound=Hashable)
 
-
-class World(ABC, Generic[State]):
+class World(Environment[State]):
     """A deterministic simulator. States are immutable; an action is a row of `Scene.legal`.
 
     Attributes:
@@ -36,17 +36,8 @@ class World(ABC, Generic[State]):
     def scene(self, state: State) -> Scene:
         """The facts and the legal actions of an unsolved state."""
 
-    @abstractmethod
-    def after(self, state: State, action: Array) -> State:
-        """The state to which a legal action (3,) leads."""
-
-    @abstractmethod
-    def solved(self, state: State) -> bool:
-        """Whether the episode ends here."""
-
-    @abstractmethod
-    def step_limit(self, start: State) -> int:
-        """How many moves a policy may take on the problem that starts here."""
+    def observe(self, states: Sequence[State]) -> tuple[States, Options]:
+        return pack_scenes([self.scene(state) for state in states], self.schema)
 
     def training_problem(self, rng: np.random.Generator) -> State:
         """An unsolved problem of a random size within `sizes`."""
@@ -119,9 +110,11 @@ def play(
     limits = [world.step_limit(state) for state in starts]
     active = {index: state for index, state in enumerate(starts) if not world.solved(state)}
     for turn in range(1, max(limits) + 1):
+        seen = {index: world.scene(state) for index, state in active.items()}
+        active = {index: state for index, state in active.items() if len(seen[index].legal)}
         if not active:
             break
-        scenes = [world.scene(state) for state in active.values()]
+        scenes = [seen[index] for index in active]
         states, options = pack_scenes(scenes, world.schema)
         noise = rng.gumbel(size=len(options)) * (1e-9 if trace is None else 1.0)
         choices = options.best(score(states, options) + noise) - options.starts[:-1]

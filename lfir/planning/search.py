@@ -1,0 +1,104 @@
+"""A complete best-first search that departs from the rules as little as it can."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count, islice
+
+import numpy as np
+
+from lfir.data.transitions import Scorer
+from lfir.logic.packed import Array
+from lfir.planning.environment import Environment, Ranking, rank
+
+_PER_GOAL = 1.0  # The regret that reaching one part of the goal makes up for.
+
+
+@dataclass(eq=False)
+class _Node:
+    """A state, and the path to it. `regret` sums how far each move trailed the best one."""
+
+    state: Hashable
+    unmet: int
+    parent: _Node | None = None
+    action: Array | None = None
+    depth: int = 0
+    regret: float = 0.0
+
+    def plan(self) -> list[Array]:
+        actions = []
+        node = self
+        while node.parent and node.action is not None:
+            actions.append(node.action)
+            node = node.parent
+        return actions[::-1]
+
+
+Priority = Callable[[_Node, float], tuple[float, ...]]
+"""Orders the moves on offer, given a move's node and its own regret. The least goes first."""
+
+_ORDERS: tuple[tuple[Priority, int], ...] = (
+    # Press on from the deepest state, which gets out of a short loop at once.
+    (lambda node, regret: (-node.depth, regret), 1),
+    # Keep what has been reached of the goal, and find the likeliest way to more.
+    (lambda node, regret: (node.unmet, node.regret + regret, -node.depth), 4),
+    # Try the likeliest path of all, which goes back on a dead end.
+    (lambda node, regret: (node.regret + regret + _PER_GOAL * node.unmet, -node.depth), 4),
+)
+"""Each order, with how many states it adds to a batch."""
+
+
+class _Queue:
+    """Untried moves. A node's next move joins the queue only when the one before it leaves."""
+
+    def __init__(self, priority: Priority) -> None:
+        self.priority = priority
+        self._heap: list[tuple[tuple[float, ...], int, _Node, Ranking, int]] = []
+        self._newest_first = count(0, -1)
+
+    def offer(self, node: _Node, ranking: Ranking, place: int = 0) -> None:
+        if place < len(ranking.regret):
+            key = self.priority(node, float(ranking.regret[place]))
+            heappush(self._heap, (key, next(self._newest_first), node, ranking, place))
+
+    def new_states(self, environment: Environment, seen: set[Hashable]) -> Iterator[_Node]:
+        """Make moves in order. Yields the states that are not in `seen`, which they then join."""
+        while self._heap:
+            *_, node, ranking, place = heappop(self._heap)
+            self.offer(node, ranking, place + 1)
+            action = ranking.actions[place]
+            state = environment.after(node.state, action)
+            if state not in seen:
+                seen.add(state)
+                regret = node.regret + float(ranking.regret[place])
+                yield _Node(state, environment.unmet(state), node, action, node.depth + 1, regret)
+
+
+def search(
+    environment: Environment,
+    start: Hashable,
+    score: Scorer,
+    rng: np.random.Generator,
+    deadline: float,
+) -> list[Array] | None:
+    """A plan; None if there is none, or none is found by `time.monotonic`'s deadline."""
+    queues = [(_Queue(priority), share) for priority, share in _ORDERS]
+    seen = {start}
+    batch = [_Node(start, environment.unmet(start))]
+    while batch and time.monotonic() < deadline:
+        for node in batch:
+            if environment.solved(node.state):
+                return node.plan()
+        rankings = rank(environment, [node.state for node in batch], score, rng)
+        for queue, _ in queues:
+            for node, ranking in zip(batch, rankings, strict=True):
+                queue.offer(node, ranking)
+        batch = [
+            node
+            for queue, share in queues
+            for node in islice(queue.new_states(environment, seen), share)
+        ]
+    return None

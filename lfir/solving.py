@@ -1,0 +1,81 @@
+"""`lfir.solve`: a plan for a PDDL problem, from rules that were fitted on its domain."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from lfir.data.demonstrations import total
+from lfir.errors import InputError
+from lfir.files import read_text
+from lfir.model import Model
+from lfir.planning.rollouts import look_ahead, roll_out
+from lfir.planning.search import search
+from lfir.sources.facts.schema import FactSchema
+from lfir.sources.pddl.parsing import parse
+from lfir.sources.pddl.world import PddlWorld, Situation
+
+_IDLE_PASSES = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A solution; `str` gives the text of a plan file.
+
+    Attributes:
+        actions: Such as `(stack a b)`.
+        cost: Their summed cost, which is their number unless the problem minimises `total-cost`.
+        rules_alone: Whether following the rules reached the goal, without any search.
+    """
+
+    actions: list[str]
+    cost: float
+    rules_alone: bool
+
+    def __str__(self) -> str:
+        return "\n".join([*self.actions, f"; cost = {self.cost:.15g}"]) + "\n"
+
+
+def solve(
+    model: Model, problem: str | Path, seconds: float = 60.0, first_plan: bool = False
+) -> Plan | None:
+    """Follow the rules, search where they fail, and shorten the plan in the time that is left.
+
+    Args:
+        model: Rules that were fitted with `--config pddl`.
+        problem: A PDDL file with a problem of the same domain.
+        seconds: The time limit. Shortening ends sooner once it stops finding anything.
+        first_plan: Return the first plan, less its needless actions, without looking for a shorter.
+
+    Returns:
+        None if the problem has no plan, or none was found in time.
+    """
+    schema = model.schema
+    if not isinstance(schema, FactSchema) or not schema.pddl:
+        raise InputError("These rules have no PDDL domain. Fit them with --config pddl.")
+    if not seconds > 0:
+        raise InputError("--seconds must be above 0.")
+    began = time.monotonic()
+    deadline = began + seconds
+    parsed = parse(schema.pddl, read_text(problem), problem)
+    world = PddlWorld(schema)
+    start = Situation(parsed, parsed.start)
+    score = partial(total, model.rules)
+    rng = np.random.default_rng(0)
+    (plan,) = roll_out(world, [start], [world.step_limit(start)], score, rng, deadline)
+    rules_alone = plan is not None
+    if plan is None:
+        plan = search(world, start, score, rng, deadline)
+    if plan is None:
+        return None
+    plan = world.trim(start, plan, deadline)
+    idle = 0
+    while not first_plan and idle < _IDLE_PASSES:
+        before = world.cost(start, plan)
+        plan = look_ahead(world, start, plan, score, rng, deadline)
+        idle = 0 if world.cost(start, plan) < before else idle + 1
+    moves = [world.move(parsed, action) for action in plan]
+    actions = [parsed.spell(parsed.operators[x.kind].name, x.objects) for x in moves]
+    return Plan(actions, world.cost(start, plan), rules_alone)

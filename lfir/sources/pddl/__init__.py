@@ -1,0 +1,1 @@
+"""PDDL domains, problems and plans: a simulator and demonstrations in one."""

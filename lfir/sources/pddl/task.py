@@ -1,0 +1,134 @@
+"""From a PDDL domain, problems and plans to a task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lfir.data.task import SPLITS, Task, split_groups
+from lfir.data.transitions import Scorer
+from lfir.errors import InputError
+from lfir.files import read_text
+from lfir.logic.packed import Array
+from lfir.planning.rollouts import roll_out
+from lfir.sources.facts.records import MAX_OBJECTS
+from lfir.sources.facts.scenes import demonstrate, fact_vocabulary
+from lfir.sources.pddl.parsing import parse
+from lfir.sources.pddl.plans import read_plan, shorten
+from lfir.sources.pddl.strips import Move, Problem
+from lfir.sources.pddl.world import PddlWorld, Situation, schema_of
+from lfir.sources.worlds.task import WorldSimulation
+
+
+class Example(NamedTuple):
+    """A problem with its shortened plan, and how long the plan was in its file."""
+
+    name: str
+    problem: Problem
+    plan: list[Move]
+    written: int
+
+
+@dataclass(frozen=True, eq=False)
+class PddlSimulation(WorldSimulation):
+    """A domain, tested on the problems that the fit has held out."""
+
+    held_out: Sequence[Example] = ()
+
+    def evaluate(self, score: Scorer) -> dict[str, float]:
+        if not self.held_out:
+            return {}
+        moves = self._moves(self.held_out, score)
+        solved = np.isfinite(moves)
+        found = {"solved": float(solved.mean())}
+        if solved.any():
+            written = np.array([example.written for example in self.held_out])
+            found["moves_ratio"] = float(moves[solved].sum() / written[solved].sum())
+        return found
+
+    def _moves(self, examples: Sequence[Example], score: Scorer) -> Array:
+        """The moves that the rules alone take on each problem; infinite where they fail."""
+        starts = [Situation(x.problem, x.problem.start) for x in examples]
+        limits = [self.world.step_limit(start) for start in starts]
+        plans = roll_out(self.world, starts, limits, score, np.random.default_rng([self.seed, 2]))
+        return np.array([np.inf if plan is None else len(plan) for plan in plans])
+
+
+def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Example], list[str]]:
+    """Each problem that has a plan with any moves, and notes on the files."""
+    text = read_text(domain)
+    for option, folder in (("problems", problems), ("plans", plans)):
+        if not folder.is_dir():
+            raise InputError(f"--data.{option}: {folder} is no folder. Name one.")
+    files = {x.stem: x for x in sorted(problems.glob("*.pddl")) if not x.samefile(domain)}
+    answers = {x.stem: x for x in sorted(plans.glob("*.plan"))}
+    examples = []
+    for name in (name for name in files if name in answers):
+        problem = parse(text, read_text(files[name]), files[name])
+        if len(problem.objects) > MAX_OBJECTS:
+            raise InputError(
+                f"{files[name]}: fitting is limited to {MAX_OBJECTS} objects. Train on smaller "
+                "problems; the rules carry over to larger ones."
+            )
+        written = read_plan(answers[name], problem)
+        if problem.unmet(problem.start):
+            plan = shorten(problem, problem.start, written)
+            examples.append(Example(name, problem, plan, len(written)))
+    if not examples:
+        raise InputError(
+            f"No problem in {problems} has a plan with any moves in {plans}. "
+            "Name them alike, as in p01.pddl and p01.plan."
+        )
+    notes = []
+    for kind, some, others in (("problem", files, answers), ("plan", answers, files)):
+        if alone := [path.name for name, path in some.items() if name not in others]:
+            listed = ", ".join(alone[:3]) + ", ..." * (len(alone) > 3)
+            notes.append(f"Left out {len(alone)} {kind}(s) without a partner: {listed}.")
+    before = sum(example.written for example in examples)
+    if (after := sum(len(example.plan) for example in examples)) < before:
+        notes.append(f"Dropping needless actions cut the plans from {before:,} moves to {after:,}.")
+    return examples, notes
+
+
+def pddl_task(
+    domain: str | Path,
+    problems: str | Path,
+    plans: str | Path,
+    validation: float = 0.1,
+    test: float = 0.1,
+    split_seed: int = 0,
+) -> Task:
+    """A task from PDDL files. `PddlData` documents the arguments."""
+    text = read_text(domain)
+    declared = parse(text, None, domain)
+    examples, notes = read_examples(Path(domain), Path(problems), Path(plans))
+    schema = schema_of(text, declared, (example.problem for example in examples))
+    split = split_groups(np.arange(len(examples)), validation, test, split_seed)
+    held = split == SPLITS.index("test")
+    world = PddlWorld(schema, [x.problem for x in compress(examples, ~held)])
+    visited = []
+    scenes = []
+    chosen = []
+    for example in examples:
+        state = Situation(example.problem, example.problem.start)
+        for action in map(world.action, example.plan):
+            visited.append(state)
+            scenes.append(world.scene(state))
+            chosen.append(int((scenes[-1].legal == action).all(axis=1).argmax()))
+            state = world.after(state, action)
+    episode = np.repeat(np.arange(len(examples)), [len(x.plan) for x in examples])
+    data = demonstrate(scenes, chosen, episode.tolist(), schema)
+    train = data.states.take(np.flatnonzero(split[episode] == 0))
+    return Task(
+        schema,
+        replace(fact_vocabulary(train, schema), joins=True),
+        data,
+        split[episode],
+        [example.name for example in examples],
+        "problems",
+        notes=notes,
+        simulation=PddlSimulation(world, visited, (), 0, split_seed, held_out=[*compress(examples, held)]),
+    )

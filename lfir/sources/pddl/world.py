@@ -1,0 +1,127 @@
+"""A PDDL domain as a simulator, whose facts include the objects' types and the goal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lfir.logic.packed import Array
+from lfir.sources.facts.naming import MAX_NAMED
+from lfir.sources.facts.scenes import Scene
+from lfir.sources.facts.schema import FactSchema
+from lfir.sources.pddl.plans import shorten
+from lfir.sources.pddl.strips import Atoms, Move, Problem, Row, by_predicate, type_test
+from lfir.sources.worlds.world import World
+
+_MOVES_EACH = 6  # For each object and each goal, that the rules may take without search.
+_MOVES_MORE = 50
+
+
+class Situation(NamedTuple):
+    """A state of one problem."""
+
+    problem: Problem
+    atoms: Atoms
+
+
+def _own(name: str, problem: Problem) -> str:
+    """A name for a fact of lfir's making, which none of the domain's predicates has."""
+    while name in problem.predicates:
+        name += "_"
+    return name
+
+
+def schema_of(text: str, domain: Problem, problems: Iterable[Problem]) -> FactSchema:
+    """The names in a domain, with goal facts for the predicates that some problems' goals use."""
+    facts = {**domain.predicates, **{_own(name, domain): 1 for name in domain.types}}
+    for problem in problems:
+        for prefix, goals in (("goal", problem.goals), ("goal_not", problem.negative_goals)):
+            for name, objects in goals:
+                facts[_own(f"{prefix}_{name}", domain)] = len(objects)
+                facts[_own(f"unmet_{name}", domain)] = len(objects)
+    facts[_own("unmet", domain)] = 1
+    return FactSchema(
+        dict(sorted(facts.items())),
+        {operator.name: len(operator.parameters) for operator in domain.operators},
+        list(domain.objects[:MAX_NAMED]),
+        parameters={operator.name: list(operator.parameters) for operator in domain.operators},
+        pddl=text,
+    )
+
+
+class PddlWorld(World[Situation]):
+    """Plays any problem of one domain.
+
+    Args:
+        schema: The domain's names.
+        training: The problems that a fit may play.
+    """
+
+    def __init__(self, schema: FactSchema, training: Sequence[Problem] = ()) -> None:
+        super().__init__((0, len(training) - 1))
+        self.schema = schema
+        self.training = training
+        self._fixed: dict[Problem, dict[str, Array]] = {}
+
+    def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> Situation:
+        """The training problem of that number."""
+        return Situation(self.training[size], self.training[size].start)
+
+    def scene(self, state: Situation) -> Scene:
+        problem, atoms = state
+        holding = by_predicate(atoms)
+        rows = [
+            (kind, *objects, *[0] * (self.schema.width - len(objects)))
+            for kind, some in enumerate(problem.legal(holding))
+            for objects in some
+        ]
+        legal = np.array(rows, np.int16).reshape(-1, 1 + self.schema.width)
+        unmet = problem.unmet(atoms)
+        holding |= {_own(f"unmet_{k}", problem): some for k, some in by_predicate(unmet).items()}
+        holding[_own("unmet", problem)] = [*{objects[:1] for _, objects in unmet if objects}]
+        named = {name: number for number, name in enumerate(self.schema.objects)}
+        return Scene(len(problem.objects), self._facts(problem) | self._arrays(holding), legal, named)
+
+    def _facts(self, problem: Problem) -> dict[str, Array]:
+        """What holds throughout a problem."""
+        if problem not in self._fixed:
+            facts = dict(problem.static)
+            facts |= {_own(x, problem): facts.get(type_test(x), []) for x in problem.types}
+            for prefix, goals in (("goal", problem.goals), ("goal_not", problem.negative_goals)):
+                for name, rows in by_predicate(goals).items():
+                    facts[_own(f"{prefix}_{name}", problem)] = rows
+            self._fixed[problem] = self._arrays(facts)
+        return self._fixed[problem]
+
+    def _arrays(self, facts: Mapping[str, list[Row]]) -> dict[str, Array]:
+        known = [name for name in self.schema.facts if facts.get(name)]
+        return {name: np.array(sorted(facts[name]), np.int16) for name in known}
+
+    def move(self, problem: Problem, action: Array) -> Move:
+        """What a row of legal actions stands for."""
+        kind, *objects = action.tolist()
+        return problem.move(kind, tuple(objects[: len(problem.operators[kind].parameters)]))
+
+    def action(self, move: Move) -> Array:
+        """The inverse of `move`."""
+        padding = [0] * (self.schema.width - len(move.objects))
+        return np.array([move.kind, *move.objects, *padding], np.int16)
+
+    def after(self, state: Situation, action: Array) -> Situation:
+        return Situation(state.problem, self.move(state.problem, action).after(state.atoms))
+
+    def solved(self, state: Situation) -> bool:
+        return not self.unmet(state)
+
+    def unmet(self, state: Situation) -> int:
+        return len(state.problem.unmet(state.atoms))
+
+    def step_limit(self, start: Situation) -> int:
+        return _MOVES_EACH * (len(start.problem.objects) + len(start.problem.goals)) + _MOVES_MORE
+
+    def cost(self, start: Situation, plan: Sequence[Array]) -> float:
+        return sum(self.move(start.problem, action).cost for action in plan)
+
+    def trim(self, start: Situation, plan: list[Array], deadline: float) -> list[Array]:
+        moves = [self.move(start.problem, action) for action in plan]
+        return [self.action(move) for move in shorten(start.problem, start.atoms, moves, deadline)]
