@@ -131,7 +131,9 @@ def feature(rule: Rule, states: States, options: Options) -> Feature:
         where = index[holds(rule.body, states, step, options.objects(index))]
         if not rule.scale:
             return Feature(where, np.ones(len(where)))
-        return Feature(where, states.factor(rule.scale, options.step[where], options.objects(where)))
+        return Feature(
+            where, states.factor(rule.scale, options.step[where], options.objects(where))
+        )
     truth = evaluate(rule.body, states)
     rows, columns, words = truth.shape
     bit = step

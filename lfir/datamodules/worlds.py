@@ -91,7 +91,13 @@ class WorldData(DemonstrationData):
 
     def load(self) -> Task:
         return world_task(
-            self.world, self.steps, self.noise, self.test_sizes, self.test_problems, self.seed, self.look_ahead
+            self.world,
+            self.steps,
+            self.noise,
+            self.test_sizes,
+            self.test_problems,
+            self.seed,
+            self.look_ahead,
         )
 
     def export(self, run_dir: Path) -> None:

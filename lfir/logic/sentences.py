@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Junction, Literal, Quantified, Ramp, Rule, Scale
-from lfir.logic.printing import arguments, call_text, fresh_variable, number_text, reads_as_none, rebound
+from lfir.logic.printing import (
+    arguments,
+    call_text,
+    fresh_variable,
+    number_text,
+    reads_as_none,
+    rebound,
+)
 from lfir.logic.terms import Quantity
 
 _COMPARED = {"<=": "at most", ">": "above", "<": "below", ">=": "at least", "=": "exactly"}

@@ -157,7 +157,9 @@ class Vocabulary:
         if isinstance(formula, Junction):
             return f.join(formula.op, [self._outward(part, newest) for part in formula.parts])
         if self._is_symmetric(formula.predicate) and len(set(formula.args)) == 2:
-            return formula._replace(args=tuple(sorted(formula.args, key=lambda x: (x == newest, x))))
+            return formula._replace(
+                args=tuple(sorted(formula.args, key=lambda x: (x == newest, x)))
+            )
         return formula
 
     def _only(self, keep: Callable[[Term], bool]) -> Vocabulary:

@@ -70,7 +70,9 @@ def look_ahead(
     while taken < len(plan) and time.monotonic() < deadline:
         *_, state = accumulate(plan[:taken], environment.after, initial=start)
         limits = [len(plan) - taken + stride] * ROLLOUTS  # A longer one may trim to less.
-        rests = roll_out(environment, [state] * ROLLOUTS, limits, score, rng, deadline, temperatures)
+        rests = roll_out(
+            environment, [state] * ROLLOUTS, limits, score, rng, deadline, temperatures
+        )
         whole = [plan[:taken] + rest for rest in rests if rest is not None]
         if whole:
             best = min(whole, key=lambda other: environment.cost(start, other))

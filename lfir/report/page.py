@@ -93,7 +93,9 @@ def _card(rule: WeightedRule, conclusion: Conclusion, task: Task, reward: bool) 
         "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model.definitions)}",
         "badge": f"{rule.weight:+.3g}" if reward else f"\u00d7{odds(rule.weight)}",
         "tone": "base" if inner.is_intercept else "for" if rule.weight >= 0 else "against",
-        "tree": Branch(head_text(inner), [tree(inner.body, inner.action.variables)]) if inner.body != TRUE else None,
+        "tree": Branch(head_text(inner), [tree(inner.body, inner.action.variables)])
+        if inner.body != TRUE
+        else None,
         "glosses": conclusion.model.schema.glosses(inner),
         "facts": facts,
     }

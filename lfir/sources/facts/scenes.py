@@ -121,7 +121,10 @@ def pack_scenes(
     )
     legal = np.concatenate([scene.legal for scene in scenes])
     starts = np.cumsum([0, *(len(scene.legal) for scene in scenes)])
-    actions = tuple(Action(name, arity, tuple(domain.parameters.get(name, ()))) for name, arity in domain.actions.items())
+    actions = tuple(
+        Action(name, arity, tuple(domain.parameters.get(name, ())))
+        for name, arity in domain.actions.items()
+    )
     options = Options(actions, starts, legal[:, 0].astype(np.int32), legal[:, 1:].astype(np.int16))
     return states, options
 

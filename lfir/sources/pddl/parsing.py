@@ -81,7 +81,9 @@ class _Converter:
             if metric.is_minimize_action_costs():
                 self.costs = metric
             elif not metric.is_minimize_sequential_plan_length():
-                _refuse(source, "a metric other than (minimize (total-cost)) from a total-cost of 0")
+                _refuse(
+                    source, "a metric other than (minimize (total-cost)) from a total-cost of 0"
+                )
         if parsed.timed_effects:
             _refuse(source, "timed initial literals")
 

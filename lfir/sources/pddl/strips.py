@@ -163,7 +163,9 @@ class Problem:
             indices: dict[_Pattern, Index] = {}
             for kind, operator in enumerate(self.operators):
                 for slots in (slots for added, slots in operator.adds if added == name):
-                    rows = self._answer(kind, _query(operator, self.fluents, slots), holding, indices)
+                    rows = self._answer(
+                        kind, _query(operator, self.fluents, slots), holding, indices
+                    )
                     yield from (self.move(kind, row) for row in rows)
 
     def _answer(

@@ -130,5 +130,7 @@ def pddl_task(
         [example.name for example in examples],
         "problems",
         notes=notes,
-        simulation=PddlSimulation(world, visited, (), 0, split_seed, held_out=[*compress(examples, held)]),
+        simulation=PddlSimulation(
+            world, visited, (), 0, split_seed, held_out=[*compress(examples, held)]
+        ),
     )

@@ -80,7 +80,9 @@ class PddlWorld(World[Situation]):
         holding |= {_own(f"unmet_{k}", problem): some for k, some in by_predicate(unmet).items()}
         holding[_own("unmet", problem)] = [*{objects[:1] for _, objects in unmet if objects}]
         named = {name: number for number, name in enumerate(self.schema.objects)}
-        return Scene(len(problem.objects), self._facts(problem) | self._arrays(holding), legal, named)
+        return Scene(
+            len(problem.objects), self._facts(problem) | self._arrays(holding), legal, named
+        )
 
     def _facts(self, problem: Problem) -> dict[str, Array]:
         """What holds throughout a problem."""
