@@ -4,9 +4,10 @@ Axes: B rows of the batch, T tokens of a window, L nodes of a tree, D the width,
 of the grammar. Equation numbers are those of the paper; docs/method.md lists them.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -72,7 +73,18 @@ class Part(nn.Module, ABC):
 
     Args:
         width: Features per token or node, D. All three parts must have the same.
+
+    Attributes:
+        init_args: What the constructor was given, by name, so that a config can repeat the call.
     """
+
+    init_args: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        part = super().__new__(cls)
+        positional = list(inspect.signature(cls.__init__).parameters)[1:]
+        part.init_args = dict(zip(positional, args, strict=False)) | kwargs
+        return part
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -133,9 +133,11 @@ def likelihood(
 
 
 def solve(curvature: Array, right: Array) -> Array:
-    """`curvature^-1 right`, staying finite where rules are collinear."""
-    jitter = 1e-11 * np.abs(curvature.diagonal()) + 1e-12
-    return np.linalg.solve(curvature + np.diag(jitter), right)
+    """`curvature^-1 right`, in any units, and staying finite where rules are collinear."""
+    sizes = np.sqrt(np.abs(curvature.diagonal()))
+    sizes[sizes == 0] = 1.0
+    scaled = curvature / np.outer(sizes, sizes) + 1e-11 * np.eye(len(sizes))
+    return (np.linalg.solve(scaled, (right.T / sizes).T).T / sizes).T
 
 
 def maximise(

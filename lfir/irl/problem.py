@@ -129,7 +129,7 @@ class Problem:
             else 1.0
             for r in rules
         ]
-        return np.sqrt(np.maximum(sizes, 1e-12))
+        return np.sqrt([size or 1.0 for size in sizes])
 
     def ridge(self, rules: Sequence[Rule]) -> Array:
         """The L2 strength per rule. Intercepts get only enough to stay finite."""

@@ -21,8 +21,8 @@ from lfir.generator import (
     TrajectoryReader,
     TreeAstReader,
 )
+from lfir.generator.contracts import Part
 from lfir.generator.generator import Generator
-from lfir.generator.layers import FeedForward
 from lfir.irl.adversarial import Adversarial
 from lfir.irl.objectives import Likelihood
 from lfir.logic.vocabulary import Vocabulary
@@ -59,28 +59,18 @@ def plain(value: Any) -> Any:
 
 
 def describe(part: object) -> dict[str, Any]:
-    """A part's `class_path` and `init_args`. An argument is read from the attribute of its name."""
+    """A part's `class_path`, and those of its arguments that are plain data.
+
+    A backbone records its arguments. An objective keeps each in the attribute of its name.
+    """
     kind = type(part)
-    found = {name: value for name, value in vars(part).items() if isinstance(value, _SIMPLE)}
-    if isinstance(part, nn.Module) and kind.__module__.startswith("lfir."):
-        found = _sizes(part) | found
-    names = inspect.signature(kind).parameters
-    arguments = {name: found[name] for name in names if name in found}
+    parameters = inspect.signature(kind).parameters
+    if isinstance(part, Part):
+        found = {name: parameter.default for name, parameter in parameters.items()} | part.init_args
+    else:
+        found = {name: value for name, value in vars(part).items() if name in parameters}
+    arguments = {name: value for name, value in found.items() if isinstance(value, _SIMPLE)}
     return {"class_path": f"{kind.__module__}.{kind.__name__}", "init_args": plain(arguments)}
-
-
-def _sizes(part: nn.Module) -> dict[str, int]:
-    """The heads and blocks of one of lfir's own backbones, which only its layers record."""
-    heads = [vars(layer)["heads"] for layer in part.modules() if "heads" in vars(layer)]
-    sizes = {"heads": heads[0]} if heads else {}
-    for child in part.children():
-        if isinstance(child, nn.ModuleList):
-            sizes["blocks"] = len(child)
-        elif isinstance(child, nn.GRU):
-            sizes["blocks"] = child.num_layers
-        elif isinstance(child, nn.Sequential):
-            sizes["blocks"] = sum(isinstance(layer, FeedForward) for layer in child)
-    return sizes
 
 
 def build_part(name: str, description: Mapping[str, Any] | None) -> Any:

@@ -117,10 +117,10 @@ def _as_declared(value: Any, annotation: Any) -> Any:
 def _warn_of_lost_arguments(parts: list[Any]) -> None:
     for part in parts:
         kept = describe(part)["init_args"]
-        if lost := [name for name in inspect.signature(type(part)).parameters if name not in kept]:
+        if lost := [name for name in part.init_args if name not in kept]:
             warnings.warn(
-                f"config.yaml lacks {', '.join(lost)} of {type(part).__name__}. Keep each argument "
-                "in an attribute of the same name, or add it to the config.",
+                f"config.yaml lacks {', '.join(lost)} of {type(part).__name__}, since it holds "
+                "only numbers, text and lists. Add it there before you repeat the run.",
                 stacklevel=4,
             )
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from lfir.irl.adversarial import discriminate
+from lfir.irl.adversarial import Adversarial, discriminate
 from lfir.irl.logit import candidate_terms
 from lfir.irl.objectives import Likelihood
-from lfir.irl.problem import EXACT, Observed
+from lfir.irl.problem import EXACT, ROUGH, Observed
 from lfir.logic.formula import Rule, scope_of
 from tests.support import random_demonstrations, random_formula
 
@@ -76,3 +76,15 @@ def test_the_discriminators_gradient_agrees_with_autograd(setting):
     )
     assert found[0] == pytest.approx(value.item())
     np.testing.assert_allclose(found[1], weights.grad, atol=1e-8)
+
+
+def test_a_tight_tolerance_brings_the_adversarial_fit_to_rest(setting):
+    rules = setting[1]
+    problem = Adversarial(l2=0.3).problem(random_demonstrations(0, 300)[1], None, 0, None)
+
+    def nats_left(tol):
+        fit = problem.converge(rules, np.full(9, 4.0), tol)
+        moved = problem.converge(rules, fit.weights, EXACT).weights - fit.weights
+        return moved @ fit.point.curvature @ moved / 2
+
+    assert nats_left(EXACT) < min(ROUGH, nats_left(ROUGH) / 5)

@@ -1,5 +1,6 @@
 """`RuleLearner` as a LightningModule like any other."""
 
+import copy
 import re
 import sys
 from pathlib import Path
@@ -103,6 +104,15 @@ def test_a_backbone_gives_back_its_arguments(kind):
     given = {name: sizes[name] for name in describe(kind())["init_args"]}
     assert given.keys() == kind.__init__.__annotations__.keys() - {"return"}
     assert describe(kind(**given))["init_args"] == given
+
+
+def test_a_backbone_need_not_keep_its_arguments():
+    class Forgetful(generator.GruReader):
+        def __init__(self, width=8, depth=1, rate=0.5):
+            super().__init__(width, depth)
+
+    part = copy.deepcopy(Forgetful(12, depth=3))
+    assert describe(part)["init_args"] == {"width": 12, "depth": 3, "rate": 0.5}
 
 
 def test_a_subclass_and_an_optimiser_are_flags(capsys):
