@@ -23,7 +23,7 @@ from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.search.dependence import Dependence
 from lfir.search.proposals import Move
-from lfir.search.sampling import TreeSampler
+from lfir.search.sampling import Sampled, TreeSampler
 from lfir.search.search import PATIENCE, Search, Weighted
 from lfir.search.settings import SearchSettings
 
@@ -159,7 +159,7 @@ class Discovery:
     def run_round(
         self,
         searches: Sequence[GuidedSearch],
-        sample: Callable[[GuidedSearch, np.random.Generator], list[Rule]],
+        sample: Callable[[GuidedSearch, np.random.Generator], Sampled],
         gather: Callable[[Any], list[Any]],
         rank: int,
     ) -> None:
@@ -175,7 +175,7 @@ class Discovery:
             before = search.fit
             search.select([move for share in shares for move in share], shared)
             search.adopt(gather(search.outcome())[0])  # Rounding may differ between machines.
-            guided.sampler.choose_targets(before, [*before.rules, *search.elites])
+            guided.sampler.choose_targets(before, [*search.accepted, *search.elites])
         self.round += 1
 
     def use_threads(self, threads: int) -> None:

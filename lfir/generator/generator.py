@@ -2,50 +2,43 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import softmax
 from torch import Tensor, nn
 
 from lfir.errors import InputError
 from lfir.generator.checks import check_essentials
 from lfir.generator.contracts import AstReader, Cache, Decoder, Nodes, Tokens, TrajectoryReader
+from lfir.generator.evidence import FIGURES, Evidence, Prefix
+from lfir.generator.head import EvidenceHead, scaled
 from lfir.generator.symbols import Embedded, Spelling, Symbols
 from lfir.generator.windows import EVIDENCE, STEPS, Windows
+from lfir.generator.writing import Samples, Writer, mixed
 from lfir.logic.grammar import HOLES, MAX_LENGTH, Cursor, Grammar
 from lfir.logic.packed import Array
 
-# The share of choices left to the prior. Without it, samples collapse onto the trees taught.
-_PRIOR_SHARE = 0.1
+_ROOT_TOKENS = 2
 
 
 class TreeBatch(NamedTuple):
-    """Trees to learn, each with the row of `windows` that it explains.
+    """Trees to learn.
 
     Attributes:
         grammar: Says which tokens may fill each hole.
         spelling: The grammar's tokens as integers.
-        windows: The steps that the trees are about.
-        owner: (B,) each tree's row of `windows`.
+        windows: For each tree, steps that it explains.
         trees: B lists of the grammar's tokens, in pre-order.
+        evidence: (B, L, V, FIGURES) for each token, at the hole before each node.
     """
 
     grammar: Grammar
     spelling: Spelling
     windows: Windows
-    owner: Array
     trees: Sequence[Sequence[int]]
-
-
-class Samples(NamedTuple):
-    """B trees as tokens in pre-order, and the log-probability (B,) with which each was drawn."""
-
-    trees: list[list[int]]
-    log_probabilities: Array
+    evidence: Tensor
 
 
 class _Reading(NamedTuple):
@@ -58,7 +51,7 @@ class _Reading(NamedTuple):
 
 
 class Generator(nn.Module):
-    """Joins the three parts. Its logits correct the grammar's prior, and start near zero.
+    """Joins the three parts. Its logits correct the grammar's prior.
 
     Raises:
         InputError: If the widths differ, or if the AST reader or the decoder returns a wrong shape
@@ -90,25 +83,33 @@ class Generator(nn.Module):
         self.path = nn.Linear(3 * width, width)
         self.match = nn.Linear(width, width)
         nn.init.normal_(self.match.weight, std=0.01)
+        self.head = EvidenceHead(width)
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, device=self.start.device)
 
-    def _read(self, spelling: Spelling, windows: Windows, owner: Array) -> _Reading:
+    def _read(self, spelling: Spelling, windows: Windows, root: Tensor) -> _Reading:
+        """Encode each window, after the actions with the most evidence (B, V, FIGURES)."""
         symbols = self.symbols(spelling)
         token, step, evidence, mask = map(self._tensor, windows)
-        facts = symbols.predicate[token] * (1 + self.evidence(evidence))
-        encoded = self.trajectory_reader(
-            Tokens(facts + self.step(step), symbols.characters[token], mask)
-        )
-        rows = self._tensor(owner)
-        return _Reading(symbols, encoded[rows], mask[rows], Cache())
+        facts = symbols.predicate[token] * (1 + self.evidence(evidence)) + self.step(step)
+        leaders = root.amax(-1).topk(_ROOT_TOKENS).indices
+        figures = scaled(root).gather(1, leaders[..., None].expand(-1, -1, 2 * FIGURES))
+        values = torch.cat([symbols.predicate[leaders] + self.head.root(figures), facts], 1)
+        mask = torch.cat([torch.ones_like(leaders, dtype=torch.bool), mask], 1)
+        characters = symbols.characters[torch.cat([leaders, token], 1)]
+        encoded = self.trajectory_reader(Tokens(values, characters, mask))
+        return _Reading(symbols, encoded, mask, Cache())
 
-    def _logits(self, reading: _Reading, written: Tensor, holes: Tensor, start: int) -> Tensor:
+    def _logits(
+        self, reading: _Reading, written: Tensor, holes: Tensor, evidence: Tensor, start: int
+    ) -> Tensor:
         """Logits (B, L, V) for `holes` (B, L, 4), as `Cursor.top` describes them.
 
         `written` (B, L, 3) is the node before each hole: its token (-1 for the start node), its
-        parent's position and its depth. Positions count the start node.
+        parent's position and its depth. Positions count the start node. The evidence
+        (B, L, V, FIGURES) joins only at the head: through the parts, that for later holes would
+        give the earlier nodes away.
         """
         symbols = reading.symbols
         cache = reading.cache
@@ -119,7 +120,8 @@ class Generator(nn.Module):
         tree = self.ast_reader(nodes, reading.trajectory, reading.mask, cache)
         path = self._path(nodes, holes, cache)
         features = self.decoder(path, tree, reading.trajectory, reading.mask, cache)
-        return self.match(features) @ symbols.predicate.T * features.shape[-1] ** -0.5
+        by_name = self.match(features) @ symbols.predicate.T * features.shape[-1] ** -0.5
+        return (by_name + self.head(features, evidence, symbols.kind)).float()
 
     def _path(self, nodes: Nodes, holes: Tensor, cache: Cache) -> Tensor:
         """A dense layer over the hole, its parent, and all its ancestors bound to their depths."""
@@ -134,42 +136,40 @@ class Generator(nn.Module):
             at = parents.gather(1, at)
         ancestors = on_path @ cache.extend("bound", nodes.predicate * nodes.depth)
         parent = cache.extend("predicates", nodes.predicate)[rows, above]
-        scaled = ancestors / (depth[..., None] + 1).sqrt()
-        return self.path(torch.cat([self.hole(2 * expects + side), parent, scaled], dim=-1))
+        mean = ancestors / (depth[..., None] + 1).sqrt()
+        return self.path(torch.cat([self.hole(2 * expects + side), parent, mean], dim=-1))
 
     def forward(self, batch: TreeBatch) -> tuple[Tensor, Tensor]:
         """Teacher forcing: each tree's log-probability (B,), and its choices' summed entropy."""
         tokens, holes, masks, real = map(self._tensor, _unroll(batch.grammar, batch.trees))
         first = _start_nodes(len(tokens), tokens.device)
         written = torch.cat([first, _written(tokens, holes)[:, :-1]], dim=1)
-        reading = self._read(batch.spelling, batch.windows, batch.owner)
+        evidence = batch.evidence[:, : tokens.shape[1]].to(tokens.device, torch.float32)
+        reading = self._read(batch.spelling, batch.windows, evidence[:, 0])
         prior = self._tensor(batch.grammar.prior.astype(np.float32))[holes[..., 0]]
-        prior = prior.masked_fill(~masks, -1e9).log_softmax(-1)
-        learned = (self._logits(reading, written, holes, 0).float() + prior).log_softmax(-1)
+        logits = self._logits(reading, written, holes, evidence, 0)
+        learned, log_p = mixed(logits, prior, masks)
         entropy = -(learned.exp() * learned).sum(-1)
-        log_p = torch.logaddexp(
-            learned + math.log(1 - _PRIOR_SHARE), prior + math.log(_PRIOR_SHARE)
-        )
         return (log_p.gather(2, tokens[..., None])[..., 0] * real).sum(1), (entropy * real).sum(1)
 
     @torch.no_grad()
     def sample(
         self,
-        grammar: Grammar,
+        evidence: Evidence,
         spelling: Spelling,
         windows: Windows,
-        owner: Array,
+        openings: Sequence[Prefix],
         rng: np.random.Generator,
     ) -> Samples:
-        """One tree per entry of `owner`. Each window is encoded once, and each node read once."""
-        reading = self._read(spelling, windows, owner)
-        writer = _Writer(grammar, len(owner), rng)
-        written = _start_nodes(len(owner), self.start.device)
+        """Complete each opening, given its window. Each node is read once."""
+        reading = self._read(spelling, windows, evidence.at([x[:1] for x in openings]))
+        writer = Writer(evidence.grammar, openings, rng, self.start.device)
+        written = _start_nodes(len(openings), self.start.device)
         while writer.cursor.open.any():
             holes = self._tensor(writer.cursor.top())[:, None]
-            logits = self._logits(reading, written, holes, writer.cursor.length)[:, 0]
-            tokens = self._tensor(writer.choose(logits.float().cpu().numpy()))
-            written = _written(tokens[:, None], holes)
+            found = evidence.at(writer.prefixes())[:, None]
+            logits = self._logits(reading, written, holes, found, writer.cursor.length)
+            written = _written(writer.choose(logits[:, 0])[:, None], holes)
             if (live := writer.compact()) is not None:
                 rows = self._tensor(live)
                 reading.cache.keep(rows)
@@ -177,52 +177,7 @@ class Generator(nn.Module):
                     trajectory=reading.trajectory[rows], mask=reading.mask[rows]
                 )
                 written = written[rows]
-        return writer.samples
-
-
-def sample_uniformly(grammar: Grammar, count: int, rng: np.random.Generator) -> Samples:
-    """The control: trees from the grammar's prior alone."""
-    writer = _Writer(grammar, count, rng)
-    while writer.cursor.open.any():
-        writer.choose(np.zeros(1))
-        writer.compact()
-    return writer.samples
-
-
-class _Writer:
-    """Writes a batch of trees, one token each at a time."""
-
-    def __init__(self, grammar: Grammar, count: int, rng: np.random.Generator) -> None:
-        self.cursor = Cursor(grammar, count)
-        self.rng = rng
-        self.rows = np.arange(count)
-        self.samples = Samples([[] for _ in range(count)], np.zeros(count))
-
-    def choose(self, logits: Array) -> Array:
-        """Draw and write a token (B,) for each tree, given corrections (B, V) to the prior."""
-        cursor = self.cursor
-        prior = np.where(cursor.mask(), cursor.grammar.prior[cursor.top()[:, 0]], -np.inf)
-        learned = softmax(logits + prior, axis=1)
-        p = (1 - _PRIOR_SHARE) * learned + _PRIOR_SHARE * softmax(prior, axis=1)
-        cumulative = p.cumsum(1)
-        tokens = (cumulative > self.rng.random((len(p), 1)) * cumulative[:, -1:]).argmax(1)
-        live = np.flatnonzero(cursor.open)
-        self.samples.log_probabilities[self.rows[live]] += np.log(
-            p[live, tokens[live]] / cumulative[live, -1]
-        )
-        for row, token in zip(self.rows[live].tolist(), tokens[live].tolist(), strict=True):
-            self.samples.trees[row].append(token)
-        cursor.write(tokens)
-        return tokens
-
-    def compact(self) -> Array | None:
-        """Drop finished trees once they are a fair share of the batch; returns the rows kept."""
-        live = np.flatnonzero(self.cursor.open)
-        if len(live) > 0.75 * len(self.rows):
-            return None
-        self.cursor.keep(live)
-        self.rows = self.rows[live]
-        return live
+        return writer.samples()
 
 
 def _start_nodes(count: int, device: torch.device) -> Tensor:

@@ -30,11 +30,15 @@ class Spelling(NamedTuple):
 
 
 class Embedded(NamedTuple):
-    """Per token (V, D): table lookup, characters of its name, and definition (eq. 14)."""
+    """Per token (V, D): table lookup, characters of its name, and definition (eq. 14).
+
+    `kind` (V,) indexes `KINDS`.
+    """
 
     predicate: Tensor
     characters: Tensor
     definition: Tensor
+    kind: Tensor
 
 
 def _describe(predicate: Predicate | None) -> tuple[str, str, bool]:
@@ -92,4 +96,4 @@ class Symbols(nn.Module):
         content = self.content(self.holes(children).flatten(1))
         kind = self.traits(traits[:, 0])
         definition = self.definition(torch.cat([predicate, content, kind], dim=-1))
-        return Embedded(predicate, characters, definition)
+        return Embedded(predicate, characters, definition, traits[:, 0])

@@ -181,6 +181,11 @@ class Problem:
         p[where] *= np.exp(np.clip(-fit.weights[index] * values, -50, 50))
         return p / self.options.per_step(p)[self.options.step]
 
+    def residual(self, fit: Fit, index: int | None = None) -> Array:
+        """(P,) the gradient for a unit of weight on each option, as if rule `index` were gone."""
+        p = fit.point.probabilities if index is None else self.without(fit, index)
+        return self.counts - self.visits[self.options.step] * p
+
     def addition_gains(self, fit: Fit) -> Callable[[Sums], Array]:
         """Estimates what each rule of a batch would gain if added."""
 

@@ -155,7 +155,7 @@ class RewardProblem(Problem):
     def held_out(self, fit: Fit) -> float:
         return log_likelihood(self.mdp.counts["validation"], fit)
 
-    def _residual(self, fit: Fit) -> tuple[Array, Array]:
+    def _gradient(self, fit: Fit) -> tuple[Array, Array]:
         """(P,) the gradient and rough curvature for a unit of reward on each option."""
         p = fit.point.probabilities
         step = self.options.step
@@ -167,13 +167,20 @@ class RewardProblem(Problem):
             later**2, p * self.visits[step]
         )
 
+    def residual(self, fit: Fit, index: int | None = None) -> Array:
+        gradient, curvature = self._gradient(fit)
+        if index is None:
+            return gradient
+        old = self.fires(fit.rules[index]).dense(len(self.options))
+        return gradient + fit.weights[index] * curvature * old
+
     def addition_gains(self, fit: Fit) -> Callable[[Sums], Array]:
-        gradient, curvature = self._residual(fit)
+        gradient, curvature = self._gradient(fit)
         return lambda sums: tempered_gain(sums(gradient, 0)[:, 1], sums(curvature, 0)[:, 1] + 0.1)
 
     def replacement_gains(self, fit: Fit, index: int) -> Callable[[Sums], Array]:
         """Second order in the options on which old and new rule differ, so linear in the new."""
-        gradient, curvature = self._residual(fit)
+        gradient, curvature = self._gradient(fit)
         old = self.fires(fit.rules[index]).dense(len(self.options))
         weight = fit.weights[index]
         change = weight * gradient - weight**2 / 2 * curvature * (1 - 2 * old)

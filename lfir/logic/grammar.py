@@ -9,7 +9,7 @@ import numpy as np
 
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
-from lfir.logic.formula import Action, Formula, Junction, Literal, Rule
+from lfir.logic.formula import Action, Formula, Junction, Literal, Quantified, Rule
 from lfir.logic.packed import Array
 from lfir.logic.terms import Predicate
 from lfir.logic.vocabulary import Vocabulary, family
@@ -54,9 +54,10 @@ class Grammar:
     def __init__(self, vocabulary: Vocabulary, actions: Sequence[Action], nodes: int = 12) -> None:
         self.length = min(nodes + 2, MAX_LENGTH)
         self.literals = vocabulary.in_scope[3]
+        self.quantifies = vocabulary.relational
         self._actions = {_head(action): action for action in actions}
         self.tokens = [Token(kind) for kind in ("true", "not", "and", "or")]
-        if vocabulary.relational:
+        if self.quantifies:
             kept: list[tuple[int, ...]] = [(), (0,), (1,)]
             self.tokens += [Token(op, None, args) for op in ("exists", "forall") for args in kept]
         self.tokens += [_head(action) for action in actions]
@@ -103,6 +104,47 @@ class Grammar:
             tokens if len(tokens) <= self.length and -1 not in tokens and not rule.scale else None
         )
 
+    def head(self, action: Action) -> int:
+        """An action's token."""
+        return self.index[_head(action)]
+
+    def converse(self, token: int) -> int:
+        """A relation's token with the arguments exchanged. A symmetric one is its own."""
+        literal = self.tokens[token]
+        return self.index.get(literal._replace(args=literal.args[::-1]), token)
+
+    def opening(self, rule: Rule, rng: np.random.Generator) -> list[int] | None:
+        """The tokens of a rule up to a random hole, where a part is to be regrown or one added.
+
+        Parts are reordered so that all the rest of the rule comes before that hole.
+        """
+        if self.encode(rule) is None:
+            return None
+        tokens = [self.index[x] for x in (_head(rule.action), *self._open(rule.body, rng))]
+        return tokens if len(tokens) < self.length else None
+
+    def _open(self, formula: Formula, rng: np.random.Generator) -> Iterator[Token]:
+        if isinstance(formula, Literal) or not f.children(formula) or rng.random() < 0.35:
+            if rng.random() < 0.5:
+                yield from [Token("and" if rng.random() < 0.7 else "or"), *self._spell(formula)]
+        elif isinstance(formula, Junction):
+            *others, last = (formula.parts[i] for i in rng.permutation(len(formula.parts)))
+            for part in others:
+                yield from [Token(formula.op), *self._spell(part)]
+            yield from self._open(last, rng)
+        else:
+            tokens, rest = self._quantifier(formula)
+            yield from [*tokens, *self._open(rest, rng)]
+
+    def _quantifier(self, formula: Quantified) -> tuple[list[Token], Formula]:
+        """Its token and those of its guard, and the rest of its body."""
+        guard, rest = f.split_guard(formula)
+        if guard is None or f.free(guard) != f.free(formula.body):
+            guard = None
+            rest = formula.body
+        own = Token(formula.op, None, (1 - formula.var,) if f.free(formula) else ())
+        return [own, *self._spell(guard or f.TRUE)], rest
+
     def _spell(self, formula: Formula) -> Iterator[Token]:
         if isinstance(formula, Literal):
             yield from self._spell_literal(formula)
@@ -113,13 +155,8 @@ class Grammar:
                 yield from [Token(formula.op)] * (index < len(formula.parts))
                 yield from self._spell(part)
         else:
-            guard, rest = f.split_guard(formula)
-            if guard is None or f.free(guard) != f.free(formula.body):
-                guard = None
-                rest = formula.body
-            yield Token(formula.op, None, (1 - formula.var,) if f.free(formula) else ())
-            yield from self._spell(guard or f.TRUE)
-            yield from self._spell(rest)
+            tokens, rest = self._quantifier(formula)
+            yield from [*tokens, *self._spell(rest)]
 
     def _spell_literal(self, literal: Literal) -> Iterator[Token]:
         predicate, args, negated = literal
@@ -188,8 +225,11 @@ class Cursor:
 
     def mask(self) -> Array:
         """(B, V) tokens that fit the hole and leave room to close the tree."""
-        room = np.where(self.open > 0, self.grammar.length - self.length - self.open, 2)
-        return self.grammar.allowed[self.top()[:, 0]] & (self.grammar.arity <= room[:, None])
+        return self.grammar.allowed[self.top()[:, 0]] & (self.grammar.arity <= self.room()[:, None])
+
+    def room(self) -> Array:
+        """(B,) how many children the next node may have."""
+        return np.where(self.open > 0, self.grammar.length - self.length - self.open, 2)
 
     def write(self, tokens: Array) -> None:
         """Fill each tree's next hole. Finished trees are left alone."""

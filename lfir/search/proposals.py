@@ -25,12 +25,16 @@ Gains = Callable[[Sums], Array]
 _SCALED_CELLS = 3_000_000  # Steps times quantities that a round screens for slopes and ramps.
 
 
+GENERATOR, REGROWN, EDIT = ORIGINS = ("generator", "regrown", "edit")
+
+
 class Move(NamedTuple):
     """A rule to add, or to put in another's place, with its estimated gain net of cost."""
 
     gain: float
     rule: Rule
     replaces: Rule | None = None
+    origin: str = EDIT
 
 
 class Proposer:
@@ -275,12 +279,16 @@ class Proposer:
             rests = [f.join("and", [p for p in parts if p != part]) for part in parts]
             for body in [old.body, *some(rests, 3, rng)]:
                 moves += self.extend(gains, Rule(old.action, body), 2)
-        moves += self.score(gains, [Rule(old.action, body) for body in bodies], 4)
+        bodies += [move.rule.body for move in moves]
+        return self.in_place_of(fit, index, bodies) + self._reshaped(fit, index, rng)
+
+    def in_place_of(self, fit: Fit, index: int, bodies: Iterable[Formula]) -> list[Move]:
+        """The best few of some other bodies for a rule."""
+        old = fit.rules[index]
+        gains = self.problem.replacement_gains(fit, index)
+        moves = self.score(gains, [Rule(old.action, x) for x in bodies if x != old.body], 4)
         level = gains(self.screen.of_bodies(old.action, [old.body]))[0] - self.cost(old)
-        better = top([move for move in moves if move.rule != old], 4)
-        return [Move(move.gain - level, move.rule, old) for move in better] + self._reshaped(
-            fit, index, rng
-        )
+        return [Move(move.gain - level, move.rule, old) for move in moves]
 
 
 def top(moves: Iterable[Move], most: int) -> list[Move]:

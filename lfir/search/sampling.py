@@ -1,24 +1,41 @@
 """Connects one search with the generator: what to sample for, and what to learn."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from lfir.generator.generator import Generator, TreeBatch, sample_uniformly
+from lfir.generator.evidence import Evidence, Prefix
+from lfir.generator.generator import Generator, TreeBatch
 from lfir.generator.symbols import spell
+from lfir.generator.windows import Windows
+from lfir.generator.writing import sample_uniformly
 from lfir.irl.problem import Fit, Problem
 from lfir.logic.formula import Rule, negate
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
 from lfir.logic.vocabulary import Vocabulary
+from lfir.search.residuals import DenseSteps
 from lfir.search.windows import WindowMaker
 
-_TREES_PER_WINDOW = 8
-_TOP_K = 3
-_LESSON_WINDOWS = 24
+_MOST_ACTIONS = 12  # Those whose evidence a round measures.
+_MOST_REGROWN = 3
+_REGROWN_SHARE = 0.15  # Of a round's trees, for each of those rules.
+_TOP_K = 2
+_LESSON_WINDOWS = 4
 _PULL = 0.5  # How much a tree's gain elsewhere counts in ranking it for a window.
-_TAUGHT = 32
+_TAUGHT = 6
+_WORTH_TEACHING = 15.0  # Nats. Trees that gain less may be noise.
 _ALIKE = 0.7  # The correlation of per-step gains above which a tree is a near copy.
+
+
+class Sampled(NamedTuple):
+    """New rules, and for some current rules, forms of them with one part regrown."""
+
+    fresh: Sequence[Rule]
+    regrown: Mapping[Rule, Sequence[Rule]]
 
 
 class TreeSampler:
@@ -30,6 +47,7 @@ class TreeSampler:
         self.spelling = spell(self.grammar)
         self.windows = WindowMaker(problem, self.grammar, episode)
         self.trees: list[list[int]] = []
+        self._evidence: Evidence | None = None
 
     def _starts(self, p: Array, count: int, rng: np.random.Generator) -> Array:
         """Window starts, drawn in proportion to how badly the policy explains the step."""
@@ -38,18 +56,53 @@ class TreeSampler:
 
     def propose(
         self, generator: Generator | None, fit: Fit, count: int, rng: np.random.Generator
-    ) -> list[Rule]:
+    ) -> Sampled:
         """Rules from the generator, or from the grammar's prior if there is none."""
         if not count:
-            return []
+            return Sampled([], {})
+        old = [i for i in rng.permutation(len(fit.rules)) if self._regrowable(fit.rules[i])]
+        old = old[:_MOST_REGROWN]
+        openings: list[Prefix] = []
+        for number, index in enumerate(old, 1):
+            for _ in range(int(_REGROWN_SHARE * count)):
+                if opening := self.grammar.opening(fit.rules[index], rng):
+                    openings.append((number, *opening))
+        openings += [(0,)] * (count - len(openings))
+
         if generator is None:
-            samples = sample_uniformly(self.grammar, count, rng)
+            trees = sample_uniformly(self.grammar, openings, rng).trees
         else:
-            p = fit.point.probabilities
-            owner = np.arange(count) // _TREES_PER_WINDOW
-            windows = self.windows(self._starts(p, owner[-1] + 1, rng), p)
-            samples = generator.sample(self.grammar, self.spelling, windows, owner, rng)
-        return [self.grammar.decode(tree) for tree in dict.fromkeys(map(tuple, samples.trees))]
+            self._evidence = self.evidence(fit, old, generator.start.device, rng)
+            windows = self.windows_for(fit.point.probabilities, count, rng)
+            trees = generator.sample(self._evidence, self.spelling, windows, openings, rng).trees
+        found: list[dict[Rule, None]] = [{} for _ in range(1 + len(old))]
+        for opening, tree in zip(openings, trees, strict=True):
+            found[opening[0]][self.grammar.decode(tree)] = None
+        # Trees are written for a positive weight, but the opposite may be the plainer rule.
+        fresh = [*found[0], *(rule._replace(body=negate(rule.body)) for rule in found[0])]
+        regrown = zip(old, found[1:], strict=True)
+        return Sampled(fresh, {fit.rules[index]: list(some) for index, some in regrown})
+
+    def _regrowable(self, rule: Rule) -> bool:
+        return not rule.is_intercept and self.grammar.encode(rule) is not None
+
+    def evidence(
+        self, fit: Fit, old: Sequence[int], device: torch.device, rng: np.random.Generator
+    ) -> Evidence:
+        """For the fit's residual, and then for what each of some rules leaves if it is gone."""
+        problem = self.problem
+        steps = DenseSteps(problem, self.grammar, device, rng)
+        actions = [problem.actions[i] for i in rng.permutation(len(problem.actions))]
+        residuals = [steps.residual(problem.residual(fit), actions[:_MOST_ACTIONS])]
+        for index in old:
+            values = np.sign(fit.weights[index]) * problem.residual(fit, index)
+            residuals.append(steps.residual(values, [fit.rules[index].action]))
+        return steps.evidence(residuals)
+
+    def windows_for(self, p: Array, count: int, rng: np.random.Generator) -> Windows:
+        """A window for each of so many trees."""
+        made = self.windows(self._starts(p, min(count, 16), rng), p)
+        return Windows(*(field[np.arange(count) % len(field)] for field in made))
 
     def choose_targets(self, fit: Fit, rules: Iterable[Rule]) -> None:
         """Keep a varied few of the best trees, given best first, and what each explains.
@@ -57,22 +110,26 @@ class TreeSampler:
         Near copies would crowd out all else, and the generator would learn to write only them.
         """
         self.trees = []
+        evidence, self._evidence = self._evidence, None
+        if evidence is None:
+            return
         self.probabilities = fit.point.probabilities
         kept = np.zeros((_TAUGHT, self.problem.options.steps), np.float32)
         directions = np.zeros_like(kept)
-        for rule in rules:
-            if rule.is_intercept or rule.scale or len(self.trees) == _TAUGHT:
-                continue
+        for rule in islice((r for r in rules if r not in fit.rules and not r.scale), 4 * _TAUGHT):
             weight, gains = step_gains(self.problem, fit, rule)
             direction = (gains - gains.mean()) / (np.linalg.norm(gains - gains.mean()) + 1e-9)
             tree = self.grammar.encode(
                 rule if weight > 0 else rule._replace(body=negate(rule.body))
             )
-            if tree and (directions @ direction.astype(np.float32)).max() < _ALIKE:
+            new = (directions @ direction.astype(np.float32)).max() < _ALIKE
+            if tree and new and gains.sum() > _WORTH_TEACHING and len(self.trees) < _TAUGHT:
                 kept[len(self.trees)] = gains
                 directions[len(self.trees)] = direction
                 self.trees.append(tree)
         self.gains = kept[: len(self.trees)]
+        if self.trees:
+            self._found = evidence.along([(0, *tree) for tree in self.trees])
 
     def best_trees(self, starts: Array) -> Array:
         """(B, K) for each window, the trees that explain it best."""
@@ -84,21 +141,19 @@ class TreeSampler:
     def batch(self, rng: np.random.Generator, windows: int = _LESSON_WINDOWS) -> TreeBatch:
         starts = self._starts(self.probabilities, windows, rng)
         best = self.best_trees(starts)
-        owner = np.arange(len(starts)).repeat(best.shape[1])
         trees = [self.trees[index] for index in best.ravel()]
-        tokens = self.windows(starts, self.probabilities)
-        return TreeBatch(self.grammar, self.spelling, tokens, owner, trees)
+        tokens = self.windows(starts.repeat(best.shape[1]), self.probabilities)
+        return TreeBatch(self.grammar, self.spelling, tokens, trees, self._found[best.ravel()])
 
 
 def step_gains(problem: Problem, fit: Fit, rule: Rule) -> tuple[float, Array]:
-    """A rule's weight, and (S,) the log-likelihood that it adds, to the model without it."""
+    """A rule's weight, and (S,) the log-likelihood that it would add to a fit."""
     options = problem.options
     where = problem.fires(rule).where
-    index = fit.rules.index(rule) if rule in fit.rules else None
-    p = fit.point.probabilities if index is None else problem.without(fit, index)
+    p = fit.point.probabilities
     mass = np.bincount(options.step[where], p[where], options.steps).clip(0, 1)
     hits = np.bincount(options.step[where], problem.counts[where], options.steps)
     share = np.array([hits.sum(), problem.visits @ mass]) + 0.5
     odds = share / (problem.visits.sum() + 1 - share)
-    weight = np.log(odds[0] / odds[1]) if index is None else np.clip(fit.weights[index], -20, 20)
+    weight = np.log(odds[0] / odds[1])
     return weight, weight * hits - problem.visits * np.log1p(np.expm1(weight) * mass)

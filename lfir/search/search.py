@@ -13,8 +13,9 @@ from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, informative_steps
 from lfir.search.dependence import Dependence
 from lfir.search.joins import JoinProposer
-from lfir.search.proposals import Move, Proposer, some, top
+from lfir.search.proposals import EDIT, GENERATOR, REGROWN, Move, Proposer, some, top
 from lfir.search.regrouping import bends, mergers, splits
+from lfir.search.sampling import Sampled
 from lfir.search.selection import Selector
 from lfir.search.settings import SearchSettings
 
@@ -24,7 +25,7 @@ _PROGRESS = 1.0  # Nats. Smaller improvements are kept, but do not count as prog
 _ELITES = 64
 _ARCHIVE = 80
 _FOCUS = 6
-_DECIDED = ("current", "best", "best_value", "elites", "archive", "barred", "idle")
+_DECIDED = ("current", "best", "best_value", "elites", "archive", "barred", "idle", "accepted")
 _CONCEPT = Action("concept", 1)
 
 
@@ -39,6 +40,8 @@ class Search:
         fit: The current rules, as fitted by `begin`.
         best: The best rule set so far.
         elites: The most promising rules that are not in it.
+        accepted: The new rules that the last round took, before it simplified them, by origin.
+        best_gain: What that round's best proposal promised, net of its cost.
     """
 
     def __init__(
@@ -76,6 +79,8 @@ class Search:
         self.archive: list[Rule] = []
         self.barred: list[Rule] = []
         self.idle = 0
+        self.accepted: dict[Rule, str] = {}
+        self.best_gain = 0.0
 
     @property
     def done(self) -> bool:
@@ -100,13 +105,19 @@ class Search:
             seeds = [rule.body for rule in [*self.current, *self.elites[:4]]]
             self.concepts.grow(seeds, self.settings.edits, shared)
 
-    def propose(self, trees: Sequence[Rule], rng: Random) -> list[Move]:
+    def propose(self, trees: Sampled, rng: Random) -> list[Move]:
         """Score sampled trees and edits. Processes do this independently."""
         proposer = self.proposer
         fit = self.fit
-        moves = proposer.score(self.problem.addition_gains(fit), [*trees, *self.elites], 40)
+        gains = self.problem.addition_gains(fit)
+        moves = proposer.score(gains, [*trees.fresh, *self.elites], 40)
+        moves = [x._replace(origin=GENERATOR) if x.rule in trees.fresh else x for x in moves]
+        for index in self.selector.movable(fit):
+            if regrown := trees.regrown.get(fit.rules[index]):
+                found = proposer.in_place_of(fit, index, [rule.body for rule in regrown])
+                moves += [move._replace(origin=REGROWN) for move in found]
         if self.settings.edits:
-            promising = [move.rule for move in moves[:24]]
+            promising = [move.rule for move in moves if not move.replaces][:24]
             moves += proposer.additions(fit, promising, rng) + proposer.scalings(fit, rng)
             focus = _FOCUS if self.vocabulary.relational else 3 * _FOCUS
             for index in some(self.selector.movable(fit), focus, rng):
@@ -125,10 +136,11 @@ class Search:
         offered += [rule for rule in self.archive if rule not in self.barred]
         fit = selector.replace(before, swaps, slack=10)
         fit = selector.add(fit, list(dict.fromkeys(offered)))
-        fit = selector.prune(
-            self.polish(fit, [r for r in fit.rules if r not in before.rules]), None, 4
-        )
-        fit = self._regroup(fit, shared)
+        origins = {move.rule: move.origin for move in reversed(moves)}
+        fresh = [rule for rule in fit.rules if rule not in before.rules]
+        self.accepted = {r: origins.get(r, EDIT) for r in fresh if r not in self.archive}
+        self.best_gain = max((move.gain for move in new), default=0.0)
+        fit = self._regroup(selector.prune(self.polish(fit, fresh), None, 4), shared)
         stalled = selector.score(fit) < selector.score(before) + _PROGRESS
         fit = self.problem.converge(fit.rules, fit.weights)
         self.current = weighted(fit)

@@ -28,7 +28,7 @@ class SearchSettings:
     penalty: float = 1.0
     forbid: list[str] = field(default_factory=list)
     scaled: bool = True
-    proposals: int = 512
+    proposals: int = 96
     edits: int = 800
     patience: int | None = None
     max_steps: int = 60_000

@@ -25,9 +25,9 @@ from lfir.generator import AstReader, Decoder, TrajectoryReader
 from lfir.generator.generator import Generator, teaching_loss
 from lfir.irl.mdp import RewardScale
 from lfir.irl.objectives import Likelihood
-from lfir.logic.formula import Rule
 from lfir.logic.parsing import RuleFile, parse_rules
 from lfir.model import FORMAT, Model
+from lfir.search.sampling import Sampled
 from lfir.search.settings import SearchSettings
 from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 from lfir.training import checkpoints, evaluation
@@ -197,7 +197,7 @@ class RuleLearner(LightningModule):
         self._stored["search"] = self.discovery.state()
         return searches
 
-    def _propose(self, guided: GuidedSearch, rng: np.random.Generator) -> list[Rule]:
+    def _propose(self, guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
         generator = None if self.uniform else self.generator
         count = self.request.settings.proposals
         self.generator.eval()

@@ -10,7 +10,7 @@ from lfir.logic.printing import rule_text
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.sampling import TreeSampler, step_gains
 
-_SAMPLES = 512
+_SAMPLES = 256
 
 
 def suggest(
@@ -24,7 +24,7 @@ def suggest(
         problem = Likelihood().problem(data, None, decision, None)
         fit = problem.fit([], [])
         sampler = TreeSampler(problem, vocabulary, data.episode)
-        rules = sampler.propose(generator.eval(), fit, _SAMPLES, np.random.default_rng(0))
+        rules = sampler.propose(generator.eval(), fit, _SAMPLES, np.random.default_rng(0)).fresh
         for rule in sorted(dict.fromkeys(rules), key=lambda rule: len(rule_text(rule))):
             where = problem.fires(rule).where
             if not rule.is_intercept and problem.counts[where].any():

@@ -1,0 +1,1 @@
+"""Random tasks with planted rules, on which the generator is pretrained."""
