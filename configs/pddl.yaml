@@ -2,7 +2,7 @@
 model:
   search:
     max_rules: 25
-    max_nodes: 16
+    max_nodes: 14
     max_steps: 2500
     proposals: 64
 data:

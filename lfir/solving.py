@@ -64,10 +64,8 @@ def solve(
     start = Situation(parsed, parsed.start)
     score = partial(total, model.rules)
     rng = np.random.default_rng(0)
-    (plan,) = roll_out(world, [start], [world.step_limit(start)], score, rng, deadline)
-    rules_alone = plan is not None
-    if plan is None:
-        plan = search(world, start, score, rng, deadline)
+    (play,) = roll_out(world, [start], [world.step_limit(start)], score, rng, deadline)
+    plan = play.actions if play.solved else search(world, start, score, rng, deadline)
     if plan is None:
         return None
     plan = world.trim(start, plan, deadline)
@@ -78,4 +76,4 @@ def solve(
         idle = 0 if world.cost(start, plan) < before else idle + 1
     moves = [world.move(parsed, action) for action in plan]
     actions = [parsed.spell(parsed.operators[x.kind].name, x.objects) for x in moves]
-    return Plan(actions, world.cost(start, plan), rules_alone)
+    return Plan(actions, world.cost(start, plan), play.solved)

@@ -52,6 +52,24 @@ class StateGraph(NamedTuple):
     visited: Array
 
 
+class Practice(ABC):
+    """Training problems, with the best plan for each so far. `rounds` says how long to practise."""
+
+    rounds: int
+
+    @abstractmethod
+    def demonstrations(self) -> Demonstrations:
+        """The steps of those plans, and corrections of the rules' mistakes, each with a weight."""
+
+    @abstractmethod
+    def play(self, score: Scorer, seed: int) -> Array:
+        """For each problem, the cost of following `score` over that of the first plan; or NaN."""
+
+    @abstractmethod
+    def improve(self, score: Scorer, rng: np.random.Generator) -> None:
+        """Look for better plans with the help of `score`."""
+
+
 class Simulation(ABC):
     """A simulator, together with the problems that a task uses it on."""
 
@@ -66,3 +84,7 @@ class Simulation(ABC):
     @abstractmethod
     def evaluate(self, score: Scorer) -> dict[str, float]:
         """Figures from playing new problems greedily, such as the share solved."""
+
+    def practice(self) -> Practice | None:
+        """A fresh start, if the fit should aim at solving problems and not at imitating."""
+        return None

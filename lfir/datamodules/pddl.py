@@ -5,6 +5,7 @@ from pathlib import Path
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.worlds import write_visited
+from lfir.errors import InputError
 from lfir.files import read_text, write_text
 from lfir.sources.pddl.task import pddl_task
 
@@ -19,6 +20,8 @@ class PddlData(DemonstrationData):
         validation: The share of problems that helps choose the number of rules.
         test: The share held out for the reported figures.
         split_seed: Chooses those problems.
+        practice: Rounds in which the rules play the training problems, and are then fitted to
+            the best plans so far. With 0, the rules only imitate the given plans.
     """
 
     def __init__(
@@ -29,10 +32,13 @@ class PddlData(DemonstrationData):
         validation: float = 0.1,
         test: float = 0.1,
         split_seed: int = 0,
+        practice: int = 5,
     ) -> None:
         super().__init__()
+        if practice < 0:
+            raise InputError("--data.practice must be at least 0.")
         self.domain = domain
-        self.options = (problems, plans, validation, test, split_seed)
+        self.options = (problems, plans, validation, test, split_seed, practice)
 
     def load(self) -> Task:
         return pddl_task(self.domain, *self.options)

@@ -6,6 +6,7 @@ import numpy as np
 
 from lfir.discovery.caution import giveaways, held_by_groups, shrinkage
 from lfir.discovery.findings import Conclusion
+from lfir.discovery.practice import practised
 from lfir.discovery.rounds import Discovery
 from lfir.irl.diagnostics import diagnose
 from lfir.irl.intervals import clustered_errors, intervals
@@ -77,6 +78,8 @@ def _policy(
         own = [*starting_rules(problem, search.given), *(line.rule for line in search.given)]
         alone = problem.converge(list(dict.fromkeys(own)), [0.0] * len(set(own)))
         result.given += map(WeightedRule, alone.rules, alone.weights.tolist())
+    if played := practised(discovery, fit):  # No longer an estimate, so it has no intervals.
+        return _weighted(played, played.weights, None, None)
     if refits:
         fresh = partial(discovery.policy_search, decision=decision)
         reference = discovery.policy[decision].search.problem

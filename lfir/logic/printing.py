@@ -11,6 +11,7 @@ from lfir.logic.formula import (
     CACHED,
     FALSE,
     TRUE,
+    Action,
     Formula,
     Junction,
     Literal,
@@ -89,8 +90,13 @@ def rebound(names: Sequence[str], slot: int, variable: str) -> tuple[str, ...]:
 
 def reads_as_none(formula: Quantified) -> bool:
     """Whether a `forall` is plainer as `not exists`: it would imply nothing but a denial."""
-    parts = parts_of("or", formula.body)
-    return formula.op == "forall" and all(isinstance(p, Literal) and p.negated for p in parts)
+    return formula.op == "forall" and all(map(_is_denial, parts_of("or", formula.body)))
+
+
+def _is_denial(formula: Formula) -> bool:
+    if isinstance(formula, Literal):
+        return formula.negated
+    return isinstance(formula, Quantified) and reads_as_none(formula)
 
 
 class _Printer:
@@ -224,9 +230,10 @@ class _Printer:
 
 
 def formula_text(
-    formula: Formula, definitions: Definitions | None = None, names: Sequence[str] = ("X", "Y")
+    formula: Formula, definitions: Definitions | None = None, names: Sequence[str] = ()
 ) -> str:
-    """The formula, with `names` for its free slots."""
+    """The formula, with `names` for its free slots; by default, those of a rule's head."""
+    names = names or Action("", max(2, free(formula).bit_length())).variables
     bound = [names[slot] for slot in free_slots(formula)]
     return _Printer(definitions or {}, bound).text(formula, tuple(names), _IMPLIES, True)
 

@@ -1,7 +1,8 @@
 """What planning needs of a simulator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
+from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -42,6 +43,10 @@ class Environment(ABC, Generic[State]):
         """How many parts of the goal are not yet reached, if the goal has parts."""
         return 0
 
+    def atoms(self, state: State) -> Set[Hashable]:
+        """The facts that can change. A search looks first at states that bring a new one."""
+        return frozenset()
+
     def cost(self, start: State, plan: Sequence[Array]) -> float:
         """What some actions cost on the problem that starts here."""
         return len(plan)
@@ -62,21 +67,22 @@ def rank(
     environment: Environment,
     states: Sequence[Hashable],
     score: Scorer,
-    rng: np.random.Generator,
+    rngs: Sequence[np.random.Generator],
     temperature: Array | float = 0.0,
 ) -> list[Ranking]:
     """Order each state's actions by their logits, with ties in random order.
 
     With a temperature, one for all states or (states,), the order is a draw from the softmax.
+    Each state has its own generator, so that one play's luck does not depend on the others.
     """
     facts, options = environment.observe(states)
     logits = score(facts, options)
     scale = np.broadcast_to(np.maximum(temperature, TIE / 100), len(states))
-    drawn = logits + scale[options.step] * rng.gumbel(size=len(options))
     rows = np.column_stack([options.kind.astype(np.int16), options.args])
     rankings = []
-    for start, end in zip(options.starts[:-1], options.starts[1:], strict=True):
-        order = start + np.argsort(-drawn[start:end])
-        regret = logits[order].max(initial=-np.inf) - logits[order]
-        rankings.append(Ranking(rows[order], np.where(regret < TIE, 0.0, regret)))
+    for (start, end), rng, spread in zip(pairwise(options.starts), rngs, scale, strict=True):
+        regret = logits[start:end].max(initial=-np.inf) - logits[start:end]
+        regret[regret < TIE] = 0.0
+        order = (regret - rng.gumbel(0.0, spread, end - start)).argsort()
+        rankings.append(Ranking(rows[start + order], regret[order]))
     return rankings

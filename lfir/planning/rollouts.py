@@ -2,8 +2,10 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +14,17 @@ from lfir.logic.packed import Array
 from lfir.planning.environment import Environment, rank
 
 ROLLOUTS = 64  # One word of packed truth values, so rules take as long for these as for one.
+_MOST_VISITS = 4
 _BRANCHES = 8
 _HOTTEST = 0.5
+
+
+class Play(NamedTuple):
+    """The actions that the rules took, the state that they ended in, and whether that is solved."""
+
+    actions: list[Array]
+    end: Hashable
+    solved: bool
 
 
 def roll_out(
@@ -24,32 +35,48 @@ def roll_out(
     rng: np.random.Generator,
     deadline: float = math.inf,
     temperature: Array | float = 0.0,
-) -> list[list[Array] | None]:
-    """Follow the rules from several states side by side. Returns each plan, or None.
+) -> list[Play]:
+    """Follow the rules from several states side by side, each for at most its limit of moves.
 
     Each move is one that the rules rank highest, or at a temperature the one drawn. Of equally
-    good moves, those that return to an earlier state are passed over; if all do, the play fails.
+    good moves, one to a state that was visited least is taken. A play that keeps coming back to
+    one state is given up.
     """
     temperatures = np.broadcast_to(temperature, len(starts))
-    found: list[list[Array] | None] = [[] if environment.solved(x) else None for x in starts]
-    active = {index: state for index, state in enumerate(starts) if found[index] is None}
-    plans: list[list[Array]] = [[] for _ in starts]
-    visited = [{state} for state in starts]
-    while active and time.monotonic() < deadline:
-        playing = list(active)
-        rankings = rank(environment, [*active.values()], score, rng, temperatures[playing])
-        for index, (actions, regret) in zip(playing, rankings, strict=True):
-            state = active.pop(index)
-            for action in actions[regret <= regret[:1]]:
-                if (reached := environment.after(state, action)) not in visited[index]:
-                    visited[index].add(reached)
-                    plans[index].append(action)
-                    if environment.solved(reached):
-                        found[index] = plans[index]
-                    elif len(plans[index]) < limits[index]:
-                        active[index] = reached
-                    break
-    return found
+    plays = [Play([], start, environment.solved(start)) for start in starts]
+    playing = [index for index, play in enumerate(plays) if not play.solved]
+    visits = [Counter([start]) for start in starts]
+    rngs = rng.spawn(len(starts))
+    while playing and time.monotonic() < deadline:
+        states = [plays[index].end for index in playing]
+        own = [rngs[index] for index in playing]
+        rankings = rank(environment, states, score, own, temperatures[playing])
+        going_on = []
+        for index, state, (actions, regret) in zip(playing, states, rankings, strict=True):
+            if not len(actions):
+                continue
+            tied = actions[regret == regret[0]]
+            action, reached = _least_visited(environment, state, tied, visits[index])
+            visits[index][reached] += 1
+            taken = plays[index].actions
+            taken.append(action)
+            plays[index] = Play(taken, reached, solved := environment.solved(reached))
+            if not solved and len(taken) < limits[index] and visits[index][reached] < _MOST_VISITS:
+                going_on.append(index)
+        playing = going_on
+    return plays
+
+
+def _least_visited(
+    environment: Environment, state: Hashable, actions: Array, visits: Counter[Hashable]
+) -> tuple[Array, Hashable]:
+    """The first of the actions whose successor was visited least, and that successor."""
+    moves = []
+    for action in actions:
+        moves.append((action, reached := environment.after(state, action)))
+        if not visits[reached]:
+            break
+    return min(moves, key=lambda move: visits[move[1]])
 
 
 def look_ahead(
@@ -73,7 +100,7 @@ def look_ahead(
         rests = roll_out(
             environment, [state] * ROLLOUTS, limits, score, rng, deadline, temperatures
         )
-        whole = [plan[:taken] + rest for rest in rests if rest is not None]
+        whole = [plan[:taken] + rest.actions for rest in rests if rest.solved]
         if whole:
             best = min(whole, key=lambda other: environment.cost(start, other))
             best = environment.trim(start, best, deadline)

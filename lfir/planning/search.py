@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
@@ -15,11 +17,17 @@ from lfir.logic.packed import Array
 from lfir.planning.environment import Environment, Ranking, rank
 
 _PER_GOAL = 1.0  # The regret that reaching one part of the goal makes up for.
+_WIDENING = 400  # Batches grow each time that so many states have been seen.
+_WIDEST = 8
 
 
 @dataclass(eq=False)
 class _Node:
-    """A state, and the path to it. `regret` sums how far each move trailed the best one."""
+    """A state, and the path to it. `regret` sums how far each move trailed the best one.
+
+    A state is `stale` if each of its facts has held before, with as many goals unmet (its novelty
+    is above 1, in the terms of width-based search).
+    """
 
     state: Hashable
     unmet: int
@@ -27,6 +35,7 @@ class _Node:
     action: Array | None = None
     depth: int = 0
     regret: float = 0.0
+    stale: bool = False
 
     def plan(self) -> list[Array]:
         actions = []
@@ -44,9 +53,11 @@ _ORDERS: tuple[tuple[Priority, int], ...] = (
     # Press on from the deepest state, which gets out of a short loop at once.
     (lambda node, regret: (-node.depth, regret), 1),
     # Keep what has been reached of the goal, and find the likeliest way to more.
-    (lambda node, regret: (node.unmet, node.regret + regret, -node.depth), 4),
+    (lambda node, regret: (node.unmet, node.regret + regret, -node.depth), 2),
+    # Likewise, but only from states that brought something new, which gets off a plateau.
+    (lambda node, regret: (node.stale, node.unmet + regret, node.regret), 2),
     # Try the likeliest path of all, which goes back on a dead end.
-    (lambda node, regret: (node.regret + regret + _PER_GOAL * node.unmet, -node.depth), 4),
+    (lambda node, regret: (node.regret + regret + _PER_GOAL * node.unmet, -node.depth), 3),
 )
 """Each order, with how many states it adds to a batch."""
 
@@ -82,23 +93,29 @@ def search(
     start: Hashable,
     score: Scorer,
     rng: np.random.Generator,
-    deadline: float,
+    deadline: float = math.inf,
+    most: float = math.inf,
 ) -> list[Array] | None:
-    """A plan; None if there is none, or none is found by `time.monotonic`'s deadline."""
+    """A plan; None if there is none, or none within `most` states or `time.monotonic`'s deadline."""
     queues = [(_Queue(priority), share) for priority, share in _ORDERS]
     seen = {start}
     batch = [_Node(start, environment.unmet(start))]
-    while batch and time.monotonic() < deadline:
+    met: dict[int, set[Hashable]] = defaultdict(set)
+    while batch and len(seen) <= most and time.monotonic() < deadline:
         for node in batch:
             if environment.solved(node.state):
                 return node.plan()
-        rankings = rank(environment, [node.state for node in batch], score, rng)
+            atoms = environment.atoms(node.state)
+            node.stale = atoms <= met[node.unmet]
+            met[node.unmet].update(atoms)
+        rankings = rank(environment, [node.state for node in batch], score, [rng] * len(batch))
+        width = min(1 + len(seen) // _WIDENING, _WIDEST)
         for queue, _ in queues:
             for node, ranking in zip(batch, rankings, strict=True):
                 queue.offer(node, ranking)
         batch = [
             node
             for queue, share in queues
-            for node in islice(queue.new_states(environment, seen), share)
+            for node in islice(queue.new_states(environment, seen), share * width)
         ]
     return None

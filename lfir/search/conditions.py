@@ -5,7 +5,7 @@ A variable's type is read off the data: its range is the set of objects that can
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import permutations
+from itertools import permutations, starmap
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from lfir.search.options import OptionScreen
 
 _MOST_CONCEPTS = 800
 _MOST_JOINS = 250
+_MOST_CHAINS = 200
 
 
 class Conditions:
     """Distinct formulas about one object (concepts) and about two (relations), cheapest first.
 
     They are the literals, all that lies one relation away from a literal, and the joins of two
-    relations. Edits reach the deeper ones.
+    or three relations. Edits reach the deeper ones.
     """
 
     def __init__(self, screen: OptionScreen, cost: Cost) -> None:
@@ -34,6 +35,7 @@ class Conditions:
         self._placed: dict[Action, tuple[list[Formula], Array, Array]] = {}
         self._fitting: dict[tuple[bytes, ...], list[Formula]] = {}
         self._ranges: dict[Formula, Array] = {}
+        self._types: dict[tuple[Formula, int], int] = {}
 
     def range(self, formula: Formula, slot: int = 0) -> Array:
         """(N, W) the objects in one of its slots for which a pairwise formula can hold."""
@@ -77,12 +79,29 @@ class Conditions:
 
     @cached_property
     def relations(self) -> list[Formula]:
-        joins = [
-            f.quantify("exists", 2, f.conjoin(f.rename(first, (0, 2)), f.rename(second, (2, 1))))
-            for first in self.links
-            for second in self.leading(self.links, self.range(first, 1), self.present)
+        onward = {x: self.leading(self.links, self.range(x, 1), self.present) for x in self.links}
+        pairs = [(first, second) for first in self.links for second in onward[first]]
+        found = self._distinct(
+            [*self.links, *starmap(_joined, pairs)], len(self.links) + _MOST_JOINS
+        )
+        chains = [
+            _joined(first, _joined(second, third))
+            for first, second in pairs
+            for third in onward[second]
+            if self._returns(first, second, third) < 2
         ]
-        return self._distinct([*self.links, *joins], len(self.links) + _MOST_JOINS)
+        return self._distinct([*found, *chains], len(found) + _MOST_CHAINS)
+
+    def _returns(self, *path: Formula) -> int:
+        """How often a path of links comes to a type of object that it has visited."""
+        types = [self._type(path[0], 0), *(self._type(link, 1) for link in path)]
+        return sum(any(own & other for other in types[:i]) for i, own in enumerate(types))
+
+    def _type(self, link: Formula, slot: int) -> int:
+        """A range as one integer, which is quick to intersect."""
+        if (link, slot) not in self._types:
+            self._types[link, slot] = int.from_bytes(self.range(link, slot).tobytes())
+        return self._types[link, slot]
 
     def splitting(self, concepts: list[Formula], objects: Array) -> list[Formula]:
         """Of `simple` or `concepts`, those that tell some objects (N, W) apart, each in its way."""
@@ -138,3 +157,8 @@ class Conditions:
         for fact in self.vocabulary.wide:
             places = permutations(range(action.arity), sum(fact.kept))
             yield from (Literal(fact, slots) for slots in places)
+
+
+def _joined(first: Formula, second: Formula) -> Formula:
+    """`exists Z: first(X, Z) and second(Z, Y)`."""
+    return f.quantify("exists", 2, f.conjoin(f.rename(first, (0, 2)), f.rename(second, (2, 1))))

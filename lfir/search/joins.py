@@ -1,6 +1,7 @@
 """Proposes rules for wide actions, and rules that join relations."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from random import Random
 
 import numpy as np
@@ -19,6 +20,29 @@ from lfir.search.settings import SearchSettings
 
 Ranges = Mapping[int, Array]
 """For each slot in scope, (N, W) the objects that can stand there."""
+
+_LARGEST_ASIDE = 4  # Nodes in a condition that says nothing of the action's objects.
+
+
+@lru_cache(f.CACHED)
+def _is_plain(body: Formula) -> bool:
+    """Whether it is made of literals, `and`, `exists` and `not exists` alone.
+
+    Among so many formulas, some roundabout one fits any accident of the data. So each variable
+    must be brought in by a fact that holds of it, and an `or` must be written as two rules.
+    """
+    if isinstance(body, Literal):
+        return True
+    if isinstance(body, Junction):
+        denials = sum(isinstance(x, Quantified) and x.op == "forall" for x in body.parts)
+        disguised = denials == len(body.parts)  # "Neither ... nor" is an `or` with its sign turned.
+        return body.op == "and" and not disguised and all(map(_is_plain, body.parts))
+    inner = body.body if body.op == "exists" else f.negate(body.body)
+    parts = f.parts_of("and", inner)
+    affirmed = [x for x in parts if not (x.negated if isinstance(x, Literal) else x.op == "forall")]
+    if f.free(body):
+        return any(f.free(part) & f.free(body) for part in affirmed) and _is_plain(inner)
+    return bool(affirmed) and f.size(body) <= _LARGEST_ASIDE and _is_plain(inner)
 
 
 class JoinProposer(Proposer):
@@ -39,7 +63,7 @@ class JoinProposer(Proposer):
         self.conditions = Conditions(self.screen, cost)
 
     def allowed(self, body: Formula) -> bool:
-        return super().allowed(body) and f.is_evaluable(body)
+        return super().allowed(body) and f.is_evaluable(body) and _is_plain(body)
 
     def extend(self, gains: Gains, parent: Rule, most: int, scaled: bool = False) -> list[Move]:
         conditions, truths, costs = self.conditions.on(parent.action)
@@ -117,7 +141,7 @@ class Refiner:
         fresh = self._about(slot, ranges)
         if roll < 0.35:
             return fresh
-        return f.join("or" if roll < 0.42 else "and", [node, fresh])
+        return f.conjoin(node, fresh)
 
     def _range(self, body: Formula, slot: int) -> Array:
         objects = self.conditions.present

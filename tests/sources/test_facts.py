@@ -39,7 +39,7 @@ def test_the_vocabulary_is_inferred_and_episodes_are_gathered():
         ({"episode": 1, "facts": [], "action": "wait"}, 'no "legal"'),
         (STEP | {"action": "move(b,c)"}, 'not in "legal"'),
         (STEP | {"facts": ["on(a)"]}, "1 argument.* but 2 elsewhere"),
-        (STEP | {"facts": ["between(a,b,c)"]}, "the limit is 2"),
+        (STEP | {"facts": ["between(a,b,c,d,e)"]}, "the limit is 4"),
         (STEP | {"facts": ["on(a,b"]}, "cannot read"),
         (STEP | {"facts": "raining"}, "must be a list"),
         (STEP | {"facts": [f"red(o{i})" for i in range(300)]}, "256 objects"),

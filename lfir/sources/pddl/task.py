@@ -9,15 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.data.task import SPLITS, Task, split_groups
-from lfir.data.transitions import Scorer
+from lfir.data.transitions import Practice, Scorer
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.logic.packed import Array
 from lfir.planning.rollouts import roll_out
 from lfir.sources.facts.records import MAX_OBJECTS
-from lfir.sources.facts.scenes import demonstrate, fact_vocabulary
+from lfir.sources.facts.scenes import fact_vocabulary
 from lfir.sources.pddl.parsing import parse
 from lfir.sources.pddl.plans import read_plan, shorten
+from lfir.sources.pddl.practice import PddlPractice, Solved
 from lfir.sources.pddl.strips import Move, Problem
 from lfir.sources.pddl.world import PddlWorld, Situation, schema_of
 from lfir.sources.worlds.task import WorldSimulation
@@ -32,11 +33,23 @@ class Example(NamedTuple):
     written: int
 
 
+def _solved(world: PddlWorld, example: Example) -> Solved:
+    start = Situation(example.problem, example.problem.start)
+    return start, [world.action(move) for move in example.plan]
+
+
 @dataclass(frozen=True, eq=False)
 class PddlSimulation(WorldSimulation):
-    """A domain, tested on the problems that the fit has held out."""
+    """A domain, with problems to practise on for some `rounds`, and others to test on."""
 
+    seen: Sequence[Example] = ()
     held_out: Sequence[Example] = ()
+    rounds: int = 0
+
+    def practice(self) -> Practice | None:
+        assert isinstance(self.world, PddlWorld)
+        plans = [_solved(self.world, example) for example in self.seen]
+        return PddlPractice(self.world.schema, plans, self.rounds) if self.rounds else None
 
     def evaluate(self, score: Scorer) -> dict[str, float]:
         if not self.held_out:
@@ -53,8 +66,8 @@ class PddlSimulation(WorldSimulation):
         """The moves that the rules alone take on each problem; infinite where they fail."""
         starts = [Situation(x.problem, x.problem.start) for x in examples]
         limits = [self.world.step_limit(start) for start in starts]
-        plans = roll_out(self.world, starts, limits, score, np.random.default_rng([self.seed, 2]))
-        return np.array([np.inf if plan is None else len(plan) for plan in plans])
+        plays = roll_out(self.world, starts, limits, score, np.random.default_rng([self.seed, 2]))
+        return np.array([len(play.actions) if play.solved else np.inf for play in plays])
 
 
 def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Example], list[str]]:
@@ -100,6 +113,7 @@ def pddl_task(
     validation: float = 0.1,
     test: float = 0.1,
     split_seed: int = 0,
+    practice: int = 5,
 ) -> Task:
     """A task from PDDL files. `PddlData` documents the arguments."""
     text = read_text(domain)
@@ -109,28 +123,30 @@ def pddl_task(
     split = split_groups(np.arange(len(examples)), validation, test, split_seed)
     held = split == SPLITS.index("test")
     world = PddlWorld(schema, [x.problem for x in compress(examples, ~held)])
-    visited = []
-    scenes = []
-    chosen = []
-    for example in examples:
-        state = Situation(example.problem, example.problem.start)
-        for action in map(world.action, example.plan):
-            visited.append(state)
-            scenes.append(world.scene(state))
-            chosen.append(int((scenes[-1].legal == action).all(axis=1).argmax()))
-            state = world.after(state, action)
-    episode = np.repeat(np.arange(len(examples)), [len(x.plan) for x in examples])
-    data = demonstrate(scenes, chosen, episode.tolist(), schema)
+    episodes = [world.steps(*_solved(world, example)) for example in examples]
+    data = world.demonstrate(episodes)
+    visited = [state for steps in episodes for state, _ in steps]
+    episode = data.episode
     train = data.states.take(np.flatnonzero(split[episode] == 0))
+    simulation = PddlSimulation(
+        world,
+        visited,
+        test_sizes=(),
+        test_problems=0,
+        seed=split_seed,
+        seen=[*compress(examples, ~held)],
+        held_out=[*compress(examples, held)],
+        rounds=practice,
+    )
+    vocabulary = replace(fact_vocabulary(train, schema), joins=True)
+    names = [example.name for example in examples]
     return Task(
         schema,
-        replace(fact_vocabulary(train, schema), joins=True),
+        vocabulary,
         data,
         split[episode],
-        [example.name for example in examples],
+        names,
         "problems",
         notes=notes,
-        simulation=PddlSimulation(
-            world, visited, (), 0, split_seed, held_out=[*compress(examples, held)]
-        ),
+        simulation=simulation,
     )

@@ -1,13 +1,15 @@
 """A PDDL domain as a simulator, whose facts include the objects' types and the goal."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from lfir.data.demonstrations import Demonstrations
 from lfir.logic.packed import Array
 from lfir.sources.facts.naming import MAX_NAMED
-from lfir.sources.facts.scenes import Scene
+from lfir.sources.facts.scenes import Scene, demonstrate
 from lfir.sources.facts.schema import FactSchema
 from lfir.sources.pddl.plans import shorten
 from lfir.sources.pddl.strips import Atoms, Move, Problem, Row, by_predicate, type_test
@@ -22,6 +24,10 @@ class Situation(NamedTuple):
 
     problem: Problem
     atoms: Atoms
+
+
+Step = tuple[Situation, Array]
+"""A state and the action that is taken in it."""
 
 
 def _own(name: str, problem: Problem) -> str:
@@ -70,12 +76,14 @@ class PddlWorld(World[Situation]):
     def scene(self, state: Situation) -> Scene:
         problem, atoms = state
         holding = by_predicate(atoms)
-        rows = [
-            (kind, *objects, *[0] * (self.schema.width - len(objects)))
-            for kind, some in enumerate(problem.legal(holding))
-            for objects in some
-        ]
-        legal = np.array(rows, np.int16).reshape(-1, 1 + self.schema.width)
+        found = problem.legal(holding)
+        legal = np.zeros((sum(map(len, found)), 1 + self.schema.width), np.int16)
+        first = 0
+        for kind, rows in enumerate(found):
+            if rows:
+                legal[first : first + len(rows), 0] = kind
+                legal[first : first + len(rows), 1 : 1 + len(rows[0])] = rows
+                first += len(rows)
         unmet = problem.unmet(atoms)
         holding |= {_own(f"unmet_{k}", problem): some for k, some in by_predicate(unmet).items()}
         holding[_own("unmet", problem)] = [*{objects[:1] for _, objects in unmet if objects}]
@@ -112,11 +120,26 @@ class PddlWorld(World[Situation]):
     def after(self, state: Situation, action: Array) -> Situation:
         return Situation(state.problem, self.move(state.problem, action).after(state.atoms))
 
+    def steps(self, start: Situation, plan: Sequence[Array]) -> list[Step]:
+        return list(zip(accumulate(plan, self.after, initial=start), plan, strict=False))
+
+    def demonstrate(self, episodes: Sequence[Sequence[Step]]) -> Demonstrations:
+        scenes = []
+        chosen = []
+        for state, action in (step for steps in episodes for step in steps):
+            scenes.append(self.scene(state))
+            chosen.append(int((scenes[-1].legal == action).all(axis=1).argmax()))
+        numbers = [number for number, steps in enumerate(episodes) for _ in steps]
+        return demonstrate(scenes, chosen, numbers, self.schema)
+
     def solved(self, state: Situation) -> bool:
         return not self.unmet(state)
 
     def unmet(self, state: Situation) -> int:
         return len(state.problem.unmet(state.atoms))
+
+    def atoms(self, state: Situation) -> Atoms:
+        return state.atoms
 
     def step_limit(self, start: Situation) -> int:
         return _MOVES_EACH * (len(start.problem.objects) + len(start.problem.goals)) + _MOVES_MORE

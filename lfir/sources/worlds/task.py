@@ -57,10 +57,10 @@ class WorldSimulation(Simulation):
         world = self.world
         if not self.look_ahead:
             return play(world, starts, score, rng)
-        plans = roll_out(world, starts, [*map(world.step_limit, starts)], score, rng)
+        plays = roll_out(world, starts, [*map(world.step_limit, starts)], score, rng)
         moves = [
-            np.nan if plan is None else len(look_ahead(world, start, plan, score, rng))
-            for start, plan in zip(starts, plans, strict=True)
+            len(look_ahead(world, start, plan, score, rng)) if solved else np.nan
+            for start, (plan, _, solved) in zip(starts, plays, strict=True)
         ]
         return np.array(moves, float)
 
