@@ -27,6 +27,7 @@ _COMMANDS = {
     "test": "Print a run's figures on its held-out episodes.",
     "predict": "Write each action's probability for a file.",
     "explain": "Follow an episode step by step, or list the most surprising decisions.",
+    "pretrain": "Train a backbone of the generator on generated tasks.",
     "solve": "Write a plan for a PDDL problem.",
 }
 
@@ -44,7 +45,7 @@ def main(args: Sequence[str] | None = None) -> int:
     logging.getLogger("lfir").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    handlers = {"fit": _fit, "validate": _evaluate, "test": _evaluate}
+    handlers = {"fit": _fit, "pretrain": _pretrain, "validate": _evaluate, "test": _evaluate}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_note
@@ -124,6 +125,25 @@ def _fit(options: argparse.Namespace, rest: list[str]) -> None:
         print_summary(Console(), conclusion.model, conclusion.rewards, folder.path)
         for note in conclusion.notes:
             warnings.warn(note, stacklevel=1)
+
+
+def _pretrain(options: argparse.Namespace, rest: list[str]) -> None:
+    from lfir.training.command import Command
+    from lfir.training.folder import RunFolder
+    from lfir.training.run import run_pretraining
+    from lfir.training.trainer import quiet_lightning
+
+    stored = _stored_run(options) if options.ckpt_path else None
+    folder = RunFolder.choose(options.run_dir, options.ckpt_path)
+    with quiet_lightning():
+        command = Command("pretrain", _arguments(options, rest, stored), folder.path)
+        trainer = command.trainer
+        checkpoint = folder.check(command.config_text, trainer.is_global_zero)
+        run_pretraining(
+            trainer, command.model, command.datamodule, folder, command.config_text, checkpoint
+        )
+    if trainer.is_global_zero:
+        print(f"To start a fit of this backbone from it: --model.pretrained {folder.path}")
 
 
 def _evaluate(options: argparse.Namespace, rest: list[str]) -> None:

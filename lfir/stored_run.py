@@ -43,6 +43,11 @@ class StoredRun:
         return self.folder / "split.json"
 
     @property
+    def weights(self) -> Path:
+        """What pretraining leaves."""
+        return self.folder / "generator.npz"
+
+    @property
     def wandb_id(self) -> Path:
         return self.folder / "wandb_id.txt"
 

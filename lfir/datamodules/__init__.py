@@ -3,6 +3,7 @@
 from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.events import EventsData
 from lfir.datamodules.facts import FactsData
+from lfir.datamodules.generated import GeneratedData
 from lfir.datamodules.mimic import MimicData
 from lfir.datamodules.pddl import PddlData
 from lfir.datamodules.sepsis import IcuSepsisData
@@ -16,6 +17,7 @@ __all__ = [
     "DemonstrationData",
     "EventsData",
     "FactsData",
+    "GeneratedData",
     "IcuSepsisData",
     "MimicData",
     "PathData",

@@ -105,7 +105,9 @@ class Evidence:
     def along(self, trees: Sequence[Prefix]) -> Tensor:
         """(B, L, V, FIGURES) before each token of some whole trees; zeros after their ends."""
         ends = range(1, max(map(len, trees)))
-        return torch.stack([self.at([x[:n] if n < len(x) else None for x in trees]) for n in ends], 1)
+        return torch.stack(
+            [self.at([x[:n] if n < len(x) else None for x in trees]) for n in ends], 1
+        )
 
     def _table(self, prefix: Prefix) -> Tensor:
         if len(prefix) == 1:
@@ -247,7 +249,9 @@ class Evidence:
                 own = scores[..., 0].gather(1, strongest)
                 for op, sign in (("exists", 1), ("forall", -1)):
                     tables[:, index[Token(op, None, (slot,))], :2] = sign * own
-                    tables[:, index[Token(op, None, (slot,))], _CHAIN_FIGURES] = scores[..., 1:].amax(1)
+                    tables[:, index[Token(op, None, (slot,))], _CHAIN_FIGURES] = scores[
+                        ..., 1:
+                    ].amax(1)
         if Token("exists") in index and len(self.truths.literals[1]):
             shared = torch.stack([self._everyone(hole.residual) for hole in holes])
             scores = literal_scores(shared.flatten(1), self.truths.literals[1].flatten(1))

@@ -85,6 +85,11 @@ class Generator(nn.Module):
         nn.init.normal_(self.match.weight, std=0.01)
         self.head = EvidenceHead(width)
 
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def _tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, device=self.start.device)
 

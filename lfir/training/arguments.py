@@ -76,6 +76,16 @@ def describe(part: object) -> dict[str, Any]:
     return {"class_path": f"{kind.__module__}.{kind.__name__}", "init_args": plain(arguments)}
 
 
+def is_default_backbone(parts: Mapping[str, Any]) -> bool:
+    """Whether the generator's three parts have the default classes and arguments."""
+
+    def is_default(part: Any, kind: type) -> bool:
+        usual = inspect.signature(kind).parameters
+        return type(part) is kind and all(usual[k].default == v for k, v in part.init_args.items())
+
+    return all(is_default(parts[name], DEFAULT_PARTS[name]) for name in BACKBONE)
+
+
 def build_part(name: str, description: Mapping[str, Any] | None) -> Any:
     """The part that `describe` or a config describes. Its class must be imported already."""
     if description is None:

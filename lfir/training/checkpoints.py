@@ -15,6 +15,9 @@ from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.files import replacing
 from lfir.generator.generator import Generator
+from lfir.generator.head import EvidenceHead
+from lfir.generator.weights import read_weights
+from lfir.stored_run import StoredRun
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -59,13 +62,41 @@ def read(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
+def add_head(checkpoint: dict[str, Any]) -> None:
+    """Format 1 had no head for the evidence. Give it one that is silent until it is trained."""
+    weights = checkpoint["state_dict"]
+    if checkpoint["lfir"]["format_version"] > 1 or "generator.head.query.bias" in weights:
+        return
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        head = EvidenceHead(len(weights["generator.start"])).state_dict()
+    weights.update({f"generator.head.{name}": weight for name, weight in head.items()})
+    for state in checkpoint.get("optimizer_states", ()):
+        (group,) = state["param_groups"]
+        group["params"] = list(range(len(group["params"]) + len(head)))
+
+
+def load_pretrained(generator: Generator, source: Path) -> None:
+    """From an archive of weights, a checkpoint, or a run folder."""
+    source = weights if (weights := StoredRun(source).weights).exists() else source
+    if source.suffix == ".npz":
+        _load(generator, read_weights(source))
+    else:
+        load_generator(generator, read(source))
+
+
 def load_generator(generator: Generator, checkpoint: dict[str, Any]) -> None:
     """Give a generator the weights that a checkpoint holds for it."""
+    add_head(checkpoint)
     weights = {
         name.removeprefix("generator."): weight
         for name, weight in checkpoint["state_dict"].items()
         if name.startswith("generator.")
     }
+    _load(generator, weights)
+
+
+def _load(generator: Generator, weights: dict[str, torch.Tensor]) -> None:
     try:
         generator.load_state_dict(weights)
     except RuntimeError as error:
@@ -83,6 +114,8 @@ def fitted_on(stored: dict[str, Any], task: Task) -> bool:
 
 def check_resumable(stored: dict[str, Any], task: Task, source: str | Path) -> None:
     """Refuse data on which a checkpoint's search would mean nothing."""
+    if "search" not in stored:
+        raise InputError(f"{source} holds a generator but no fit. Pass it as --model.pretrained.")
     before = storage.from_json(stored["model"], source).schema.signature.names
     lost = [name for name in before if name not in task.schema.signature.names]
     if lost or not fitted_on(stored, task):

@@ -1,10 +1,10 @@
-"""The LightningCLI behind `lfir fit`, `validate` and `test`."""
+"""The LightningCLI behind `lfir fit`, `validate`, `test` and `pretrain`."""
 
 import argparse
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,20 @@ import jsonargparse
 import yaml
 from jsonargparse import Namespace
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from lfir.configuration import init_args, read_config
 from lfir.datamodules.base import DemonstrationData
+from lfir.datamodules.generated import GeneratedData
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.stored_run import StoredRun
 from lfir.training.arguments import DEFAULT_PARTS, FILE_ARGUMENTS
-from lfir.training.callbacks import Progress
+from lfir.training.callbacks import Progress, TrackRules
 from lfir.training.module import RuleLearner
+from lfir.training.pretraining import Pretrainer
 from lfir.training.trainer import TRAINER_DEFAULTS, build_trainer, listed
 
 _ABOUT = (
@@ -63,17 +66,18 @@ class Command(LightningCLI):
         run_dir: Where the Trainer is to log and save, if anywhere.
     """
 
-    model: RuleLearner
-    datamodule: DemonstrationData
+    model: Any
+    datamodule: Any
     config_text: str
 
     def __init__(self, name: str, args: Sequence[str], run_dir: Path | None) -> None:
         self.run_dir = run_dir
+        self.pretraining = name == "pretrain"
         try:
             super().__init__(
-                RuleLearner,
-                DemonstrationData,
-                subclass_mode_model=_names_a_learner(args),
+                Pretrainer if self.pretraining else RuleLearner,
+                GeneratedData if self.pretraining else DemonstrationData,
+                subclass_mode_model=not self.pretraining and _names_a_learner(args),
                 subclass_mode_data=True,
                 save_config_callback=None,
                 seed_everything_default=0,
@@ -95,6 +99,8 @@ class Command(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parts = {name: jsonargparse.lazy_instance(part) for name, part in DEFAULT_PARTS.items()}
+        if self.pretraining:
+            del parts["objective"]
         if self.subclass_mode_model:
             named = {name: part.lazy_get_init_data().as_dict() for name, part in parts.items()}
             parser.set_defaults(model={"class_path": "lfir.RuleLearner", "init_args": named})
@@ -102,7 +108,7 @@ class Command(LightningCLI):
             parser.set_defaults({f"model.{name}": part for name, part in parts.items()})
 
     def before_instantiate_classes(self) -> None:
-        _check_trainer(self.config["trainer"])
+        _check_trainer(self.config["trainer"], {} if self.pretraining else _REFUSED)
         learner = self.config["model.init_args" if self.subclass_mode_model else "model"]
         for section in (learner, self.config.get("data.init_args", {})):
             for name in FILE_ARGUMENTS:
@@ -110,7 +116,7 @@ class Command(LightningCLI):
                     section[name] = str(Path(section[name]).absolute())
         if self.config.get("lr_scheduler") and not self.config.get("optimizer"):
             # Lightning would silently drop a scheduler that comes without an optimiser.
-            rate = Namespace(lr=learner.get("learning_rate", 3e-3))
+            rate = Namespace(lr=learner.get("learning_rate", 3e-4))
             adam = Namespace(class_path="torch.optim.Adam", init_args=rate)
             self.config["optimizer"] = self.parser.parse_object(
                 Namespace(optimizer=adam), self.config
@@ -127,13 +133,14 @@ class Command(LightningCLI):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = dict(vars(self.config_init["trainer"]))
+        own: list[Callback] = [] if self.pretraining else [TrackRules()]
         if given["enable_progress_bar"] is not False:
-            given["callbacks"] = [Progress(), *listed(given["callbacks"])]
-        return build_trainer(given, self.run_dir)
+            own.append(TQDMProgressBar(refresh_rate=50) if self.pretraining else Progress())
+        return build_trainer(given | {"callbacks": own + listed(given["callbacks"])}, self.run_dir)
 
 
-def _check_trainer(trainer: Namespace) -> None:
-    for flag, reason in _REFUSED.items():
+def _check_trainer(trainer: Namespace, refused: Mapping[str, str]) -> None:
+    for flag, reason in refused.items():
         if trainer[flag] or (trainer[flag] is not None and flag.startswith("limit")):
             raise InputError(f"--trainer.{flag} cannot apply: {reason}.")
     if re.search("(16|64)-true|^64$|transformer", str(trainer["precision"])):
@@ -193,7 +200,8 @@ def _short(error: BaseException, command: str) -> str:
         cause = cause.__cause__ or cause.__context__
     if absent := re.search(r"arguments are required: ([\w., ]+)", str(error)):
         if absent[1] == "data":
-            return "No dataset. Pass one, as in: lfir fit --config sorting"
+            example = "pretrain" if command == "pretrain" else "sorting"
+            return f"No dataset. Pass one, as in: lfir {command} --config {example}"
         flags = [f"--data.{name.rpartition('.')[2]}" for name in absent[1].split(", ")]
         return f"This config needs {', '.join(flags)}. Add what is missing."
     lines = [line.strip(" -") for line in str(error).splitlines()]

@@ -108,10 +108,6 @@ class RunFolder:
         model.save(self.path / storage.RULES)
         write_text(self.path / "report.html", render_report(conclusion, task, measure))
 
-    def advice(self) -> str:
-        """How to go on after an interruption."""
-        return f"To go on: lfir fit --ckpt_path {StoredRun(self.path).checkpoint}"
-
     def _in_use(self) -> InputError:
         return InputError(
             f"{self.path} is already in use. Choose another --run_dir, or resume that run with "

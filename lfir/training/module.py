@@ -1,5 +1,6 @@
 """The LightningModule. An epoch is a round of the search, and its batches train the generator."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -23,6 +24,7 @@ from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.generator import AstReader, Decoder, TrajectoryReader
 from lfir.generator.generator import Generator, teaching_loss
+from lfir.generator.weights import SHIPPED
 from lfir.irl.mdp import RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.logic.parsing import RuleFile, parse_rules
@@ -31,8 +33,21 @@ from lfir.search.sampling import Sampled
 from lfir.search.settings import SearchSettings
 from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 from lfir.training import checkpoints, evaluation
-from lfir.training.arguments import DEFAULT_PARTS, build_arguments, plain, stored_arguments
+from lfir.training.arguments import (
+    DEFAULT_PARTS,
+    build_arguments,
+    is_default_backbone,
+    plain,
+    stored_arguments,
+)
 from lfir.training.splits import StoredSplit
+
+UNTRAINED_NOTE = (
+    "This backbone starts untrained, so it will find little that the edits do not. Run "
+    "`lfir pretrain --config pretrain --run_dir DIR` with the same backbone, and then pass "
+    "--model.pretrained DIR."
+)
+_log = logging.getLogger(__name__)
 
 
 class RuleLearner(LightningModule):
@@ -55,7 +70,8 @@ class RuleLearner(LightningModule):
         temperature: The reward difference that changes the expert's odds e-fold.
         refits: Repeat the search this often on resampled episodes, to see which rules recur.
         uniform: Sample trees from the grammar alone, as a control for the generator.
-        pretrained: A run folder or checkpoint whose generator to start from.
+        pretrained: A run folder or checkpoint whose generator to start from. By default, the
+            default backbone starts from the weights that come with lfir, and others untrained.
         learning_rate: For the generator, unless an optimizer is given.
         entropy_weight: How strongly the generator is kept varied.
     """
@@ -77,7 +93,7 @@ class RuleLearner(LightningModule):
         refits: int = 0,
         uniform: bool = False,
         pretrained: str | None = None,
-        learning_rate: float = 3e-3,
+        learning_rate: float = 3e-4,
         entropy_weight: float = 0.2,
     ) -> None:
         super().__init__()
@@ -97,6 +113,9 @@ class RuleLearner(LightningModule):
         self.generator = Generator(
             parts["trajectory_reader"], parts["ast_reader"], parts["decoder"]
         )
+        self._shipped = is_default_backbone(parts)
+        if self._shipped and SHIPPED.exists():
+            checkpoints.load_pretrained(self.generator, SHIPPED)
         scale = None if discount is None else RewardScale(discount, temperature, anchor_action)
         seed = torch.initial_seed() % (1 << 32)
         self.request = Request(
@@ -145,7 +164,7 @@ class RuleLearner(LightningModule):
             given = parse_rules(read_text(self.rules_path), task.schema.signature, self.rules_path)
             self.request = replace(self.request, given=given)
         if self.pretrained:
-            checkpoints.load_generator(self.generator, checkpoints.read(Path(self.pretrained)))
+            checkpoints.load_pretrained(self.generator, Path(self.pretrained))
         self.discovery = Discovery(task, self.request)
         self.split = StoredSplit.of(task)
         self.model = self.discovery.draft()
@@ -173,6 +192,8 @@ class RuleLearner(LightningModule):
         if self._loaded:
             checkpoints.check_resumable(self._stored, task, "The checkpoint")
             self.discovery.restore(self._stored["search"])
+        elif not (self._shipped or self.pretrained or self.uniform) and self.request.discover:
+            _log.warning(UNTRAINED_NOTE)
         self.discovery.use_threads(torch.get_num_threads())  # Lightning shares out the cores.
         self._stored = {
             "format_version": FORMAT,

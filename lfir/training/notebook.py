@@ -24,6 +24,7 @@ from lfir.sources.table.source import with_column_names
 from lfir.stored_run import BACKBONE
 from lfir.training import checkpoints
 from lfir.training.arguments import FILE_ARGUMENTS, describe, plain
+from lfir.training.callbacks import TrackRules
 from lfir.training.folder import RunFolder
 from lfir.training.module import RuleLearner
 from lfir.training.run import run_fit
@@ -62,7 +63,7 @@ def fit_table(
         source = data_class(**data)
         module = RuleLearner(**learner)
         settings = dict(module.hparams)
-        callbacks = []
+        callbacks: list[Callback] = [TrackRules()]
         if folder and (parts := [learner[name] for name in BACKBONE if learner.get(name)]):
             _warn_of_lost_arguments(parts)
             if not settings["pretrained"]:

@@ -1,4 +1,4 @@
-"""A whole fit, from checking the input to filling the run folder; and a stored run's test."""
+"""Whole runs, from checking the input to filling the folder; and a stored run's test."""
 
 import errno
 import logging
@@ -15,9 +15,11 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lfir.configuration import read_config
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
+from lfir.datamodules.generated import GeneratedData
 from lfir.discovery.findings import Conclusion
 from lfir.errors import InputError
 from lfir.files import unwritable, write_text
+from lfir.generator.weights import save_weights
 from lfir.model import Model
 from lfir.stored_run import StoredRun
 from lfir.training import checkpoints
@@ -26,6 +28,7 @@ from lfir.training.evaluation import check_rules
 from lfir.training.folder import RunFolder
 from lfir.training.metrics import measure
 from lfir.training.module import RuleLearner
+from lfir.training.pretraining import Pretrainer
 from lfir.training.splits import StoredSplit
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
@@ -57,7 +60,8 @@ def run_fit(
     own = folder if trainer.is_global_zero else None
     with _orderly_stop(own):
         if own:
-            _begin(own, trainer, data.task, config)
+            _begin(own, trainer, config)
+            StoredSplit.of(data.task).save(StoredRun(own.path).split)
         with folder.passed_on() if folder else nullcontext():
             trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
         trainer.test(module, datamodule=data, verbose=False)
@@ -67,6 +71,29 @@ def run_fit(
             data.export(own.path)
             upload_rules(trainer, own.path)
     return conclusion
+
+
+def run_pretraining(
+    trainer: Trainer,
+    module: Pretrainer,
+    data: GeneratedData,
+    folder: RunFolder,
+    config: str,
+    checkpoint: Path | None = None,
+) -> None:
+    """Pretrain, and leave the generator's weights in the folder. The arguments are `run_fit`'s."""
+    if checkpoint and "search" in checkpoints.read(checkpoint)["lfir"]:
+        raise InputError(f"{checkpoint} is from a fit. Resume it with lfir fit.")
+    own = folder if trainer.is_global_zero else None
+    with _orderly_stop(own, "pretrain"):
+        if own:
+            _begin(own, trainer, config)
+        with folder.passed_on():
+            trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+        if own:
+            save_weights(module.generator, StoredRun(own.path).weights)
+        for logger in wandb_loggers(trainer):
+            logger.experiment.finish()
 
 
 def _check_resume(checkpoint: Path, module: RuleLearner, task: Task, config: str) -> None:
@@ -82,10 +109,9 @@ def _check_resume(checkpoint: Path, module: RuleLearner, task: Task, config: str
             )
 
 
-def _begin(folder: RunFolder, trainer: Trainer, task: Task, config: str) -> None:
+def _begin(folder: RunFolder, trainer: Trainer, config: str) -> None:
     run = StoredRun(folder.path)
     folder.claim(config)
-    StoredSplit.of(task).save(run.split)
     for logger in trainer.loggers:
         logger.log_hyperparams(yaml.safe_load(config))
     for tracker in wandb_loggers(trainer):
@@ -93,12 +119,13 @@ def _begin(folder: RunFolder, trainer: Trainer, task: Task, config: str) -> None
 
 
 @contextmanager
-def _orderly_stop(folder: RunFolder | None) -> Iterator[None]:
+def _orderly_stop(folder: RunFolder | None, command: str = "fit") -> Iterator[None]:
     """Ends a fit that is cut short with one line and a failing status."""
 
     def say(cause: str) -> None:
         if folder:
-            _log.warning(f"Stopped by {cause} before the run was complete. {folder.advice()}")
+            advice = f"To go on: lfir {command} --ckpt_path {StoredRun(folder.path).checkpoint}"
+            _log.warning(f"Stopped by {cause} before the run was complete. {advice}")
 
     try:
         yield

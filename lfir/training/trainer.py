@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import (
     ClusterEnvironment,
@@ -19,7 +19,6 @@ from lightning.pytorch.plugins.environments import (
 
 from lfir.errors import InputError
 from lfir.stored_run import StoredRun
-from lfir.training.callbacks import TrackRules
 from lfir.training.checkpoints import AtomicCheckpointIO
 
 TRAINER_DEFAULTS: dict[str, Any] = {
@@ -42,13 +41,13 @@ _NOISE = (
 
 def build_trainer(given: Mapping[str, Any], run_dir: Path | None) -> Trainer:
     """A Trainer with the given arguments. Without a run folder it logs and saves nothing."""
-    callbacks = [TrackRules(), *listed(given.get("callbacks"))]
+    callbacks = list(listed(given.get("callbacks")))
     if run_dir and given.get("enable_checkpointing") is not False:
         folder = StoredRun(run_dir).checkpoint.parent
         last = ModelCheckpoint(
             folder, "last", save_on_train_epoch_end=True, enable_version_counter=False
         )
-        callbacks.insert(1, last)
+        callbacks.insert(0, last)
     logger = given.get("logger") if run_dir else False
     if run_dir and logger in (None, True):
         logger = CSVLogger(run_dir, "logs")
@@ -61,7 +60,7 @@ def build_trainer(given: Mapping[str, Any], run_dir: Path | None) -> Trainer:
         "callbacks": callbacks,
         "plugins": plugins,
         "enable_checkpointing": any(isinstance(c, ModelCheckpoint) for c in callbacks),
-        "enable_progress_bar": False,
+        "enable_progress_bar": any(isinstance(c, ProgressBar) for c in callbacks),
     }
     trainer = Trainer(**{**given, **own})
     if trainer.world_size > 1:

@@ -38,7 +38,9 @@ def generate(rng: np.random.Generator) -> Generated:
         options = data.decisions[0].options
         actions = [action for action in options.actions if len(options.groundings[action].where)]
         planter = Planter(data, vocabulary, Random(int(rng.integers(1 << 62))))
-        drawn = [planter.rule(actions[i]) for i in rng.integers(len(actions), size=rng.integers(2, 5))]
+        drawn = [
+            planter.rule(actions[i]) for i in rng.integers(len(actions), size=rng.integers(2, 5))
+        ]
         strength = np.exp(rng.uniform(np.log(1.5), np.log(7)))
         rules = {x: strength * rng.uniform(0.6, 1.2) * rng.choice([1, 1, -1]) for x in drawn if x}
         if rules:
@@ -83,7 +85,9 @@ def _options(actions: list[Action], pairs: Array, rng: np.random.Generator) -> O
     legal[:, 0, 1, 0] = True
     step, kind, *args = np.nonzero(legal)
     starts = np.searchsorted(step, np.arange(len(pairs) + 1))
-    return Options(tuple(actions), starts, kind.astype(np.int32), np.stack(args, 1).astype(np.int16))
+    return Options(
+        tuple(actions), starts, kind.astype(np.int32), np.stack(args, 1).astype(np.int16)
+    )
 
 
 def _table(steps: int, rng: np.random.Generator) -> tuple[Demonstrations, Vocabulary]:
