@@ -9,6 +9,12 @@ from benchmarks.common import DATA
 MODES = {"TRAIN": "train", "SM": "swissmetro", "CAR": "car"}
 PERSON = ["GROUP", "PURPOSE", "FIRST", "TICKET", "WHO", "LUGGAGE", "AGE", "MALE", "INCOME", "GA"]
 TRIP = ["ORIGIN", "DEST"]
+TEXTBOOK = """
+train <- true
+car <- true
+choose(X) <- true per time(X)
+choose(X) <- true per cost(X)
+"""
 
 
 class Logged(NamedTuple):

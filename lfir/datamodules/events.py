@@ -105,22 +105,30 @@ class EventsData(DemonstrationData):
         test = None
         if self.test_path is not None:
             test = step_table(read_source(self.test_path, recipe.keys), recipe)
+        timers = list(map(recipe.since, recipe.kinds))
         roles = TableSchema(
             recipe.case,
             recipe.step,
             list(recipe.actions),
+            numbers=[recipe.step, recipe.elapsed, *timers],
             named=self.predicates,
             decimal=recipe.decimal,
             missing=list(recipe.missing),
+            meanings={recipe.step: "how many moments the case has had"},
+            outcomes=recipe.other_kinds,
             group=recipe.group,
             weight=recipe.decided,
         )
+        ignore = [name for name in timers if steps.frame[name].isna().all()]
+        ignore += [recipe.step] if recipe.every else []  # On a clock, the hours say it better.
         names = recipe.value_names
         options = replace(
             self.options,
             categorical=[names[column] for column in recipe.categorical if column in names],
-            summaries=[recipe.elapsed, *map(recipe.since, recipe.kinds), *names.values()],
-            timers=list(map(recipe.since, recipe.kinds)),
+            ignore=ignore,
+            keep=roles.numbers,
+            summaries=[recipe.elapsed, *timers, *names.values()],
+            timers=timers,
         )
         task = table_task(steps, roles, options, test)
         assert isinstance(task.schema, TableSchema)

@@ -151,14 +151,15 @@ class _Inventor:
 
     def sum_up_the_past(self) -> None:
         """Counts, shares, fading means and the time since, of choices first and of other events."""
-        outcomes = set(self.signature.outcomes)
+        outcomes = {name: place for place, name in enumerate(self.signature.outcomes)}
 
-        def rank(test: Formula) -> tuple[bool, int]:
-            return outcomes.isdisjoint(f.literals(test)[0].predicate.names), -f.free(test)
+        def rank(test: Formula) -> tuple[bool, int, int]:
+            name = f.literals(test)[0].predicate.names[0]
+            return name not in outcomes, -f.free(test), outcomes.get(name, 0)
 
         tests = sorted((test for test in self._tallied if f.free(test) < 3), key=rank)
         results = [x for x in self.events if x.predicate.names[0] in outcomes and not x.args]
-        for chosen in [test for test in tests if rank(test) == (False, -1)][:1]:
+        for chosen in [test for test in tests if rank(test)[:2] == (False, -1)][:1]:
             decision = f.literals(chosen)[0].predicate.names
             for result in [x for x in results if x.predicate.names != decision][:6]:
                 for sign in (result, f.negate(result)):

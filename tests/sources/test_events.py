@@ -94,7 +94,6 @@ def slow_intervals(times, mode):
 def slow_steps(events, mode):
     """The oracle: every cell from a plain loop over one case's events."""
     times = sorted({event["minute"] for event in events})
-    before = -np.inf
     for now, until in slow_intervals(times, mode):
         past = [event for event in events if event["minute"] <= now]
         row = {"hours elapsed": (now - times[0]) / 60}
@@ -102,10 +101,7 @@ def slow_steps(events, mode):
             own = [event["minute"] for event in events if event["event"] == kind]
             ages = [(now - minute) / 60 for minute in own if minute <= now]
             row[f"hours since {kind}"] = min(ages, default=None)
-            if kind in mode.get("actions", KINDS):
-                row[kind] = any(now < minute <= until for minute in own)
-            else:
-                row[f"just {kind}"] = any(before < minute <= now for minute in own)
+            row[kind] = any(now < minute <= until for minute in own)
         oldest = now - minutes(mode.get("max_age", "999min"))
         for column, rank in (("level", float), ("ward", str)):
             known = [
@@ -114,7 +110,6 @@ def slow_steps(events, mode):
                 if event[column] and event["minute"] >= oldest
             ]
             row[column] = max(known)[-1] if known else None
-        before = now
         yield row
 
 
@@ -141,8 +136,8 @@ def test_a_clock_runs_to_the_horizon_and_an_event_on_a_tick_is_its_past():
         "is decided": [0, 1, 1, 1, 1],
         "drug": [0, 0, 1, 0, 0],
         "hours since drug": [None, None, None, 0, 1],
-        "just arrive": [0, 1, 0, 0, 0],
-        "just CRP": [0, 0, 1, 0, 0],
+        "arrive": [1, 0, 0, 0, 0],
+        "CRP": [0, 1, 0, 0, 0],
         "last CRP": [None, None, "100", "100", "100"],
     }
     steps = build(every="1h", horizon="4h", actions=["drug"])
@@ -173,9 +168,7 @@ def test_nothing_that_a_step_decides_or_that_comes_later_changes_its_inputs(seed
     rng = Random(seed)
     events = random_events(rng, "AAABC")
     start = min(event["minute"] for event in events if event["case"] == "B")
-    inputs = random_steps(events, mode, True).drop(
-        columns=[*mode.get("actions", KINDS), "is decided"]
-    )
+    inputs = random_steps(events, mode, True).drop(columns=[*KINDS, "is decided"])
     inputs = inputs[inputs.case == "B"].reset_index(drop=True)
     assert len(inputs) > 1
     for step in range(1, len(inputs)):
@@ -299,7 +292,7 @@ def test_the_table_pipeline_finds_a_planted_rule_in_the_steps():
         rows.append((case, 0, "test", level))
         rows.append((case, 1, "treat" if treated else "wait", None))
     steps = build(pd.DataFrame(rows, columns=[*KEYS, "test"]), actions=["treat"])
-    steps = steps[steps["is decided"] == 1]
+    steps = steps[steps["is decided"] == 1].drop(columns="wait")
     model = fit(steps, episode="case", time="step", action=["treat"])
     high = model.predict_proba(steps.assign(**{"last test": 80})).treat.mean()
     low = model.predict_proba(steps.assign(**{"last test": 20})).treat.mean()
@@ -312,7 +305,7 @@ def test_the_sepsis_log_keeps_its_cases_and_only_its_variants_are_suspected():
     keys = ("Case ID", "Complete Timestamp", "Activity")
     source = read_source(DATA / "sepsis_events" / "sepsis.csv", keys)
     recipe, notes = complete_recipe(source, EventRecipe(*keys))
-    assert suspected(notes) == {"Variant", "Variant index"}
+    assert suspected(notes) == {"Variant", "Variant index", "Diagnose"}
     steps = event_steps(source, recipe)
     assert len(steps) == 15_214 - 4_447
     assert (steps["is decided"] == 0).sum() == steps["Case ID"].nunique() == 1_050

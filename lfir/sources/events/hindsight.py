@@ -1,5 +1,7 @@
 """Finds columns that seem to have been written once a case was over."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -9,17 +11,25 @@ from lfir.sources.events.moments import Moments
 _EVIDENCE = 10  # Cases that must agree beyond chance before a column is suspected.
 _TOLERANCE = 0.05  # The share of chance's disagreements that a suspected column may leave.
 _CORRELATION = 0.99
+_CHANCE = 1e-9  # That all the cases with a value have an event, below which it is no accident.
 
 
-def hindsight_notes(moments: Moments, values: dict[str, str]) -> list[str]:
+def hindsight_notes(moments: Moments, values: dict[str, str], actions: Sequence[str]) -> list[str]:
     """A warning for each column that is constant within a case and tells how the case goes.
 
     Args:
         moments: The training log.
         values: The columns of values, each a "number", a "flag" or "text".
+        actions: The kinds that are decided.
     """
     summaries = _summaries(moments)
     duration = moments.elapsed[moments.bounds[1:] - 1]
+    opening = moments.bounds[:-1]
+    follows = {}
+    for kind in actions:
+        later = moments.holds(kind).copy()
+        later[opening] = False
+        follows[kind] = np.logical_or.reduceat(later, opening)
     notes = []
     for column, holds in values.items():
         by_case = _case_values(moments, moments.ranks(column, holds))
@@ -30,6 +40,8 @@ def hindsight_notes(moments: Moments, values: dict[str, str]) -> list[str]:
         told = [what for what, summary in summaries.items() if _determines(value, summary[cases])]
         if holds == "number" and _rises_or_falls_with(value, duration[cases]):
             told.append("how long the case lasts")
+        if holds == "text":
+            told += _foretold(moments, column, by_case, follows)
         if told:
             notes.append(
                 f"Column {column!r} is constant within a case and tells {told[0]}, so it seems to "
@@ -80,6 +92,25 @@ def _determines(value: Array, summary: Array) -> bool:
     usual_share = counts.groupby("summary").sum().max() / len(value)
     by_chance = (len(value) - len(commonest)) * (1 - usual_share)
     return by_chance >= _EVIDENCE and disagreements <= _TOLERANCE * by_chance
+
+
+def _foretold(
+    moments: Moments, column: str, by_case: pd.Series, follows: dict[str, Array]
+) -> list[str]:
+    """The kinds that every case with some label goes on to, as with a code given at discharge.
+
+    `follows` says by kind, for each case, whether it happens after the first moment.
+    """
+    told = []
+    for kind, happens in follows.items():
+        among = pd.Series(happens[by_case.index])
+        cases = among.groupby(by_case.to_numpy()).agg(["all", "size"])
+        sure = cases["size"][cases["all"] & (among.mean() ** cases["size"] < _CHANCE)]
+        if len(sure):
+            row = int(np.argmax(moments.ranks(column, "text") == sure.idxmax()))
+            label = moments.cells.source.frame[column].iloc[row]
+            told.append(f"that {kind!r} follows, in all {sure.max()} cases with {str(label)!r}")
+    return told
 
 
 def _rises_or_falls_with(value: Array, duration: Array) -> bool:

@@ -36,7 +36,7 @@ def complete_recipe(source: Source, recipe: EventRecipe) -> tuple[EventRecipe, l
                 f"{source.name}: two columns of the steps would be named {name!r}. Rename the kind "
                 "of event with --data.merge, or rename the column or list it in --data.ignore."
             )
-    return recipe, notes + hindsight_notes(moments, values)
+    return recipe, notes + hindsight_notes(moments, values, recipe.actions)
 
 
 def _check_options(source: Source, moments: Moments, recipe: EventRecipe) -> None:

@@ -101,9 +101,10 @@ class EventRecipe:
         """The name of the column of the time from a kind's latest event to the step."""
         return f"hours since {kind}" if self.timed else f"time since {kind}"
 
-    def just(self, kind: str) -> str:
-        """The name of the column that says whether a kind happened since the previous step."""
-        return f"just {kind}"
+    @property
+    def other_kinds(self) -> list[str]:
+        """The kinds that are no decision. Rules look back at them as they do at the actions."""
+        return [kind for kind in self.kinds if kind not in self.actions]
 
     @property
     def own_columns(self) -> list[str]:
@@ -116,7 +117,7 @@ class EventRecipe:
             self.decided,
             self.elapsed,
             *self.actions,
-            *(self.just(kind) for kind in self.kinds if kind not in self.actions),
+            *self.other_kinds,
             *map(self.since, self.kinds),
         ]
 

@@ -20,7 +20,7 @@ def event_steps(source: Source, recipe: EventRecipe, upcoming: bool = False) -> 
     not know. With it, a step stands at a tick, knows the events up to and including that time, and
     decides those of the next interval.
 
-    A case's first row, 0 in `recipe.decided`, is no decision: its action columns hold the
+    A case's first row, 0 in `recipe.decided`, is no decision: its columns of kinds hold the
     first moment, so that later rows can look back at it. Its time is that of the first moment, or
     on a clock one interval earlier.
 
@@ -77,17 +77,14 @@ def _compare_with_training(moments: Moments, recipe: EventRecipe) -> None:
 def _kind_columns(
     moments: Moments, schedule: Schedule, recipe: EventRecipe, kind: str
 ) -> dict[str, Array]:
-    """The time since a kind, and whether it happens next or, if it is no action, just happened."""
+    """The time since a kind, and whether it happens next."""
     marked = moments.holds(kind)
     latest = schedule.latest(marked)
     since = np.where(latest >= 0, schedule.elapsed - moments.elapsed[latest], np.nan)
-    columns = {recipe.since(kind): since / (HOUR if recipe.timed else 1)}
-    happens = schedule.happens(marked)
-    if kind in recipe.actions:
-        columns[kind] = happens.astype(np.int8)
-    else:
-        columns[recipe.just(kind)] = (np.roll(happens, 1) & (schedule.step > 0)).astype(np.int8)
-    return columns
+    return {
+        recipe.since(kind): since / (HOUR if recipe.timed else 1),
+        kind: schedule.happens(marked).astype(np.int8),
+    }
 
 
 def _carried(moments: Moments, schedule: Schedule, recipe: EventRecipe, column: str) -> pd.Series:

@@ -33,7 +33,10 @@ def infer_layout(
     categorical: Sequence[str],
     keep: Sequence[str],
 ) -> tuple[Layout, dict[str, str]]:
-    """Fill in the columns' kinds, and return the columns left out with the reason for each."""
+    """Fill in the columns' kinds, and return the columns left out with the reason for each.
+
+    Columns that `roles` lists as numbers stay numbers, though they hold only 0 and 1.
+    """
     legal = [roles.legal] if isinstance(roles.legal, str) else list((roles.legal or {}).values())
     members = [column for columns in roles.attributes.values() for column in columns.values()]
     listed = {"ignore": ignore, "categorical": categorical, "keep": keep, "attributes": members}
@@ -48,6 +51,7 @@ def infer_layout(
     left_out = {}
     for name in sorted(set(cells.source.frame.columns) - reserved):
         kind = "text" if name in categorical else cells.kind(name, ordered=name == roles.time)
+        kind = "number" if kind == "flag" and name in roles.numbers else kind
         wanted = kind != "empty" and (name in keep or name in categorical)
         reason = None if wanted else _unusable(cells, name, kind, episode)
         if not reason:

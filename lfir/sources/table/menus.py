@@ -191,16 +191,19 @@ class LongFormat(Menu):
     def taken(self, decision: int) -> Array:
         column = self.layout.actions[0]
         said = self.cells.flags(column)
+        if len(barred := np.setdiff1d(np.flatnonzero(said == 1), self._rows)):
+            message = "this alternative was chosen but is not available. Correct --data.legal."
+            raise self.cells.source.error(barred[0], column, message)
         marked = np.flatnonzero(said[self._rows] == 1)
         yeses = np.bincount(self.order.step, said == 1)
         answered = np.bincount(self.order.step, ~np.isnan(said)) > 0
         chosen = np.full(len(yeses), -1)
         chosen[self._step[marked]] = marked
-        if (wrong := answered & ((yeses != 1) | (chosen < 0))).any():
+        if (wrong := answered & (yeses != 1)).any():
             step = wrong.argmax()
             message = (
                 f"{yeses[step]:.0f} alternatives of this choice are marked as chosen. Mark exactly "
-                "one that is available; to allow choosing nothing, add that as an alternative."
+                "one; to allow choosing nothing, add that as an alternative."
             )
             raise self.cells.source.error(self.order.row[step], column, message)
         return chosen
