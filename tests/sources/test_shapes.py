@@ -254,6 +254,16 @@ def test_rules_look_back_at_a_kind_in_the_same_way_whether_or_not_it_is_decided(
     assert one.nunique() > 4
 
 
+def test_a_kind_in_two_spellings_is_refused_until_they_are_merged():
+    log = clinic(20, 0)
+    log.loc[4, "kind"] = "Lab"
+    log.to_csv("log.csv", index=False)
+    with pytest.raises(lfir.InputError, match=r"log.csv, line 6.*'Lab' is 'lab'.*--data.merge"):
+        EventsData("log.csv", **logs.EVENTS).load()
+    task = EventsData("log.csv", **logs.EVENTS, merge={"lab": ["Lab"]}).load()
+    assert [decision.name for decision in task.data.decisions] == ["drug", "lab", "visit"]
+
+
 def test_a_kind_beyond_the_horizon_needs_no_note():
     late = pd.DataFrame({"case": range(20), "hour": 99, "kind": "return"})
     log = pd.concat([clinic(20, 0), late])
@@ -309,6 +319,7 @@ SMALL = "person,visit,item,cost,bought,n\n1,1,tea,2,1,1\n1,1,milk,3,0,1\n2,1,tea
     [
         ("2,1,milk,1,0,1", "", ["line 4", "'bought'", "Mark exactly one"]),
         ("2,1,tea,1,1,1", "", ["line 5", "line 4", "--data.time"]),
+        ("2,1,Tea,1,1,1", "", ["line 5", "'Tea' is 'tea' elsewhere"]),
         ("2,1,,1,1,1", "", ["line 5", "'item'", "empty"]),
         ("2,1,milk,1,maybe,1", "", ["line 5", "'bought'", "maybe"]),
         ("2,1,milk,1,1,2", "--data.weight=n", ["'n'", "Give all of its rows the same"]),

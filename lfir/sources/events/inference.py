@@ -9,6 +9,7 @@ from lfir.sources.events.hindsight import hindsight_notes
 from lfir.sources.events.moments import Moments, read_moments
 from lfir.sources.events.recipe import EventRecipe
 from lfir.sources.table.cells import Cells
+from lfir.sources.table.inference import require_one_spelling
 from lfir.sources.table.source import Source
 
 MAX_KINDS = 500
@@ -51,6 +52,8 @@ def _check_options(source: Source, moments: Moments, recipe: EventRecipe) -> Non
             f"{source.name}, column {recipe.event!r}: {len(kinds):,} kinds of event; the limit is "
             f"{MAX_KINDS}. Name another column as --data.event, or use --data.merge."
         )
+    fix = "Use one, or join them with --data.merge."
+    require_one_spelling(moments.cells, recipe.event, moments.kinds, fix)
     written = Cells(source).labels(recipe.event, required=True).names
     _require_kinds(source, "merge", (k for old in recipe.merge.values() for k in old), written)
     _require_kinds(source, "drop", recipe.drop, [*written, *recipe.merge])

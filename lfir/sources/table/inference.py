@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lfir.errors import InputError, nearest
-from lfir.logic.packed import Array
+from lfir.logic.packed import Array, Labels
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.dtypes import is_category
 from lfir.sources.table.identifiers import labels_identify, numbers_identify
@@ -143,23 +143,29 @@ def _note_stray_words(cells: Cells, columns: Sequence[str]) -> None:
             )
 
 
-def _choices(cells: Cells, roles: TableLayout) -> list[str]:
-    """The actions that are taken, and those that are only ever legal."""
-    column = roles.actions[0]
-    chosen = cells.labels(column, verbatim=True)
-    codes, names = chosen
-    if not 2 <= len(names) <= MAX_ACTIONS:
-        raise InputError(
-            f"{cells.source.name}, column {column!r}: {len(names)} different action(s), but a "
-            f"decision needs 2 to {MAX_ACTIONS}. Name another column, or group its values."
-        )
+def require_one_spelling(cells: Cells, column: str, labels: Labels, fix: str = "Use one.") -> None:
+    """Refuse names that differ only in case, at the first row of the rarer one."""
+    codes, names = labels
     spelling: dict[str, str] = {}
     for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
         name = names[code]
         usual = spelling.setdefault(name.casefold(), name)
         if usual != name and len(name) > 1:
             row = int(np.argmax(codes == code))
-            raise cells.source.error(row, column, f"{name!r} is {usual!r} elsewhere. Use one.")
+            raise cells.source.error(row, column, f"{name!r} is {usual!r} elsewhere. {fix}")
+
+
+def _choices(cells: Cells, roles: TableLayout) -> list[str]:
+    """The actions that are taken, and those that are only ever legal."""
+    column = roles.actions[0]
+    chosen = cells.labels(column, verbatim=True)
+    names = chosen.names
+    if not 2 <= len(names) <= MAX_ACTIONS:
+        raise InputError(
+            f"{cells.source.name}, column {column!r}: {len(names)} different action(s), but a "
+            f"decision needs 2 to {MAX_ACTIONS}. Name another column, or group its values."
+        )
+    require_one_spelling(cells, column, chosen)
     choices = sorted([*names, *never_chosen(cells, roles.legal, chosen)])
     if len(choices) > MAX_ACTIONS:
         raise InputError(
@@ -175,6 +181,7 @@ def _alternatives(cells: Cells, column: str) -> list[str]:
     if len(names) < 2:
         raise InputError(f"{cells.source.name}, column {column!r}: a choice needs 2 alternatives.")
     if len(names) <= MOST_NAMED_ALTERNATIVES:
+        require_one_spelling(cells, column, Labels(codes, names))
         return names
     return [names[code] for code in np.argsort(-np.bincount(codes), kind="stable")[:MAX_ACTIONS]]
 
