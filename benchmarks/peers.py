@@ -92,7 +92,8 @@ def _boosted(x: pd.DataFrame, y: pd.Series, folds: list) -> Pipeline:
             model = HistGradientBoostingClassifier(
                 max_depth=depth, max_iter=600, early_stopping=True, n_iter_no_change=25, **shared
             )
-            model.fit(x.iloc[train], y.iloc[train], X_val=x.iloc[held], y_val=y.iloc[held])
+            known = x.loc[:, x.iloc[train].notna().any()]  # An empty column cannot be binned.
+            model.fit(known.iloc[train], y.iloc[train], X_val=known.iloc[held], y_val=y.iloc[held])
             curves.append(np.pad(model.validation_score_, (0, 600 - model.n_iter_), "edge"))
         curve = np.mean(curves, axis=0)
         results.append((curve.max(), depth, max(int(curve.argmax()), 1)))
