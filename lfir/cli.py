@@ -1,6 +1,7 @@
 """The `lfir` command."""
 
 import argparse
+import gc
 import io
 import logging
 import signal
@@ -34,6 +35,8 @@ _COMMANDS = {
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    if args is None:  # At its usual pace, the collector spends seconds on PyTorch's modules.
+        gc.set_threshold(200_000)
     parser = argparse.ArgumentParser("lfir", description="Logic rules that explain an expert.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, about in _COMMANDS.items():

@@ -78,16 +78,18 @@ class TreeBuffer(Dataset[GeneratorBatch]):
 class DemonstrationData(LightningDataModule, ABC):
     """Serves a `Task`, which every process holds whole. A subclass implements `load`.
 
+    Args:
+        seed: For data that is simulated. By default it follows `seed_everything`.
+
     Attributes:
-        seed: For data that is simulated or sampled. It follows `seed_everything`.
         trees: What the training loader draws from.
         evaluated: The task that the validation and test loaders serve. It is `task`, unless the
             learner has put the split of its own fit in place.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int | None = None) -> None:
         super().__init__()
-        self.seed = torch.initial_seed() % (1 << 32)
+        self.seed = (torch.initial_seed() if seed is None else seed) % (1 << 32)
         self.trees = TreeBuffer()
         self.evaluated: Task
 

@@ -28,13 +28,15 @@ class IcuSepsisData(PreparedTable):
 
     Args:
         stays: How many to sample.
+        seed: For the sample. By default it follows `seed_everything`.
     """
 
-    def __init__(self, stays: int = 2000) -> None:
+    def __init__(self, stays: int = 2000, seed: int | None = None) -> None:
         super().__init__(
             "", "stay", "action", "step", ignore=["step", "state"], terminal="ends", state="state"
         )
         self.stays = stays
+        self.seed = self.seed if seed is None else seed
 
     def make(self) -> pd.DataFrame:
         # Only the package's data is read; importing it would load two versions of gym.

@@ -30,6 +30,7 @@ class SimulatorData(DemonstrationData):
         test: The share held out for the log loss and accuracy.
         split_seed: Chooses those episodes.
         objects: Those that rules may name, such as the `red` of `colour(a,red)`. By default none.
+        seed: For the recorded and the new problems. By default it follows `seed_everything`.
     """
 
     def __init__(
@@ -45,8 +46,9 @@ class SimulatorData(DemonstrationData):
         test: float = 0.15,
         split_seed: int = 0,
         objects: list[str] | None = None,
+        seed: int | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(seed)
         check_sizes(sizes, test_sizes, smallest=1)
         check_recording(steps, noise, test_problems)
         self.simulator = simulator

@@ -65,6 +65,7 @@ class WorldData(DemonstrationData):
         test_sizes: The sizes of the new problems.
         test_problems: How many of each size.
         look_ahead: Shorten the plan for each of them by rollouts of the rules.
+        seed: For the recorded and the new problems. By default it follows `seed_everything`.
     """
 
     world_class: type[ExpertWorld]
@@ -78,8 +79,9 @@ class WorldData(DemonstrationData):
         test_sizes: tuple[int, ...] = (10, 50),
         test_problems: int = 200,
         look_ahead: bool = False,
+        seed: int | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(seed)
         check_sizes(sizes, test_sizes, self.smallest)
         check_recording(steps, noise, test_problems)
         self.world = self.world_class(sizes)

@@ -14,11 +14,13 @@ from lfir.errors import InputError, nearest
 from lfir.irl.building import build_mdp
 from lfir.irl.mdp import Mdp, RewardScale
 from lfir.irl.objectives import Likelihood
+from lfir.irl.problem import Problem
 from lfir.irl.reward import RewardProblem
 from lfir.logic.formula import ANY_ACTION, Rule
 from lfir.logic.packed import Array
 from lfir.logic.parsing import Line, RuleFile
 from lfir.logic.printing import rule_text
+from lfir.logic.vocabulary import Vocabulary
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.search.dependence import Dependence
@@ -54,9 +56,6 @@ class Discovery:
 
     def __init__(self, task: Task, request: Request) -> None:
         self.task = task
-        if request.settings.patience is None:
-            patience = int(np.clip(5 * PATIENCE // len(task.data.decisions), 3, PATIENCE))
-            request = replace(request, settings=replace(request.settings, patience=patience))
         self.request = request
         names = self.task.schema.signature.names
         for name in request.settings.forbid:
@@ -110,8 +109,21 @@ class Discovery:
         if len(problem.options.actions) > 1:  # People lean toward one action or another.
             dependence = Dependence(data, decision, vocabulary.outcomes, place)
         given = self.given(decision, reward=False)
+        return self._search(problem, vocabulary, given, proposing, dependence)
+
+    def _search(
+        self,
+        problem: Problem,
+        vocabulary: Vocabulary,
+        given: list[Line],
+        proposing: bool = True,
+        dependence: Dependence | None = None,
+    ) -> Search:
+        """With many decisions to search, each gets less patience."""
+        settings, threads = self.request.settings, self.request.threads
+        patience = int(np.clip(5 * PATIENCE // len(self.decisions), 3, PATIENCE))
         return Search(
-            problem, vocabulary, request.settings, given, request.threads, proposing, dependence
+            problem, vocabulary, settings, given, threads, proposing, dependence, patience
         )
 
     def merged(self, data: Demonstrations) -> tuple[Demonstrations, Array | None]:
@@ -130,10 +142,7 @@ class Discovery:
             problem = RewardProblem(
                 mdp, policy, self.request.reward.discount, self.request.objective.l2
             )
-            given = self.given(decision, reward=True)
-            search = Search(
-                problem, mdp.vocabulary, self.request.settings, given, self.request.threads
-            )
+            search = self._search(problem, mdp.vocabulary, self.given(decision, reward=True))
             self.reward.append(_guided(search, np.arange(mdp.options.steps)))
 
     def _policy_on(self, mdp: Mdp, decision: int, rules: Weighted) -> Array:

@@ -54,6 +54,7 @@ class _Hole:
         outer: A hole from which to take the scores of longer chains.
         chains: By slot, the result of `Chains.scores`.
         table: (V, FIGURES) once the hole is measured.
+        denied: The same for a literal under `not`.
     """
 
     residual: Tensor
@@ -61,6 +62,7 @@ class _Hole:
     outer: _Hole | None = None
     chains: Mapping[int, Tensor] | None = None
     table: Tensor | None = None
+    denied: Tensor | None = None
 
 
 class _Node(NamedTuple):
@@ -114,8 +116,8 @@ class Evidence:
             return self._root(prefix[0])
         hole, parent = self._place(prefix)
         assert hole.table is not None
-        if parent and parent.token.args and parent.token.kind in ("exists", "forall"):
-            return self._guard(hole, parent.token) if parent.first is None else hole.table
+        if parent and parent.token.args and parent.first is None:
+            return self._guard(hole, parent.token)
         return hole.table
 
     def _root(self, number: int) -> Tensor:
@@ -163,7 +165,7 @@ class Evidence:
 
     def _first_child(self, token: Token, hole: _Hole) -> _Hole:
         if token.kind == "not":
-            return _Hole(-hole.residual, {})
+            return _Hole(-hole.residual, {}, table=hole.denied)
         if token.kind in ("and", "or") or token.args:
             return hole
         return _Hole(self._everyone(hole.residual), {0: 1})
@@ -261,8 +263,10 @@ class Evidence:
             tables[:, index[Token(op)]] = tables.amax(1)
         flat = residuals.flatten(1)
         tables[..., -1] = (flat.sum(1) / (flat.norm(dim=1) + 1))[:, None]
+        denied[..., -1] = -tables[..., -1]
         for number, hole in enumerate(holes):
             hole.table = tables[number]
+            hole.denied = denied[number]
             hole.chains = {slot: x[number] for slot, x in chains.items() if x.numel()}
 
     def _chain_scores(self, holes: Sequence[_Hole], slot: int, residuals: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from lfir.logic.states import evaluate
 
 _MOST_STEPS = 2048
 _MOST_CELLS = 8_000_000  # Over all literals.
-_MOST_OBJECTS = 14_000  # Over all steps, where chains are followed.
+_MOST_PAIRS = 100_000  # Of objects, over all steps.
 _MOST_RELATIONS = 24
 
 
@@ -33,7 +33,7 @@ class DenseSteps:
         literals = {mask: [x for x in grammar.literals if free(x) == mask] for mask in range(4)}
         cells = sum(len(x) * states.objects ** mask.bit_count() for mask, x in literals.items())
         limit = min(_MOST_STEPS, _MOST_CELLS // max(cells, 1))
-        limit = min(limit, _MOST_OBJECTS // states.objects) if literals[3] else limit
+        limit = min(limit, _MOST_PAIRS // states.objects**2) if literals[3] else limit
         self.steps = _draw(problem.visits, max(limit, 1), rng)
 
         present = self._dense(states.present[None, :, None], 1)[0]

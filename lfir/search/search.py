@@ -22,10 +22,15 @@ from lfir.search.settings import SearchSettings
 Weighted = dict[Rule, float]
 PATIENCE = 8
 _PROGRESS = 1.0  # Nats. Smaller improvements are kept, but do not count as progress.
+_HOPELESS = (
+    -4.5
+)  # Nats. If no proposal nets more, what the rules leave unexplained looks like noise.
+_HOPELESS_ROUNDS = 2
 _ELITES = 64
 _ARCHIVE = 80
 _FOCUS = 6
 _DECIDED = ("current", "best", "best_value", "elites", "archive", "barred", "idle", "accepted")
+_COUNTERS = ("hopeless", "since_sampled")
 _CONCEPT = Action("concept", 1)
 
 
@@ -35,6 +40,7 @@ class Search:
     `current` improves round by round. When it stalls, some or all of the best set's rules are
     knocked out and barred for a round, so that others can take root; the rules of every earlier
     optimum stay on offer, which lets good ones from different optima meet.
+    Unless the user sets a patience, it ends without restarts once only noise is left to explain.
 
     Attributes:
         fit: The current rules, as fitted by `begin`.
@@ -42,6 +48,8 @@ class Search:
         elites: The most promising rules that are not in it.
         accepted: The new rules that the last round took, before it simplified them, by origin.
         best_gain: What that round's best proposal promised, net of its cost.
+        hopeless: The rounds in a row that began at the best rules and saw no promising proposal.
+        since_sampled: The rounds since one of the generator's trees was accepted.
     """
 
     def __init__(
@@ -53,7 +61,9 @@ class Search:
         threads: int = 1,
         proposing: bool = True,
         dependence: Dependence | None = None,
+        patience: int = PATIENCE,
     ) -> None:
+        self.patience = patience
         self.problem = problem
         self.settings = settings
         self.given = given
@@ -81,10 +91,20 @@ class Search:
         self.idle = 0
         self.accepted: dict[Rule, str] = {}
         self.best_gain = 0.0
+        self.hopeless = 0
+        self.since_sampled = 0
 
     @property
     def done(self) -> bool:
-        return self.idle >= (self.settings.patience or PATIENCE) or not self.problem.actions
+        if self.settings.patience is None and self.hopeless >= _HOPELESS_ROUNDS:
+            return True
+        return self.idle >= (self.settings.patience or self.patience) or not self.problem.actions
+
+    @property
+    def proposals(self) -> int:
+        """How many trees to sample: fewer while only edits are accepted."""
+        share = 1 + min(self.since_sampled, 2) * bool(self.settings.edits)
+        return -(-self.settings.proposals // share)
 
     def reprice(self, fit: Fit) -> None:
         """Adapt the rules' costs to what a fit says about the data."""
@@ -139,7 +159,10 @@ class Search:
         origins = {move.rule: move.origin for move in reversed(moves)}
         fresh = [rule for rule in fit.rules if rule not in before.rules]
         self.accepted = {r: origins.get(r, EDIT) for r in fresh if r not in self.archive}
-        self.best_gain = max((move.gain for move in new), default=0.0)
+        self.best_gain = max((move.gain for move in [*new, *scaled]), default=0.0)
+        sampled = set(self.accepted.values()) - {EDIT}
+        self.since_sampled = 0 if sampled else self.since_sampled + 1
+        at_best = set(before.rules) == set(self.best)
         fit = self._regroup(selector.prune(self.polish(fit, fresh), None, 4), shared)
         stalled = selector.score(fit) < selector.score(before) + _PROGRESS
         fit = self.problem.converge(fit.rules, fit.weights)
@@ -152,7 +175,9 @@ class Search:
         if score > self.best_score:
             self.best = dict(self.current)
             self.best_value = value
-        if stalled:
+        hopeless = at_best and stalled and self.settings.edits and self.best_gain < _HOPELESS
+        self.hopeless = self.hopeless + 1 if hopeless else 0
+        if stalled and (self.settings.patience or not hopeless):
             self._escape(shared)
 
     def _regroup(self, fit: Fit, rng: Random) -> Fit:
@@ -195,7 +220,7 @@ class Search:
 
     def outcome(self) -> dict[str, Any]:
         """What `select` decided, for other processes to `adopt`."""
-        return {name: getattr(self, name) for name in _DECIDED}
+        return {name: getattr(self, name) for name in _DECIDED + _COUNTERS}
 
     def adopt(self, outcome: dict[str, Any]) -> None:
         vars(self).update(outcome)
@@ -211,6 +236,7 @@ class Search:
             "idle": self.idle,
             "scored": self.proposer.scored,
             "concepts": [stored_text(rule) for rule in concepts],
+            "counters": {name: getattr(self, name) for name in _COUNTERS},
         } | {key: [stored_text(rule) for rule in rules] for key, rules in lists.items()}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -222,6 +248,7 @@ class Search:
             [parse_rule(text) for text in state[key]] for key in ("elites", "archive", "barred")
         )
         self.idle = state["idle"]
+        self.hopeless, self.since_sampled = (state.get("counters", {}).get(x, 0) for x in _COUNTERS)
         if "best_value" in state:
             self.best_value = state["best_value"]
         else:  # Format 1 stored the value less the cost.

@@ -16,10 +16,11 @@ class SearchSettings:
         penalty: Multiplies the evidence that the simplest rule needs. Raise it for fewer rules.
         forbid: Facts, columns or named tests that discovered rules may not use.
         scaled: Whether to propose rules that grow with a numeric column.
-        proposals: Trees sampled from the generator per round.
+        proposals: Trees sampled from the generator per round; down to a third of that while only
+            edits are accepted.
         edits: Random edits per round. With 0, only the generator proposes.
         patience: Stop after this many rounds without a better rule set. By default 8, or as
-            few as 3 where there are many yes/no decisions.
+            few as 3 where there are many yes/no decisions, or 2 once no proposal comes near its cost.
         max_steps: Search on at most this many steps. The last refit uses them all.
     """
 

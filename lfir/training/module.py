@@ -220,7 +220,7 @@ class RuleLearner(LightningModule):
 
     def _propose(self, guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
         generator = None if self.uniform else self.generator
-        count = self.request.settings.proposals
+        count = guided.search.proposals
         self.generator.eval()
         with self.trainer.precision_plugin.forward_context():
             rules = guided.sampler.propose(generator, guided.search.fit, count, rng)

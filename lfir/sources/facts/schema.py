@@ -15,7 +15,7 @@ from lfir.errors import InputError
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array, Labels
 from lfir.sources.facts.records import Step, chosen_option, scene_of, step_from, steps_of
-from lfir.sources.facts.scenes import Domain, pack_scenes
+from lfir.sources.facts.scenes import Domain, Scene, pack_scenes
 
 _STEPS_AT_ONCE = 1024
 
@@ -61,6 +61,16 @@ class FactSchema(Domain, Schema):
         return steps_of(data, labelled=False)
 
 
+def _scenes(steps: Sequence[Step], domain: Domain) -> Iterator[tuple[Scene, list[str], list[int]]]:
+    """`scene_of` each step, worked out once for steps that are alike."""
+    known = {}
+    for step in steps:
+        key = *step.facts, None, *step.legal, *step.numbers.items(), domain.history and step.action
+        if key not in known:
+            known[key] = scene_of(step, domain)
+        yield known[key]
+
+
 class FactLog(Log):
     """Steps of a relational log.
 
@@ -86,9 +96,7 @@ class FactLog(Log):
         if (torn := group != group[self._clock]).any():
             place = steps[torn.argmax()].place
             raise InputError(f'{place}: the "group" changes within an episode. Give each one.')
-        scenes, self._names, self._places = zip(
-            *(scene_of(step, domain) for step in steps), strict=True
-        )
+        scenes, self._names, self._places = zip(*_scenes(steps, domain), strict=True)
         self.states, options = pack_scenes(
             [scenes[row] for row in self._row], domain, episode[self._row]
         )
