@@ -95,7 +95,7 @@ class Chains:
         return found
 
     def _meet(self, residuals: Tensor, depth: int) -> list[Tensor]:
-        """For each length of chain, the scores (... R K, F) of residuals (S, N, K) with the ends."""
+        """By length of chain, the scores (... R K, F) of residuals (S, N, K) with the ends."""
         widths = [residuals.shape[2] * self.count**length for length in range(depth)]
         sums = [residuals.new_zeros(width, self._ends.shape[2]) for width in widths]
         variances = [residuals.new_full((width, 1), _FLOOR) for width in widths]

@@ -295,6 +295,7 @@ def map_literals(formula: Formula, change: Callable[[Literal], Formula]) -> Form
     return quantify(formula.op, formula.var, map_literals(formula.body, change))
 
 
+@lru_cache(CACHED)
 def replace_at(formula: Formula, position: int, new: Formula) -> Formula:
     """Put `new` in place of the node at a pre-order position."""
     if position == 0 or isinstance(formula, Literal):
@@ -336,6 +337,7 @@ def split_guard(formula: Quantified) -> tuple[Literal | None, Formula]:
     return None, formula.body
 
 
+@lru_cache(CACHED)
 def guarded(op: str, var: int, guard: Formula, rest: Formula) -> Formula:
     """The inverse of `split_guard`."""
     first = guard if op == "exists" else negate(guard)

@@ -18,6 +18,7 @@ _MOST_STEPS = 2048
 _MOST_CELLS = 8_000_000  # Over all literals.
 _MOST_PAIRS = 100_000  # Of objects, over all steps.
 _MOST_RELATIONS = 24
+_MOST_REPEATS = 3  # Of a weighted step, on average.
 
 
 class DenseSteps:
@@ -82,7 +83,7 @@ def _draw(visits: Array, limit: int, rng: np.random.Generator) -> Array:
     """Evenly spaced visits in a random order of the steps, so that none repeats without need."""
     order = rng.permutation(len(visits))
     total = np.cumsum(visits[order])
-    count = int(np.clip(total[-1], 1, limit))
+    count = int(np.clip(total[-1], 1, min(limit, _MOST_REPEATS * len(visits))))
     return np.sort(order[np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)])
 
 

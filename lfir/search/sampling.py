@@ -21,8 +21,8 @@ from lfir.search.residuals import DenseSteps
 from lfir.search.windows import WindowMaker
 
 _MOST_ACTIONS = 12  # Those whose evidence a round measures.
-_MOST_REGROWN = 3
-_REGROWN_SHARE = 0.15  # Of a round's trees, for each of those rules.
+_TREES_PER_RULE = 32  # For so many trees, one more of the current rules is regrown,
+_REGROWN = 14  # in so many of them.
 _TOP_K = 2
 _LESSON_WINDOWS = 4
 _PULL = 0.5  # How much a tree's gain elsewhere counts in ranking it for a window.
@@ -61,10 +61,10 @@ class TreeSampler:
         if not count:
             return Sampled([], {})
         old = [i for i in rng.permutation(len(fit.rules)) if self._regrowable(fit.rules[i])]
-        old = old[:_MOST_REGROWN]
+        old = old[: min(count // _TREES_PER_RULE, 6)]
         openings: list[Prefix] = []
         for number, index in enumerate(old, 1):
-            for _ in range(int(_REGROWN_SHARE * count)):
+            for _ in range(_REGROWN):
                 if opening := self.grammar.opening(fit.rules[index], rng):
                     openings.append((number, *opening))
         openings += [(0,)] * (count - len(openings))

@@ -12,6 +12,8 @@ from lfir.logic.formula import Action, Formula, Rule, scope_of
 from lfir.logic.packed import Array, pack, unpack
 from lfir.logic.programs import Programs
 
+_WORDS_PER_THREAD = 50_000  # With fewer, starting threads takes longer than the sums.
+
 
 class _Layout(NamedTuple):
     """An action's options as cells of a flat (W, slots, 64) array; `cell` is indexed by option."""
@@ -96,7 +98,9 @@ class Screen:
                 return _sum_without_objects(
                     truths[:, :, 0], spread, chosen[:, 0], self._weight, lift
                 )
-            shares = np.array_split(truths, self.threads if len(truths) > 64 else 1)
+            if self.threads == 1 or truths.size < _WORDS_PER_THREAD:
+                return kernel.sum_truths(truths, spread, chosen, self._weight, lift)
+            shares = np.array_split(truths, self.threads)
             with ThreadPoolExecutor(len(shares)) as pool:
                 parts = pool.map(
                     lambda some: kernel.sum_truths(some, spread, chosen, self._weight, lift), shares

@@ -24,7 +24,7 @@ PATIENCE = 8
 _PROGRESS = 1.0  # Nats. Smaller improvements are kept, but do not count as progress.
 _HOPELESS = (
     -4.5
-)  # Nats. If no proposal nets more, what the rules leave unexplained looks like noise.
+)  # Nats. If no proposal nets more, what is left to explain looks like noise.
 _HOPELESS_ROUNDS = 2
 _ELITES = 64
 _ARCHIVE = 80

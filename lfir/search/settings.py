@@ -20,7 +20,8 @@ class SearchSettings:
             edits are accepted.
         edits: Random edits per round. With 0, only the generator proposes.
         patience: Stop after this many rounds without a better rule set. By default 8, or as
-            few as 3 where there are many yes/no decisions, or 2 once no proposal comes near its cost.
+            few as 3 where there are many yes/no decisions, or 2 once no proposal comes near
+            its cost.
         max_steps: Search on at most this many steps. The last refit uses them all.
     """
 

@@ -65,7 +65,7 @@ def _scenes(steps: Sequence[Step], domain: Domain) -> Iterator[tuple[Scene, list
     """`scene_of` each step, worked out once for steps that are alike."""
     known = {}
     for step in steps:
-        key = *step.facts, None, *step.legal, *step.numbers.items(), domain.history and step.action
+        key = repr((step.facts, step.legal, step.numbers, domain.history and step.action))
         if key not in known:
             known[key] = scene_of(step, domain)
         yield known[key]
