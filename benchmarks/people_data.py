@@ -68,5 +68,5 @@ def sepsis() -> Logged:
     path = DATA / "sepsis_events/sepsis.csv"
     frame = pd.read_csv(path, sep=";", dtype=str, keep_default_na=False)
     options = {"episode": "Case ID", "time": "Complete Timestamp", "event": "Activity"}
-    options["ignore"] = ["Variant", "Variant index"]
+    options["ignore"] = ["Variant", "Variant index", "Diagnose"]  # A fit warns of these three.
     return _divided(frame, "sepsis_events/test_cases.csv", options)

@@ -1,4 +1,4 @@
-"""Three logs of real people and one small smooth table, beside the peers."""
+"""Three logs of real people and two planted tables, beside the peers."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ import pandas as pd
 
 import lfir
 from benchmarks import people_data
-from benchmarks.common import SCRATCH, each, fit, table
+from benchmarks.common import SCRATCH, each, fit, listing, table
 from benchmarks.peers import size, tuned
 from benchmarks.people_data import Logged
 from benchmarks.synthetic import tables
@@ -20,6 +20,7 @@ from lfir.sources.table.source import Source
 EVERY_FIT: dict[str, object] = {}
 """Options for all of lfir's fits here."""
 
+SEEDS = range(3)
 PEERS = ("logistic regression", "FIGS", "EBM with interactions", "gradient boosting")
 HEADERS = ["model", "held-out log loss", "rules, weights, leaves or cells", "CPU seconds"]
 CLOCK = {"action": ["IV Antibiotics"], "every": "1h", "horizon": "24h"}
@@ -71,16 +72,12 @@ def _row(name: str, results: Sequence[Result]) -> list[str]:
     return [name, each(loss, ".4f"), "; ".join(f"{n:,}" for n in parts), each(seconds, ".0f")]
 
 
-def _compare(
-    log: Logged, steps: Steps, seeds: int, peers: Sequence[str] = PEERS, **variants: dict
-) -> str:
-    """A row for lfir, for each variant of its options and for each peer; then seed 0's rules."""
-    fits = [_fitted(log, seed) for seed in range(seeds)]
+def _compare(log: Logged, steps: Steps, peers: Sequence[str] = PEERS) -> str:
+    """A row for lfir and for each peer; then the first seed's rules."""
+    fits = [_fitted(log, seed) for seed in SEEDS]
     rows = [_row("lfir", [result for _, result in fits])]
-    for name, options in variants.items():
-        rows.append(_row(f"lfir, {name}", [_fitted(log, 0, **options)[1]]))
     rows += [_row(name, [_peer(name, steps)]) for name in peers]
-    return f"{table(HEADERS, rows)}\n\n```text\n{fits[0][0]!r}\n```"
+    return f"{table(HEADERS, rows)}\n\n{listing(fits[0][0].rules)}"
 
 
 def _joined(log: Logged) -> tuple[pd.DataFrame, Callable[[pd.Series], np.ndarray]]:
@@ -117,7 +114,7 @@ def _two_step_steps(log: Logged) -> Steps:
 
 def two_step() -> str:
     log = people_data.two_step()
-    return _compare(log, _two_step_steps(log), 3, **{"at most 8 rules": {"max_rules": 8}})
+    return _compare(log, _two_step_steps(log))
 
 
 def _swissmetro_steps(log: Logged) -> Steps:
@@ -140,7 +137,7 @@ def _swissmetro_steps(log: Logged) -> Steps:
 def swissmetro() -> str:
     log = people_data.swissmetro()
     log.options["history"] = False
-    return _compare(log, _swissmetro_steps(log), 3, **{"at most 20 rules": {"max_rules": 20}})
+    return _compare(log, _swissmetro_steps(log))
 
 
 def textbook() -> str:
@@ -180,18 +177,18 @@ def _event_steps(log: Logged) -> Steps:
 
 def sepsis_next() -> str:
     log = people_data.sepsis()
-    return _compare(log, _event_steps(log), 1, ("logistic regression", "FIGS", "gradient boosting"))
+    return _compare(log, _event_steps(log), ["gradient boosting"])
 
 
 def sepsis_clock() -> str:
     log = people_data.sepsis()
     log.options.update(CLOCK)
-    return _compare(log, _event_steps(log), 3)
+    return _compare(log, _event_steps(log))
 
 
 def bending() -> str:
     results: dict[str, list[Result]] = {}
-    for seed in range(3):
+    for seed in SEEDS:
         frame, truth = tables.bending(1200 + 20_000, seed)
         test = np.arange(len(frame)) >= 1200
         log = Logged(frame[~test], frame[test], tables.COLUMNS)
@@ -203,3 +200,15 @@ def bending() -> str:
         for name, result in found.items():
             results.setdefault(name, []).append(result)
     return table(HEADERS, [_row(name, some) for name, some in results.items()])
+
+
+def planted() -> str:
+    """Whether the planted bodies come back word for word, and what stands in for any other."""
+    rows = []
+    for seed in SEEDS:
+        frame = tables.planted(12_000, seed).frame
+        model = fit(frame, **tables.COLUMNS | EVERY_FIT, seed=seed)
+        true = {str(rule) for rule in model.with_rules(tables.PLANTED).rules}
+        others = [f"`{rule}`" for rule in model.rules if str(rule) not in true]
+        rows.append([seed, len(model.rules), len(model.rules) - len(others), "; ".join(others)])
+    return table(["seed", "rules", "planted, of 8", "the others"], rows)

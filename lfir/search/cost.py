@@ -69,6 +69,15 @@ def _intricacy(rule: Rule) -> float:
     return len(terms) - 1 + inner / 3 + either / 2 + conditional + sums
 
 
+def _at_any_time(rule: Rule) -> Rule:
+    """A yes/no decision's rule, less the condition that the answer has never been yes."""
+    first_time = f.negate(p.past(Literal(p.Fact(rule.action.name)), "ever", 0.0))
+    parts = f.parts_of("and", rule.body)
+    if first_time not in parts:
+        return rule
+    return rule._replace(body=f.join("and", [part for part in parts if part != first_time]))
+
+
 def informative_steps(options: Options, counts: Array) -> float:
     """All the steps; but where one plain action is the rule, twice the exceptions.
 
@@ -146,6 +155,10 @@ class Cost:
     def _price(self, rule: Rule) -> float:
         if rule.is_intercept:
             return 0.0
+        rest = _at_any_time(rule)
+        if rest != rule and not rest.is_intercept:
+            # Many things are done only once, so this test was not picked from among them all.
+            return self(rest) + _FURTHER
         full = self._weight + self.formula(rule.body)
         if rule.scale:
             plain = self._term(rule.scale.quantity) + self.shape(rule.scale)

@@ -1,6 +1,7 @@
 """The search finds each form where it is planted, and its fast paths agree with slow ones."""
 
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -99,6 +100,36 @@ def test_a_planted_form_is_found_in_a_wide_table(text, form):
 def test_a_planted_form_is_found_among_alternatives(text, form, items):
     options = logs.LONG | {"history": False}
     assert_recovered(text, form, logs.long_log(2000, 1, items), options, 1)
+
+
+def test_a_strong_effect_on_a_rare_action_that_is_done_once_gets_one_rule():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"patient": np.repeat(range(600), 6), "hour": np.tile(range(6), 600)})
+    frame["shock"] = frame.patient < 30
+    frame["noise"] = rng.normal(size=len(frame)).round(2)
+    wanted = pd.Series(rng.random(len(frame)) < np.where(frame.shock, 0.3, 0.01))
+    frame["moved"] = wanted & (wanted.groupby(frame.patient).cumsum() == 1)
+    model = fit(frame, **tables.COLUMNS | {"action": ["moved"]}, test=0, edits=200)
+    assert [str(rule) for rule in model.rules[1:]] == ["moved <- shock and not ever(moved)"]
+
+
+def test_small_smooth_data_gets_shrunken_ramps_that_agree_with_the_raw_rates():
+    frame, truth = tables.bending(1200 + 4000, 3)
+    small = frame[:1200]
+    fresh = frame[1200:]
+    model = fit(small, **tables.COLUMNS, history=False, test=0, edits=200)
+    best = tables.log_loss(truth[1200:], fresh.action)
+    flat = -np.log(fresh.action.map(small.action.value_counts(normalize=True))).mean()
+    assert tables.log_loss(model.predict_proba(fresh), fresh.action) - best < (flat - best) / 4
+    assert sum(isinstance(rule.rule.scale, Ramp) for rule in model.rules) >= 3
+    data = tables_task(small).data
+    assert sum(bool(against_raw_rates(rule, model.rules, data)) for rule in model.rules) <= 1
+
+    Path("found.txt").write_text(model.to_text())
+    plain = fit(small, **tables.COLUMNS, rules="found.txt", discover=False, test=0)
+    unshrunk = {rule.rule: rule.weight for rule in plain.rules}
+    kept = [r.weight / unshrunk[r.rule] for r in model.rules if not r.rule.is_intercept]
+    assert 0.7 < np.mean(kept) < 0.95
 
 
 @pytest.fixture
