@@ -75,11 +75,20 @@ class FigsLogit(ClassifierMixin, BaseEstimator):
         return np.column_stack(leaves)
 
 
-def _ebm(**options: object) -> ExplainableBoostingClassifier:
+def _ebm(bags: int = 2, **options: object) -> ExplainableBoostingClassifier:
     quick = {"max_bins": 256, "smoothing_rounds": 25, "early_stopping_rounds": 25}
     return ExplainableBoostingClassifier(
-        outer_bags=2, n_jobs=1, learning_rate=0.04, **quick, **options
+        outer_bags=bags, n_jobs=1, learning_rate=0.04, **quick, **options
     )
+
+
+def _ebm_with_interactions(x: pd.DataFrame, y: pd.Series, groups: pd.Series) -> Pipeline:
+    """Each of its bags stops early on a fifth of the groups, for the reason given below."""
+    folds = StratifiedGroupKFold(5, shuffle=True, random_state=0).split(y, y, groups)
+    bags = np.ones((len(y), 5), np.int8)
+    for bag, (_, held) in enumerate(folds):
+        bags[held, bag] = -1
+    return Pipeline([("model", _ebm(5, interactions=10).fit(x, y, bags=bags))])
 
 
 def _boosted(x: pd.DataFrame, y: pd.Series, folds: list) -> Pipeline:
@@ -133,8 +142,8 @@ def tuned(peer: str, x: pd.DataFrame, y: pd.Series, groups: pd.Series) -> Pipeli
         "EBM": ([("model", _ebm(interactions=0))], {"max_leaves": [2, 3]}),
     }
     with warnings.catch_warnings(action="ignore"):
-        if peer == "EBM with interactions":  # It stops early by itself.
-            return Pipeline([("model", _ebm(interactions=10))]).fit(x, y)
+        if peer == "EBM with interactions":
+            return _ebm_with_interactions(x, y, groups)
         folds = _folds(y, groups)
         if not folds:  # An action that one group alone takes leaves nothing to tune on.
             return Pipeline([("model", DummyClassifier())]).fit(x, y)

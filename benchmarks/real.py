@@ -72,9 +72,9 @@ def _row(name: str, results: Sequence[Result]) -> list[str]:
     return [name, each(loss, ".4f"), "; ".join(f"{n:,}" for n in parts), each(seconds, ".0f")]
 
 
-def _compare(log: Logged, steps: Steps, peers: Sequence[str] = PEERS) -> str:
+def _compare(log: Logged, steps: Steps, peers: Sequence[str] = PEERS, seeds: range = SEEDS) -> str:
     """A row for lfir and for each peer; then the first seed's rules."""
-    fits = [_fitted(log, seed) for seed in SEEDS]
+    fits = [_fitted(log, seed) for seed in seeds]
     rows = [_row("lfir", [result for _, result in fits])]
     rows += [_row(name, [_peer(name, steps)]) for name in peers]
     return f"{table(HEADERS, rows)}\n\n{listing(fits[0][0].rules)}"
@@ -177,7 +177,7 @@ def _event_steps(log: Logged) -> Steps:
 
 def sepsis_next() -> str:
     log = people_data.sepsis()
-    return _compare(log, _event_steps(log), ["gradient boosting"])
+    return _compare(log, _event_steps(log), ["gradient boosting"], SEEDS[:1])
 
 
 def sepsis_clock() -> str:
