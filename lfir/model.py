@@ -24,6 +24,9 @@ from lfir.logic.packed import Array
 from lfir.logic.parsing import parse_rules
 from lfir.logic.printing import definition_lines, rule_text
 from lfir.logic.weighted import WeightedRule
+from lfir.people import text as people_text
+from lfir.people.kinds import Kinds
+from lfir.people.population import Population
 
 FORMAT = 2
 """The version of all that a run stores."""
@@ -44,6 +47,7 @@ class Model:
         definitions: Names for subformulas.
         metrics: The held-out figures of the fit.
         suggest: Asks the run's generator for a number of trees about some steps.
+        population: How people differ in their weights, if they do. `rules` then has the means.
     """
 
     schema: Schema
@@ -53,15 +57,17 @@ class Model:
     definitions: Mapping[Formula, str] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict, compare=False)
     suggest: Suggest | None = field(default=None, compare=False)
+    population: Population | None = None
 
     def __repr__(self) -> str:
         return self._text(lambda weight: f"{weight:+.3g}")
 
     def _text(self, number: Callable[[float], str]) -> str:
-        lines = definition_lines(self.definitions)
+        lines = [*people_text.heading(self.population, number), *definition_lines(self.definitions)]
         for prefix, rules in (("", self.rules), ("reward ", self.reward_rules)):
             for rule in rules:
                 line = f"{prefix}{number(rule.weight)}  {rule_text(rule.rule, self.definitions)}"
+                line += "" if prefix else people_text.remark(self.population, rule.rule, number)
                 glosses = "; ".join(self.schema.glosses(rule.rule))
                 lines.append(f"{line}  # {glosses}" if glosses else line)
         return "\n".join(lines)
@@ -78,7 +84,12 @@ class Model:
             for kind in (False, True)
         )
         return replace(
-            self, rules=policy, reward_rules=reward, definitions=written.definitions, metrics={}
+            self,
+            rules=policy,
+            reward_rules=reward,
+            definitions=written.definitions,
+            metrics={},
+            population=people_text.read_kinds(text, written.lines),
         )
 
     def to_json(self) -> str:
@@ -88,14 +99,19 @@ class Model:
             doubt = {"standard_error": rule.standard_error, "interval": rule.interval}
             return {"text": str(rule), "weight": rule.weight, **doubt}
 
+        policy = [entry(rule) for rule in self.rules]
+        for rule, written in zip(self.rules, policy, strict=True):
+            if self.population and rule.rule in self.population.deviations:
+                written["deviations"] = self.population.deviations[rule.rule]
         document = {
             "format_version": FORMAT,
-            "rules": [entry(rule) for rule in self.rules],
+            "rules": policy,
             "reward_rules": [entry(rule) for rule in self.reward_rules],
             "definitions": definition_lines(self.definitions),
             "reward_scale": self.reward_scale and self.reward_scale._asdict(),
             "metrics": dict(self.metrics),
             **self.schema.describe(),
+            **({"people": self.population.describe()} if self.population else {}),
         }
         return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
@@ -105,17 +121,47 @@ class Model:
 
     def log_policy(self, data: Demonstrations) -> list[Array]:
         """Per decision, (P,) the log-probability of each option of a task's steps."""
+        if self.population:
+            return self.population.follow(self.rules, data).log_policy
         options = [decision.options for decision in data.decisions]
         return [some.log_softmax(total(self.rules, data.states, some)) for some in options]
 
     def probabilities(self, log: Log) -> pd.DataFrame:
         """`predict_proba` for data that the schema has read."""
+        if self.population:
+            personal = self.log_policy(log.demonstrations(partial=True))
+            return log.frame([np.exp(log_p) for log_p in personal], illegal=0.0)
         values = [np.exp(o.log_softmax(total(self.rules, log.states, o))) for o in log.options]
         return log.frame(values, illegal=0.0)
 
     def predict_proba(self, frame: TableLike) -> pd.DataFrame:
-        """Each action's probability for each row, from that row and earlier ones of its episode."""
-        return _indexed(self.probabilities(self.schema.read(frame, _trees(self.rules))), frame)
+        """Each action's probability for each row, from that row and earlier ones of its episode.
+
+        Where people differ, the earlier choices of the row's group set the weights.
+        """
+        return _indexed(self.probabilities(self.read(frame)), frame)
+
+    def read(self, data: TableLike | Sequence[Mapping[str, Any]], whole: bool = False) -> Log:
+        """What the policy needs of some data; with `whole`, all else that is known too."""
+        return self.schema.read(data, _trees(self.rules), whole, self.population is not None)
+
+    def people(self, frame: TableLike | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+        """Each group's weights, given all its choices in a table or a facts file.
+
+        Returns:
+            A row per group: its likeliest `kind`, counted from 1, or its traits; then a column
+            of weights for each rule, named by the rule's text.
+        """
+        log = self.read(frame)
+        data = log.demonstrations(partial=True)
+        population = self.population or Kinds((1.0,), {})
+        after = population.follow(self.rules, data).after
+        names = [log.groups.names[number] for number in np.unique(data.group)]
+        weights = pd.DataFrame(
+            population.weights(self.rules, after), columns=[str(rule) for rule in self.rules]
+        )
+        table = pd.concat([pd.DataFrame(population.columns(after)), weights], axis=1)
+        return table.set_axis(pd.Index(names, name="group"))
 
     def reward(self, frame: TableLike) -> pd.DataFrame:
         """Each action's reward for each row; NaN where the action is not legal."""
@@ -182,8 +228,8 @@ class Model:
             raise InputError("Ask for at least 1 surprising decision, and for 0 or more trees.")
         if trees and not self.suggest:
             raise InputError("Trees need the generator. Load the run folder with its checkpoint.")
-        log = self.schema.read(data, _trees(self.rules), whole=trees > 0)
-        narrator = Narrator(self.rules, self.definitions, log)
+        log = self.read(data, whole=trees > 0)
+        narrator = Narrator(self.rules, self.definitions, log, self.population)
         title, steps, decisions = pick_decisions(narrator, episode, surprising)
         found = []
         if trees and self.suggest:

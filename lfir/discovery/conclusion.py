@@ -1,21 +1,27 @@
 """Turns finished searches into the model and what is known about it."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from lfir.discovery.caution import giveaways, held_by_groups, shrinkage
 from lfir.discovery.findings import Conclusion
+from lfir.discovery.people import KindSearch, wanted
 from lfir.discovery.rounds import Discovery
 from lfir.irl.diagnostics import diagnose
 from lfir.irl.intervals import clustered_errors, intervals
 from lfir.irl.objectives import observed
-from lfir.irl.problem import EXACT, Fit, Problem
+from lfir.irl.problem import EXACT, Problem
 from lfir.irl.reward import RewardProblem
+from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.logic.printing import define_long_parts
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
+from lfir.people.kinds import Kinds
+from lfir.people.selection import mean_intervals
 from lfir.search.finish import Finished, complete, finish
 from lfir.search.search import Search, Weighted, starting_rules
 from lfir.search.stability import recurrence
@@ -29,11 +35,14 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     request = discovery.request
     result = Conclusion(Model(task.schema, []))
     policy = [r for d in discovery.decisions for r in _policy(discovery, d, refits, result)]
+    kinds = None
+    if wanted(discovery):
+        policy, kinds = _with_kinds(discovery, policy, result)
     discovery.start_reward()
     reward = [r for d in range(len(discovery.reward)) for r in _reward(discovery, d, result)]
     rules = [rule.rule for rule in policy + reward]
     names = define_long_parts(rules, request.given.definitions, task.schema.signature.names)
-    result.model = Model(task.schema, policy, reward, request.reward, names)
+    result.model = Model(task.schema, policy, reward, request.reward, names, population=kinds)
     result.notes += giveaways(policy, task.train, task.suspects)
     return result
 
@@ -84,13 +93,45 @@ def _policy(
         result.stability |= dict(zip(fit.rules, shares, strict=True))
     fresh_data = task.part("test") if request.discover else task.seen
     if fresh_data is None:
-        return _weighted(fit, fit.weights, None, None)
+        return _weighted(fit.rules, fit.weights, None, None)
     check = Problem(observed(fresh_data, decision), None, (), (), min(request.objective.l2, 1e-3))
     refit = check.fit(fit.rules, fit.weights, EXACT)
     errors = clustered_errors(check, refit, fresh_data.group)
     bounds = intervals(refit.weights, errors, len(np.unique(fresh_data.group)))
     errors[errors * check.units(fit.rules) > _USELESS_ERROR] = np.nan
-    return _weighted(fit, fit.weights, errors, bounds)
+    return _weighted(fit.rules, fit.weights, errors, bounds)
+
+
+def _with_kinds(
+    discovery: Discovery, same: list[WeightedRule], result: Conclusion
+) -> tuple[list[WeightedRule], Kinds | None]:
+    """The policy rules with mean weights, and the kinds; or `same`, if kinds do not help."""
+    task = discovery.task
+    search = KindSearch(discovery, {rule.rule: rule.weight for rule in same})
+    found = search.run()
+    if found is None:
+        if discovery.request.people == "kinds":
+            result.notes.append(
+                f"Held-out {task.unit} favour one kind of people, so all have the same weights."
+            )
+        return same, None
+    rules, mixture, result.gain = found
+    errors = None
+    bounds = None
+    fresh = task.part("test") if discovery.request.discover else task.seen
+    if fresh is not None and len(np.unique(fresh.group)) > 2:
+        sample = search.sample(rules, fresh)
+        sample = replace(sample, ridge=np.minimum(sample.ridge, 1e-3 * sample.units**2))
+        errors, bounds = mean_intervals(sample, mixture)
+        errors[errors * sample.units > _USELESS_ERROR] = np.nan
+    order = np.argsort(-mixture.shares, kind="stable")
+    deviations = (mixture.weights - mixture.mean)[order]
+    differing = {
+        rules[index]: tuple(map(short, deviations[:, index]))
+        for index in np.flatnonzero(mixture.spread)
+    }
+    kinds = Kinds(tuple(map(short, mixture.shares[order])), differing)
+    return _weighted(rules, mixture.mean, errors, bounds), kinds
 
 
 def _reward(discovery: Discovery, decision: int, result: Conclusion) -> list[WeightedRule]:
@@ -107,19 +148,20 @@ def _reward(discovery: Discovery, decision: int, result: Conclusion) -> list[Wei
     name = discovery.task.data.decisions[decision].name
     result.rewards[name] = diagnose(problem, fit, scale.temperature)
     errors = scale.temperature * np.sqrt(problem.dispersion(fit) * fit.covariance.diagonal())
-    return _weighted(fit, scale.temperature * fit.weights, errors, None)
+    return _weighted(fit.rules, scale.temperature * fit.weights, errors, None)
+
+
+def short(value: float) -> float:
+    """Rounded to what a text file can show."""
+    return float(f"{value:.7g}") + 0.0
 
 
 def _weighted(
-    fit: Fit, weights: Array, errors: Array | None, bounds: Array | None
+    rules: Sequence[Rule], weights: Array, errors: Array | None, bounds: Array | None
 ) -> list[WeightedRule]:
-    """Rounded to what a text file can show, and ordered by action, then by strength."""
-
-    def short(value: float) -> float:
-        return float(f"{value:.7g}") + 0.0
-
+    """Rounded, and ordered by action, then by strength."""
     found = []
-    for index, rule in enumerate(fit.rules):
+    for index, rule in enumerate(rules):
         error = None if errors is None or np.isnan(errors[index]) else short(errors[index])
         interval = None
         if error is not None and bounds is not None:

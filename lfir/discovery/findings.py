@@ -21,6 +21,7 @@ class Conclusion:
         l2: Per decision, the ridge strength of the final weights.
         signs: The policy rules whose weight was kept positive (1) or negative (-1).
         shrinkage: The further ridge strength of each discovered rule.
+        gain: If there are kinds of people, the log loss that they save on held-out groups.
         notes: What the user should know about the result.
     """
 
@@ -32,4 +33,5 @@ class Conclusion:
     l2: list[float] = field(default_factory=list)
     signs: dict[Rule, int] = field(default_factory=dict)
     shrinkage: dict[Rule, float] = field(default_factory=dict)
+    gain: float | None = None
     notes: list[str] = field(default_factory=list)

@@ -47,6 +47,7 @@ class Request:
     discover: bool
     seed: int
     threads: int
+    people: str = "auto"
 
 
 class Discovery:
@@ -71,7 +72,8 @@ class Discovery:
         width = max(len(decision.options) for decision in train.decisions) / len(train)
         cells = train.states.objects ** (2 if task.vocabulary.relational else 1)
         limit = min(request.settings.max_steps, _MOST_OPTIONS / width, _MOST_CELLS / cells)
-        self.sample = train.sample(max(int(limit), min(512, request.settings.max_steps)))
+        self.limit = max(int(limit), min(512, request.settings.max_steps))
+        self.sample = train.sample(self.limit)
         self.policy = [_guided(self.policy_search(self.sample, d)) for d in self.decisions]
         for search, _ in self.policy if request.discover else ():
             if len(search.problem.intercepts) >= search.selector.limit:
@@ -97,10 +99,12 @@ class Discovery:
         ]
         return lines if self.request.discover else [line._replace(pinned=True) for line in lines]
 
-    def policy_search(self, data: Demonstrations, decision: int, proposing: bool = True) -> Search:
+    def policy_search(
+        self, data: Demonstrations, decision: int, proposing: bool = True, merging: bool = True
+    ) -> Search:
         """A new search for one decision's policy rules, on some of the training steps."""
         request = self.request
-        steps, number = self.merged(data)
+        steps, number = self.merged(data) if merging else (data, None)
         validation = self.task.part("validation")
         held_out = self.merged(validation)[0] if validation else None
         problem = request.objective.problem(steps, held_out, decision, self.task.simulation)

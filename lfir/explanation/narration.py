@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import log_softmax
 
-from lfir.data.demonstrations import feature, total
+from lfir.data.demonstrations import feature
 from lfir.data.schema import Log
 from lfir.errors import InputError, nearest
 from lfir.explanation.steps import Choice, Contribution, ExplainedStep
@@ -12,6 +13,10 @@ from lfir.logic.packed import Array
 from lfir.logic.printing import Definitions, rule_text
 from lfir.logic.weighted import WeightedRule
 from lfir.logic.witness import Witness
+from lfir.people.kinds import Kinds
+from lfir.people.population import Population
+
+DOUBT = "(doubt about the person's kind)"
 
 
 class Narrator:
@@ -22,18 +27,22 @@ class Narrator:
         policy: Per decision, (P,) the probability of each option.
     """
 
-    def __init__(self, rules: Sequence[WeightedRule], definitions: Definitions, log: Log) -> None:
+    def __init__(
+        self,
+        rules: Sequence[WeightedRule],
+        definitions: Definitions,
+        log: Log,
+        population: Population | None = None,
+    ) -> None:
         self.rules = rules
         self.definitions = definitions
         self.log = log
         self.data = log.demonstrations()
         self._witness = Witness(log.states)
-        self._logits = [total(rules, log.states, options) for options in log.options]
         self._features = [[feature(r.rule, log.states, o) for r in rules] for o in log.options]
-        self.policy = [
-            np.exp(options.log_softmax(logits))
-            for options, logits in zip(log.options, self._logits, strict=True)
-        ]
+        self._population = population or Kinds((1.0,), {})
+        self._course = self._population.follow(rules, self.data)
+        self.policy = [np.exp(log_p) for log_p in self._course.log_policy]
 
     def step(self, step: int, decision: int) -> ExplainedStep:
         """The action taken at a step, and the likeliest of the others."""
@@ -50,27 +59,55 @@ class Narrator:
             self._choice(decision, taken, step, names),
             None if rival is None else self._choice(decision, rival, step, names),
             facts,
+            *self._person(step),
         )
+
+    def _weights(self, step: int) -> Array:
+        return self._population.weights(self.rules, self._course.before[step])
+
+    def _person(self, step: int) -> tuple[dict[str, float], dict[str, float]]:
+        """The person's position before a step, and their weights on the rules that differ."""
+        differing = self._population.deviations
+        if not differing:
+            return {}, {}
+        position = zip(self._population.names, self._course.before[step].tolist(), strict=True)
+        weights = zip(self.rules, self._weights(step).tolist(), strict=True)
+        own = {rule_text(r.rule, self.definitions): w for r, w in weights if r.rule in differing}
+        return dict(position), own
+
+    def _doubt(self, decision: int, option: int, step: int) -> float:
+        """What the mean of the kinds' policies adds to the policy of their mean weights."""
+        first, last = self.log.options[decision].starts[step : step + 2]
+        logits = np.zeros(last - first)
+        rules = zip(self._weights(step), self._features[decision], strict=True)
+        for weight, (where, values) in rules:
+            inside = slice(*np.searchsorted(where, [first, last]))
+            logits[where[inside] - first] += weight * values[inside]
+        plain = log_softmax(logits)[option - first]
+        return float(self._course.log_policy[decision][option] - plain)
 
     def _choice(self, decision: int, option: int, step: int, names: Sequence[str]) -> Choice:
         options = self.log.options[decision]
         action = options.actions[options.kind[option]]
         objects = options.args[option]
         contributions = []
-        for rule, (where, values) in zip(self.rules, self._features[decision], strict=True):
+        rules = zip(self.rules, self._weights(step), self._features[decision], strict=True)
+        for rule, weight, (where, values) in rules:
             at = np.searchsorted(where, option)
             if at < len(where) and where[at] == option:
                 because = self._witness.because(rule.rule.body, step, objects.tolist(), names)
                 if scale := rule.rule.scale:
                     because.append(self._witness.amount(scale, step, objects.tolist(), names))
                 text = rule_text(rule.rule, self.definitions)
-                amount = float(rule.weight * values[at])
+                amount = float(weight * values[at])
                 contributions.append(Contribution(text, amount, [*dict.fromkeys(because)]))
         inside = ",".join(names[index] for index in objects[: action.arity])
         label = f"{action.name}({inside})" if inside else action.name
         contributions.sort(key=lambda contribution: -contribution.amount)
-        probability = float(self.policy[decision][option])
-        return Choice(label, probability, float(self._logits[decision][option]), contributions)
+        if isinstance(self._population, Kinds) and self._population.deviations:
+            contributions.append(Contribution(DOUBT, self._doubt(decision, option, step), []))
+        logit = sum((contribution.amount for contribution in contributions), 0.0)
+        return Choice(label, float(self.policy[decision][option]), logit, contributions)
 
 
 def pick_decisions(

@@ -39,15 +39,18 @@ def render_episode(steps: Sequence[ExplainedStep], explanation: object) -> str:
 
 
 def _timeline(steps: Sequence[ExplainedStep]) -> dict[str, Any]:
-    """Per step: the chance of each action taken, and what each rule added."""
+    """Per step: the chance of each action taken, what each rule added, and the person."""
     columns: dict[tuple[str, int], int] = {}
     taken: dict[str, dict[int, float]] = {}
     fired: dict[str, dict[int, float]] = {}
+    person: dict[str, dict[int, float]] = {}
     anchors = []
     for number, step in enumerate(steps):
         if (step.episode, step.step) not in columns:
             anchors.append((number, step.step))
         at = columns.setdefault((step.episode, step.step), len(columns))
+        for label, value in {**step.person, **step.weights}.items():
+            person.setdefault(label, {})[at] = value
         name = step.taken.action.partition("(")[0] if step.facts else step.taken.action
         taken.setdefault(name, {})[at] = step.taken.probability
         for choice in filter(None, (step.taken, None if step.facts else step.runner_up)):
@@ -56,6 +59,7 @@ def _timeline(steps: Sequence[ExplainedStep]) -> dict[str, Any]:
                     fired.setdefault(part.rule, {})[at] = part.amount
     return {
         "anchors": anchors,
+        "person": person,
         "taken": dict(sorted(taken.items())),
         "fired": dict(sorted(fired.items())),
     }

@@ -1,7 +1,7 @@
 """The parts of an explained decision."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,11 @@ class Choice:
 
 @dataclass(frozen=True)
 class ExplainedStep:
-    """One decision. `step` counts from 1 within the episode; a table also gives its `time`."""
+    """One decision. `step` counts from 1 within the episode; a table also gives its `time`.
+
+    Where people differ, `person` has the chance of each kind, or the traits, given the earlier
+    steps, and `weights` the person's weights by then on the rules that differ.
+    """
 
     episode: str
     step: int
@@ -33,3 +37,5 @@ class ExplainedStep:
     taken: Choice
     runner_up: Choice | None
     facts: Sequence[str] = ()
+    person: Mapping[str, float] = field(default_factory=dict)
+    weights: Mapping[str, float] = field(default_factory=dict)

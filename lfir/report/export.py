@@ -19,7 +19,9 @@ def as_text(cell: object) -> object:
 def write_predictions(model: Model, path: str | Path, output: Path) -> None:
     """Write the probabilities for a data file, each row after the keys of its step."""
     parts = []
-    for log in model.schema.read_in_parts(path, [rule.rule for rule in model.rules]):
+    rules = [rule.rule for rule in model.rules]
+    # A part would lack the earlier choices of its people.
+    for log in [model.read(path)] if model.population else model.schema.read_in_parts(path, rules):
         found = model.probabilities(log).reset_index(drop=True)
         parts.append(pd.concat([log.keys().map(as_text), found], axis=1))
     with replacing(output) as partial:

@@ -1,0 +1,60 @@
+"""Logs of people who differ, with known rules and weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+COLUMNS = {"episode": "person", "time": "step", "action": ["act"]}
+RULES = ("act", "act <- alarm", "act <- busy", "act <- asked and ready")
+SHARES = np.array([0.5, 0.3, 0.2])
+KINDS = np.array([[-1.0, 2.5, -1.0, 1.5], [1.0, 0.0, -1.0, 1.5], [-2.0, -0.5, -1.0, 1.5]])
+_FLAGS = ("alarm", "busy", "asked", "ready", "idle0", "idle1")
+
+
+class Planted(NamedTuple):
+    """A log, and each person's kind."""
+
+    frame: pd.DataFrame
+    kind: np.ndarray
+
+
+def _steps(people: int, steps: int) -> pd.DataFrame:
+    person, step = np.divmod(np.arange(people * steps), steps)
+    return pd.DataFrame({"person": person, "step": step})
+
+
+def _decided(frame: pd.DataFrame, logit: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    return frame.assign(act=rng.random(len(frame)) < expit(logit))
+
+
+def acting(weights: np.ndarray, steps: int, rng: np.random.Generator) -> pd.DataFrame:
+    """The log of people with these weights (people, 4) on `RULES`."""
+    frame = _steps(len(weights), steps)
+    for name in _FLAGS:
+        frame[name] = rng.random(len(frame)) < 0.5
+    frame["level"] = rng.normal(size=len(frame)).round(2)
+    values = [np.ones(len(frame)), frame.alarm, frame.busy, frame.asked & frame.ready]
+    logit = (np.column_stack(values) * weights[frame.person]).sum(1)
+    return _decided(frame, logit, rng)
+
+
+def kinds(people: int, steps: int, seed: int, weights: np.ndarray = KINDS) -> Planted:
+    """People of up to three kinds, one for each row of `weights`."""
+    rng = np.random.default_rng(seed)
+    shares = SHARES[: len(weights)]
+    kind = rng.choice(len(weights), people, p=shares / shares.sum())
+    return Planted(acting(weights[kind], steps, rng), kind)
+
+
+def own_base_rates(people: int, steps: int, seed: int, effect: float = 0.0) -> pd.DataFrame:
+    """Each person has a base rate, and ten fixed columns. Only `s0` matters, by `effect`."""
+    rng = np.random.default_rng(seed)
+    frame = _steps(people, steps)
+    for number in range(10):
+        values = rng.normal(size=people).round(2) if number % 2 else rng.integers(2, size=people)
+        frame[f"s{number}"] = values[frame.person]
+    frame["x"] = rng.normal(size=len(frame)).round(2)
+    logit = rng.normal(-1, 1.2, people)[frame.person] + 1.5 * (frame.x > 0.5) + effect * frame.s0
+    return _decided(frame, logit, rng)

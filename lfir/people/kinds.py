@@ -1,0 +1,70 @@
+"""Prediction by a few kinds of people, with NumPy alone.
+
+A person is of kind k with chance pi_k, and then follows the policy p_k throughout. By Bayes' rule
+the chance of kind k before step t is proportional to pi_k times the product of p_k(a_s) over the
+earlier steps s, and the prediction is the mean of the p_k under those chances.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp, softmax
+
+from lfir.data.demonstrations import Demonstrations
+from lfir.logic.formula import Rule
+from lfir.logic.packed import Array
+from lfir.logic.weighted import WeightedRule
+from lfir.people.choices import Choices, by_decision, sum_of_earlier
+from lfir.people.population import Course, Population
+
+
+@dataclass(frozen=True)
+class Kinds(Population):
+    """Kinds of people.
+
+    Attributes:
+        shares: (K,) how common each is.
+        deviations: For each rule on which they differ, what each kind adds to its mean weight.
+    """
+
+    shares: tuple[float, ...]
+    deviations: Mapping[Rule, tuple[float, ...]]
+
+    def __post_init__(self) -> None:
+        if not self.shares or not all(0 < share < np.inf for share in self.shares):
+            raise ValueError("each kind needs a share above 0")
+        for values in self.deviations.values():
+            if len(values) != len(self.shares) or not np.isfinite(values).all():
+                raise ValueError(f"a rule that differs needs {len(self.shares)} numbers")
+
+    @property
+    def names(self) -> list[str]:
+        return [f"kind {number + 1}" for number in range(len(self.shares))]
+
+    @property
+    def portions(self) -> tuple[float, ...]:
+        return tuple(share / sum(self.shares) for share in self.shares)
+
+    def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
+        choices = Choices.of([rule.rule for rule in rules], data)
+        weights = self.weights(rules, np.eye(len(self.shares)))
+        return follow_kinds(np.array(self.shares), weights, choices, data)
+
+    def columns(self, after: Array) -> dict[str, Array]:
+        return {"kind": after.argmax(1) + 1}
+
+    def describe(self) -> dict[str, Any]:
+        return {"model": "kinds", "shares": self.shares}
+
+
+def follow_kinds(shares: Array, weights: Array, choices: Choices, data: Demonstrations) -> Course:
+    """For kinds with `shares` (K,) and `weights` (K, R), and the `choices` made in `data`."""
+    log_p = choices.log_policies(weights).T  # (P, K)
+    taken = log_p[choices.chosen]  # (N, K)
+    by_step = taken.reshape(-1, len(data), len(shares)).sum(0) * data.weight[:, None]
+    log_before = log_softmax(np.log(shares) + sum_of_earlier(by_step, data), axis=1)
+    mixed = logsumexp(log_p + log_before[choices.options.step % len(data)], axis=1)
+    after = softmax(np.log(shares) + choices.membership @ taken, axis=1)
+    return Course(by_decision(mixed, data), np.exp(log_before), after)
