@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from random import Random
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ _SUSPICIOUS = 3.0  # The z-score of overdispersion at which `auto` tries kinds.
 _STRIKING = 5.0  # That at which a rule is tried although its mean weight may be 0.
 _SCREENED = 120
 _PASSES = 2
+FACTOR=1
+EXTRA=0
 _ROUNDS = 5
 
 
@@ -64,6 +67,7 @@ class KindSearch:
         self.data = _whole_groups(discovery.task.seen, discovery.limit)
         self.searches = [guided.search for guided in discovery.policy]
         self.rng = Random(self.request.seed)
+        self._varies = cache(partial(varies_within, data=self.data))
 
     def run(self) -> Found | None:
         """None if held-out groups do not favour kinds."""
@@ -74,7 +78,7 @@ class KindSearch:
         rules = [rule for rule in self.same if self._fixed(rule) or not self._stands_in(rule)]
         sample = self.sample(rules, self.data)
         fitted = fit(sample, Mixture.single(np.array([self.same[rule] for rule in rules])))
-        policy = np.exp(fitted.assignment.log_policies[0])
+        policy = fitted.assignment.policies[0]
         differing = overdispersion(sample.choices, policy).max(initial=0) > _SUSPICIOUS
         hidden = [] if differing else self._hidden(rules, policy)
         if self.request.people == "auto" and not differing and not hidden:
@@ -82,14 +86,11 @@ class KindSearch:
         rules += hidden
         sample = self.sample(rules, self.data)
         weights = np.append(fitted.mixture.mean, np.zeros(len(hidden)))
-        count, likelihoods = selection.count_kinds(sample, weights, seed)
-        if count == 1:
-            return None
-        fitted = selection.grow(sample, Mixture.single(weights), count)
+        fitted = selection.provisional(sample, Mixture.single(weights))
         if self.request.discover:
             rules, fitted = self._revise(rules, fitted)
             sample = self.sample(rules, self.data)
-            count, likelihoods = selection.count_kinds(sample, fitted.mixture.mean, seed)
+        count, likelihoods = selection.count_kinds(sample, fitted.mixture.mean, seed)
         alike = self.sample(list(self.same), self.data)
         _, baseline = next(selection.held_out(alike, np.array([*self.same.values()]), seed))
         gain = selection.Gain.of(likelihoods, baseline)
@@ -100,11 +101,13 @@ class KindSearch:
     def sample(self, rules: Sequence[Rule], data: Demonstrations) -> Sample:
         """Some steps under some rules, with the ridge and the signs that the searches have."""
         owners = [(self._search(rule).problem, rule) for rule in rules]
+        signs = np.array([problem.signs.get(rule, 0) for problem, rule in owners])
         return Sample(
             Choices.of(rules, data),
             np.array([problem.units([rule])[0] for problem, rule in owners]),
             np.array([problem.ridge([rule])[0] for problem, rule in owners]),
-            np.array([problem.signs.get(rule, 0) for problem, rule in owners]),
+            signs,
+            (signs == 0) & [self._varies(rule) for rule in rules],
         )
 
     def _search(self, rule: Rule) -> Search:
@@ -136,11 +139,12 @@ class KindSearch:
             rules = list(dict.fromkeys([*rules, *offered]))
             sample = self.sample(rules, self.data)
             added = len(rules) - len(before)
+            spread = FIRST_SPREAD / sample.units * sample.may_differ
             start = Mixture(
                 mixture.shares,
                 np.pad(mixture.centre, (0, added)),
                 np.pad(mixture.deviations, ((0, 0), (0, added))),
-                np.append(mixture.spread, FIRST_SPREAD / sample.units[len(before) :]),
+                np.append(mixture.spread, spread[len(before) :]),
             )
             rules, fitted = self._prune(rules, sample, fit(sample, start))
             if rules == before:
@@ -193,18 +197,11 @@ class KindSearch:
     def _prune(
         self, rules: list[Rule], sample: Sample, fitted: Fitted
     ) -> tuple[list[Rule], Fitted]:
-        """The rules that are worth their cost, which rises for as long as there are too many."""
-        factor = 1.0
-        while True:
-            costs = [-np.inf if self._fixed(r) else self._search(r).cost(r) for r in rules]
-            kept, fitted = selection.prune(sample, fitted, factor * np.array(costs))
-            rules = [rule for rule, stays in zip(rules, kept, strict=True) if stays]
-            sample = sample.of_rules(kept)
-            owners = [self._search(rule) for rule in rules]
-            crowded = [owners.count(search) > search.selector.limit for search in owners]
-            if not any(c and not self._fixed(r) for c, r in zip(crowded, rules, strict=True)):
-                return rules, fitted
-            factor *= 1.5
+        """The rules that are worth their cost."""
+        costs = [-np.inf if self._fixed(r) else FACTOR*self._search(r).cost(r)+EXTRA for r in rules]
+        most = sum(search.selector.limit for search in self.searches)
+        kept, fitted = selection.prune(sample, fitted, np.array(costs), most)
+        return [rules[index] for index in kept], fitted
 
     def _hidden(self, rules: Sequence[Rule], policy: Array) -> list[Rule]:
         """The simple rule, if any, on which people differ most beyond what a policy (P,) says.
@@ -219,9 +216,10 @@ class KindSearch:
         for start in range(0, len(offered), 20):
             batch = offered[start : start + 20]
             choices = Choices.of(batch, self.data)
-            found = overdispersion(choices, policy) * varies_within(choices)
+            found = overdispersion(choices, policy)
             scores |= dict(zip(batch, found, strict=True))
-        return sorted((r for r in scores if scores[r] > _STRIKING), key=lambda r: -scores[r])[:1]
+        striking = [rule for rule in scores if scores[rule] > _STRIKING and self._varies(rule)]
+        return sorted(striking, key=lambda rule: -scores[rule])[:1]
 
     def _final(self, rules: list[Rule], mixture: Mixture, count: int, gain: float) -> Found | None:
         sample = self.sample(rules, self.data)
@@ -230,7 +228,7 @@ class KindSearch:
         if self.request.discover and count != len(mixture.shares):
             rules, fitted = self._prune(rules, sample, fitted)
         sample = self.sample(rules, self.discovery.task.seen)
-        mixture = fit(sample, selection.share(sample, fit(sample, fitted.mixture)).mixture, 1e-2)[0]
+        mixture = fit(sample, selection.share(sample, fit(sample, fitted.mixture)).mixture, 1e-2).mixture
         return Found(rules, mixture, gain) if mixture.spread.any() else None
 
 

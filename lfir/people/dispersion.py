@@ -8,6 +8,8 @@ within each group, and divides by the root of the sum of the squared products.
 
 import numpy as np
 
+from lfir.data.demonstrations import Demonstrations, feature
+from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.people.choices import Choices
 
@@ -21,13 +23,16 @@ def overdispersion(choices: Choices, policy: Array) -> Array:
     return pairs / np.sqrt(np.maximum(variance, 1e-12))
 
 
-def varies_within(choices: Choices) -> Array:
-    """(R,) whether at least half of the variance of a rule's value lies within the groups.
+def varies_within(rule: Rule, data: Demonstrations) -> bool:
+    """Whether a rule says more than who is deciding: a tenth of its variance is within groups.
 
-    A rule that is nearly fixed for each person would only repeat the test of the intercept.
+    A weight of their own on a rule that is fixed for each person would only repeat their intercept.
     """
-    values = choices.options.per_step(choices.features.toarray())  # (N, R)
-    values -= np.average(values, axis=0, weights=choices.weight)
-    sizes = np.maximum(choices.membership.sum(1), 1e-12)
-    between = ((choices.membership @ values) ** 2 / sizes[:, None]).sum(0)
-    return between < choices.weight @ values**2 / 2
+    if rule.is_intercept:
+        return True
+    options = next(d.options for d in data.decisions if rule.action in d.options.groundings)
+    where, step, *_ = options.groundings[rule.action]
+    values = feature(rule, data.states, options).dense(len(options))[where]
+    group = data.group[step]
+    means = np.bincount(group, values) / np.maximum(np.bincount(group), 1)
+    return bool(len(values) and ((values - means[group]) ** 2).mean() > values.var() / 10)

@@ -1,4 +1,4 @@
-"""Fits kinds of people: a mixture of softmax policies, by expectation-maximisation (EM).
+"""Fits kinds of people: a mixture of softmax policies, by a damped Newton's method.
 
 Kind k has the weights c + d_k. The deviations on rule j have a normal prior with mean 0 and
 standard deviation tau_j, the rule's spread, which is estimated too. So a small kind borrows from
@@ -8,24 +8,25 @@ the others, and a rule on which nobody differs ends with no deviations.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
-from scipy.special import logsumexp
+from scipy import sparse
+from scipy.linalg import LinAlgError, cho_factor, cho_solve, eigh
+from scipy.special import softmax
 
-from lfir.irl.logit import likelihood, solve
 from lfir.logic.packed import Array
 from lfir.people.choices import Choices
+from lfir.people.likelihood import Assignment, Information, assign, information
 
 TOLERANCE = 0.1  # Nats.
 FIRST_SPREAD = 0.5  # Spreads and steps are in log-odds at a rule's typical value.
 _SPREADS = (0.05, 5.0)
-_NO_SPREAD = 1e-5
 _LONGEST_STEP = 3.0
-_MOST_STEPS = 80
+_MOST_STEPS = 50
 _PSEUDO_GROUPS = 0.25  # Keeps every share above 0.
-_NEGLIGIBLE = 1e-4
+_DAMPINGS = (0.01, 0.05, 0.15, 0.4, 1.0, 1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +37,15 @@ class Sample:
         choices: The data.
         units: (R,) each rule's typical value.
         ridge: (R,) the L2 strength on the centre.
-        signs: (R,) 1 or -1 where a weight's sign is fixed, else 0. Such a rule is shared.
+        signs: (R,) 1 or -1 where a weight's sign is fixed, else 0.
+        may_differ: (R,) whether the kinds may differ on a rule.
     """
 
     choices: Choices
     units: Array
     ridge: Array
     signs: Array
+    may_differ: Array
 
     def of_groups(self, kept: Array) -> Sample:
         """Only the groups at which `kept` (G,) is true."""
@@ -50,8 +53,8 @@ class Sample:
 
     def of_rules(self, kept: Array) -> Sample:
         """Only the rules at which `kept` (R,) is true."""
-        choices = self.choices.of_rules(kept)
-        return Sample(choices, self.units[kept], self.ridge[kept], self.signs[kept])
+        per_rule = self.units, self.ridge, self.signs, self.may_differ
+        return Sample(self.choices.of_rules(kept), *(values[kept] for values in per_rule))
 
 
 class Mixture(NamedTuple):
@@ -82,139 +85,148 @@ class Mixture(NamedTuple):
         return Mixture(self.shares, self.centre[kept], self.deviations[:, kept], self.spread[kept])
 
 
-class Assignment(NamedTuple):
-    """The E step: each group's log-likelihood (G,), its chance of each kind (G, K), and each
-    kind's log-policy (K, P)."""
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A mixture with the objective's shape around it.
 
-    log_likelihood: Array
-    chances: Array
-    log_policies: Array
-
-
-class Fitted(NamedTuple):
-    """A mixture at a local optimum.
+    The V free parameters are c, then the K deviations of each rule that differs, then the shares'
+    logits. The objective is the log-likelihood plus the log-prior.
 
     Attributes:
         mixture: The parameters.
         assignment: Of the groups that it was fitted on.
-        curvature: (K, R, R) of each kind's log-likelihood, given the assignment.
-        evidence: The penalised log-likelihood, with the deviations integrated out by Laplace's
-            method. A rule that differs thus pays for its further weights.
-        covariance: (R, K, K) of each rule's deviations.
+        information: The likelihood's derivatives.
+        evidence: The objective with the deviations integrated out by Laplace's method. A rule
+            that differs thus pays for its further weights.
+        gradient: (V,).
+        complete: (V, V) the curvature if each group's kind were known.
+        missing: (V, V) by how much the true curvature is smaller.
     """
 
     mixture: Mixture
     assignment: Assignment
-    curvature: Array
+    information: Information
     evidence: float
-    covariance: Array
+    gradient: Array
+    complete: Array
+    missing: Array
 
+    @cached_property
+    def covariance(self) -> Array:
+        """(V, V) of the parameters, if each group's kind were known."""
+        return np.linalg.inv(self.complete)
 
-def assign(choices: Choices, mixture: Mixture) -> Assignment:
-    """The E step."""
-    log_p = choices.log_policies(mixture.weights)
-    joint = choices.membership @ log_p[:, choices.chosen].T + np.log(mixture.shares)
-    total = logsumexp(joint, axis=1)
-    return Assignment(total, np.exp(joint - total[:, None]), log_p)
+    def deviation_covariances(self) -> Array:
+        """(D, K, K) its blocks for the deviations of each rule that differs."""
+        kinds, rules = self.mixture.deviations.shape
+        blocks = np.arange(rules, len(self.gradient) - kinds).reshape(-1, kinds)
+        return self.covariance[blocks[:, :, None], blocks[:, None]]
 
 
 def fit(
     sample: Sample, start: Mixture, tolerance: float = TOLERANCE, fixed_spread: bool = False
 ) -> Fitted:
     """Climb from `start` until a step gains less than `tolerance` nats."""
-    mixture = start
-    assignment = assign(sample.choices, mixture)
-    last = -np.inf
+    fitted = _around(sample, start, assign(sample.choices, start.shares, start.weights))
+    damping = 2
     for _ in range(_MOST_STEPS):
-        fitted, target = _newton(sample, mixture, assignment)
-        if abs(fitted.evidence - last) < tolerance:
-            break
-        last = fitted.evidence
-        mixture, assignment = _advance(sample, fitted, target)
+        mixture, assignment, damping = _advance(sample, fitted, max(damping - 1, 0))
         if not fixed_spread:
-            mixture = mixture._replace(spread=_spread(sample, mixture, fitted.covariance))
+            mixture = mixture._replace(spread=_spread(sample, mixture, fitted))
+        before = fitted.evidence
+        fitted = _around(sample, mixture, assignment)
+        if abs(fitted.evidence - before) < tolerance:
+            break
     return fitted
 
 
-def _precision(sample: Sample, mixture: Mixture) -> Array:
-    return np.maximum(mixture.spread, _NO_SPREAD / sample.units) ** -2
-
-
-def _penalised(sample: Sample, mixture: Mixture, assignment: Assignment) -> float:
+def _objective(sample: Sample, mixture: Mixture, assignment: Assignment) -> float:
+    differs = mixture.spread > 0
     penalty = sample.ridge @ mixture.centre**2
-    penalty += _precision(sample, mixture) @ (mixture.deviations**2).sum(0)
+    penalty += ((mixture.deviations[:, differs] / mixture.spread[differs]) ** 2).sum()
     prior = _PSEUDO_GROUPS * np.log(mixture.shares).sum()
     return float(assignment.log_likelihood.sum() + prior - penalty / 2)
 
 
-def _newton(sample: Sample, mixture: Mixture, assignment: Assignment) -> tuple[Fitted, Mixture]:
-    """The fit as it stands, and where one Newton step on the M step's objective leads.
-
-    With g_k and H_k the gradient and curvature of kind k, and L the prior's precision, the step is
-    C_k (g_k - L d_k) - A_k e for d_k, where C_k = (H_k + L)^-1, A_k = C_k H_k and e is the step of
-    the centre. Putting that into the centre's equation leaves the curvature ridge + sum_k L A_k.
-    """
-    choices = sample.choices
-    owner = choices.group[choices.options.step]
-    chances = assignment.chances * (assignment.chances > _NEGLIGIBLE)
-    points = [
-        likelihood(choices.features, choices.options, choices.counts * own[owner], log_p, weights)
-        for own, log_p, weights in zip(
-            chances.T, assignment.log_policies, mixture.weights, strict=True
-        )
+def _around(sample: Sample, mixture: Mixture, assignment: Assignment) -> Fitted:
+    """Carry the likelihood's derivatives over to the free parameters, and add the prior's."""
+    found = information(sample.choices, mixture.shares, assignment)
+    kinds, rules = mixture.deviations.shape
+    differs = np.flatnonzero(mixture.spread)
+    place = np.arange(kinds * (rules + 1)).reshape(kinds, -1).T  # (R + 1, K)
+    own = np.append(place[differs], place[-1])
+    free = np.append(np.repeat(np.arange(rules), kinds), rules + np.arange(len(own)))
+    carry = sparse.csr_array((np.ones(len(free)), (free, np.append(place[:-1], own))))  # (V, U)
+    precision = np.repeat(mixture.spread[differs] ** -2, kinds)
+    # The last entries only fix the logits' common level, on which nothing depends.
+    prior = np.concatenate([sample.ridge + 1e-9 * sample.units**2, precision, [1e-2] * kinds])
+    pull = [
+        sample.ridge * mixture.centre,
+        precision * mixture.deviations[:, differs].T.ravel(),
+        _PSEUDO_GROUPS * (kinds * mixture.shares - 1),
     ]
-    gradient = np.array([point.gradient for point in points])  # (K, R)
-    curvature = np.array([point.curvature for point in points])  # (K, R, R)
-    precision = _precision(sample, mixture)
-    inverse = np.linalg.inv(curvature + np.diag(precision))
-    follows = inverse @ curvature
-    pull = gradient - precision * mixture.deviations
-    reduced = np.diag(sample.ridge) + precision[:, None] * follows.sum(0)
-    slope = gradient.sum(0) - sample.ridge * mixture.centre - np.einsum("kij,ki->j", follows, pull)
-    free = (sample.signs == 0) | (sample.signs * mixture.centre > 0) | (sample.signs * slope > 0)
-    doubt = np.zeros_like(reduced)  # The covariance of the centre.
-    doubt[np.ix_(free, free)] = solve(reduced[np.ix_(free, free)], np.eye(free.sum()))
-    step = doubt @ slope
-    moved = np.einsum("kij,kj->ki", inverse, pull) - follows @ step
-    sizes = assignment.chances.sum(0) + _PSEUDO_GROUPS
-    target = Mixture(
-        sizes / sizes.sum(),
-        mixture.centre + step,
-        mixture.deviations + moved * (mixture.spread > 0),
-        mixture.spread,
+    complete = carry @ (carry @ found.complete).T + np.diag(prior)
+    inner = slice(rules, -kinds)
+    occam = (np.log(precision).sum() - np.linalg.slogdet(complete[inner, inner])[1]) / 2
+    return Fitted(
+        mixture,
+        assignment,
+        found,
+        _objective(sample, mixture, assignment) + occam,
+        carry @ found.gradients.sum(0) - np.concatenate(pull),
+        complete,
+        carry @ (carry @ found.missing).T,
     )
-    covariance = np.einsum("kji,lji->jkl", follows @ doubt, follows)
-    covariance += np.einsum("kjj,kl->jkl", inverse, np.eye(len(points)))
-    occam = (np.linalg.slogdet(inverse)[1] + np.log(precision).sum()).sum() / 2
-    evidence = _penalised(sample, mixture, assignment) + occam
-    return Fitted(mixture, assignment, curvature, evidence, covariance), target
 
 
-def _advance(sample: Sample, fitted: Fitted, target: Mixture) -> tuple[Mixture, Assignment]:
-    """Go toward the target, but only as far as is uphill."""
+def _advance(sample: Sample, fitted: Fitted, first: int) -> tuple[Mixture, Assignment, int]:
+    """One step uphill, and the index of the damping that it took, trying from `first` on.
+
+    A damping of 0 is Newton's step, which is quick near an optimum. A damping of 1 ignores the
+    missing information, as expectation-maximisation does, and always points uphill.
+    """
     start = fitted.mixture
-    level = _penalised(sample, start, fitted.assignment)
-    longest = np.abs((target.weights - start.weights) * sample.units).max(initial=_LONGEST_STEP)
-    for share in _LONGEST_STEP / longest * 0.3 ** np.arange(5):
-        centre = start.centre + share * (target.centre - start.centre)
-        trial = target._replace(
-            centre=np.where(sample.signs * centre < 0, 0.0, centre),
-            deviations=start.deviations + share * (target.deviations - start.deviations),
+    kinds, rules = start.deviations.shape
+    level = _objective(sample, start, fitted.assignment)
+    signs = sample.signs
+    free = np.ones(len(fitted.gradient), bool)
+    free[:rules] = (signs == 0) | (signs * start.centre > 0) | (signs * fitted.gradient[:rules] > 0)
+    for index in range(first, len(_DAMPINGS)):
+        curvature = fitted.complete - (1 - _DAMPINGS[index]) * fitted.missing
+        step = np.zeros(len(free))
+        try:
+            step[free] = cho_solve(cho_factor(curvature[free][:, free]), fitted.gradient[free])
+        except LinAlgError:
+            continue
+        moved = np.zeros_like(start.deviations)
+        moved[:, start.spread > 0] = step[rules:-kinds].reshape(-1, kinds).T
+        sizes = np.append((step[:rules] + moved) * sample.units, step[-kinds:])
+        share = _LONGEST_STEP / np.abs(sizes).max(initial=_LONGEST_STEP)
+        share *= 0.3 ** max(index - _DAMPINGS.index(1.0), 0)
+        centre = start.centre + share * step[:rules]
+        trial = Mixture(
+            softmax(np.log(start.shares) + share * step[-kinds:]),
+            np.where(signs * centre < 0, 0.0, centre),
+            start.deviations + share * moved,
+            start.spread,
         )
-        assignment = assign(sample.choices, trial)
-        if _penalised(sample, trial, assignment) >= level:
-            return trial, assignment
-    return start, fitted.assignment
+        assignment = assign(sample.choices, trial.shares, trial.weights)
+        if _objective(sample, trial, assignment) >= level - 1e-9:
+            return trial, assignment, min(index, _DAMPINGS.index(1.0))
+    return start, fitted.assignment, first
 
 
-def _spread(sample: Sample, mixture: Mixture, covariance: Array) -> Array:
+def _spread(sample: Sample, mixture: Mixture, fitted: Fitted) -> Array:
     """Where the evidence is stationary in tau: tau^2 = sum_k d_k^2 / sum_k (1 - var d_k / tau^2).
 
     The denominator counts the deviations that the data, rather than the prior, determines.
     """
-    determined = len(mixture.shares) - np.einsum("jkk->j", covariance) * _precision(sample, mixture)
-    spread = np.sqrt((mixture.deviations**2).sum(0) / np.maximum(determined, 1e-9))
-    return np.clip(spread * sample.units, *_SPREADS) / sample.units * (mixture.spread > 0)
+    differs = mixture.spread > 0
+    variance = np.einsum("jkk->j", fitted.deviation_covariances())
+    determined = np.maximum(len(mixture.shares) - variance / mixture.spread[differs] ** 2, 1e-9)
+    spread = np.zeros(len(differs))
+    spread[differs] = np.sqrt((mixture.deviations[:, differs] ** 2).sum(0) / determined)
+    return np.clip(spread * sample.units, *_SPREADS) / sample.units * differs
 
 
 def split(sample: Sample, fitted: Fitted) -> Mixture:
@@ -226,13 +238,12 @@ def split(sample: Sample, fitted: Fitted) -> Mixture:
     worth about n (e - 1 - log e) / 2 nats.
     """
     mixture = fitted.mixture
-    choices = sample.choices
-    free = sample.signs == 0
+    free = sample.may_differ
     best = (-1.0, 0, np.zeros(len(free)))
-    for kind, log_p in enumerate(fitted.assignment.log_policies if free.any() else ()):
-        own = fitted.assignment.chances[:, kind]
-        scores = (choices.membership @ choices.scores(np.exp(log_p))).toarray() * free
-        curvature = fitted.curvature[kind] * np.outer(free, free) + np.diag(sample.units**2)
+    for kind, own in enumerate(fitted.assignment.chances.T if free.any() else ()):
+        scores = fitted.information.scores[kind] * free
+        curvature = fitted.information.curvature[kind] * np.outer(free, free)
+        curvature += np.diag(sample.units**2)
         values, vectors = eigh((scores.T * own) @ scores, curvature)
         excess = max(values[-1] - 1, 0.01)
         worth = own.sum() * (excess - np.log1p(excess))

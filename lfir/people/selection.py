@@ -7,13 +7,15 @@ import numpy as np
 
 from lfir.irl.intervals import intervals
 from lfir.logic.packed import Array
-from lfir.people.mixture import TOLERANCE, Fitted, Mixture, Sample, assign, fit, split
+from lfir.people.likelihood import assign
+from lfir.people.mixture import TOLERANCE, Fitted, Mixture, Sample, fit, split
 
 FOLDS = 4
-_COUNTS = (2, 3, 4, 5, 6, 8, 10, 12)
+_COUNTS = (2, 3, 4, 5, 6, 8)
 _GROUPS_PER_KIND = 5
 _CLEAR = 2.0  # Standard errors.
 _DIFFERS = 3.0  # The log Bayes factor that a rule's deviations need.
+_SLIGHT = 3.0  # Nats. A gain that is no reason for a further kind, however sure.
 _BLOCKS = 20
 _ROUGH = 3 * TOLERANCE
 
@@ -59,8 +61,10 @@ def held_out(sample: Sample, weights: Array, seed: int) -> Iterator[tuple[int, A
     for count in (1, *(count for count in _COUNTS if count * _GROUPS_PER_KIND <= groups)):
         found = np.zeros(groups)
         for number in range(FOLDS):
-            mixtures[number] = grow(trained[number], mixtures[number], count, _ROUGH).mixture
-            found[fold == number] = assign(tested[number], mixtures[number]).log_likelihood
+            mixture = grow(trained[number], mixtures[number], count, _ROUGH).mixture
+            mixtures[number] = mixture
+            scored = assign(tested[number], mixture.shares, mixture.weights)
+            found[fold == number] = scored.log_likelihood
         yield count, found
 
 
@@ -78,56 +82,97 @@ def count_kinds(sample: Sample, weights: Array, seed: int) -> tuple[int, Array]:
     if not Gain.of(tried[best], tried[1]).clear:
         return 1, tried[1]
     gains = {count: Gain.of(tried[best], found) for count, found in tried.items()}
-    count = min(count for count, gain in gains.items() if gain.total <= gain.error)
+    count = min(count for count, gain in gains.items() if gain.total <= gain.error + _SLIGHT)
     return count, tried[count]
 
 
-def prune(sample: Sample, fitted: Fitted, costs: Array) -> tuple[Array, Fitted]:
-    """Drop the rules that add less evidence than they cost (R,). Returns which stay, and the fit.
+def provisional(sample: Sample, start: Mixture) -> Fitted:
+    """As many kinds as the evidence favours: a quick guess, for use while the rules are sought."""
+    fitted = fit(sample, start, _ROUGH)
+    groups = sample.choices.groups
+    while len(fitted.mixture.shares) < min(_COUNTS[-1], groups // _GROUPS_PER_KIND):
+        trial = fit(sample, split(sample, fitted), _ROUGH)
+        if trial.evidence < fitted.evidence and len(fitted.mixture.shares) > 1:
+            break
+        fitted = trial
+    return fitted
 
-    A rule that only stood in for the kinds goes here. Each rule is first tried against the whole
-    set, and then, weakest first, against what is left. A cost of -inf keeps a rule.
+
+def _bayes_factors(fitted: Fitted) -> Array:
+    """(D,) the log Bayes factor for the deviations of each rule that has some.
+
+    It is their prior density at 0 over their posterior density at 0 (the Savage-Dickey ratio).
     """
-    kept = np.ones(len(costs), bool)
+    mixture = fitted.mixture
+    differs = mixture.spread > 0
+    spread = mixture.spread[differs]
+    mean = (mixture.deviations[:, differs] / spread).T[:, :, None]
+    covariance = fitted.deviation_covariances() / spread[:, None, None] ** 2
+    distance = (mean * np.linalg.solve(covariance, mean)).sum((1, 2))
+    return (distance + np.linalg.slogdet(covariance)[1]) / 2
 
-    def without(rule: int) -> tuple[float, Fitted]:
-        others = np.arange(len(costs)) != rule
-        start = fitted.mixture.of_rules(others[kept])
-        trial = fit(sample.of_rules(kept & others), start, _ROUGH)
-        return fitted.evidence - trial.evidence - costs[rule], trial
 
-    worth = {int(rule): without(rule)[0] for rule in np.flatnonzero(np.isfinite(costs))}
-    for rule in sorted((rule for rule in worth if worth[rule] < 0), key=worth.__getitem__):
-        net, trial = without(rule)
-        if net < 0:
-            kept[rule] = False
+def _without(fitted: Fitted, rule: int) -> tuple[float, Mixture]:
+    """Wald's estimate of the evidence lost with a rule, and of where the other weights then go."""
+    mixture = fitted.mixture
+    kinds, rules = mixture.deviations.shape
+    differs = np.flatnonzero(mixture.spread)
+    owner = np.concatenate([np.arange(rules), np.repeat(differs, kinds), [-1] * kinds])
+    own = owner == rule
+    values = np.concatenate([mixture.centre, mixture.deviations[:, differs].T.ravel(), [0] * kinds])
+    covariance = fitted.covariance[:, own]
+    pull = np.linalg.solve(covariance[own], values[own])
+    loss = values[own] @ pull / 2
+    if mixture.spread[rule]:
+        loss += np.linalg.slogdet(covariance[own][1:, 1:] / mixture.spread[rule] ** 2)[1] / 2
+    moved = values - covariance @ pull
+    deviations = np.zeros((kinds, rules))
+    deviations[:, differs] = moved[rules:-kinds].reshape(-1, kinds).T
+    rest = Mixture(mixture.shares, moved[:rules], deviations, mixture.spread)
+    return float(loss), rest.of_rules(np.arange(rules) != rule)
+
+
+def prune(sample: Sample, fitted: Fitted, costs: Array, most: int) -> tuple[Array, Fitted]:
+    """Drop the rules that add less evidence than they cost (R,), weakest first.
+
+    A rule that only stood in for the kinds goes here. One that costs -inf always stays.
+
+    Returns:
+        The indices of the rules that stay, which are at most `most`, and their fit.
+    """
+    kept = np.arange(len(costs))
+    proved = np.full(len(costs), -np.inf)  # By a refit, what each rule is worth beyond its cost.
+    while True:
+        estimates = [_without(fitted, rule) for rule in range(len(kept))]
+        # Wald's estimate takes the groups' kinds as known, which may double a rule's worth.
+        hoped = np.array([loss for loss, _ in estimates]) / 2 - costs[kept]
+        worth = np.where(np.isfinite(proved[kept]), proved[kept], hoped)
+        rule = int(worth.argmin())
+        crowded = len(kept) > most and np.isfinite(worth[rule])
+        if worth[rule] >= 0 and not crowded:
+            return kept, fitted
+        others = np.arange(len(kept)) != rule
+        trial = fit(sample.of_rules(others), estimates[rule][1], _ROUGH)
+        tried_before = np.isfinite(proved[kept[rule]])
+        proved[kept[rule]] = fitted.evidence - trial.evidence - costs[kept[rule]]
+        if proved[kept[rule]] < 0 or (crowded and tried_before):
+            sample = sample.of_rules(others)
+            kept = kept[others]
             fitted = trial
-    return kept, fitted
 
 
 def share(sample: Sample, fitted: Fitted) -> Fitted:
-    """Take the deviations from each rule, weakest first, on which the kinds may well agree.
-
-    The Bayes factor for a rule's deviations is their prior density at 0 over their posterior
-    density at 0 (the Savage-Dickey ratio).
-    """
-    while len(differing := np.flatnonzero(fitted.mixture.spread)):
+    """Take the deviations from each rule, weakest first, on which the kinds may well agree."""
+    while len(factors := _bayes_factors(fitted)) and factors.min() <= _DIFFERS:
         mixture = fitted.mixture
-        spread = mixture.spread[differing]
-        mean = (mixture.deviations[:, differing] / spread).T[:, :, None]
-        covariance = fitted.covariance[differing] / spread[:, None, None] ** 2
-        distance = (mean * np.linalg.solve(covariance, mean)).sum((1, 2))
-        factors = (distance + np.linalg.slogdet(covariance)[1]) / 2
-        if factors.min() > _DIFFERS:
-            break
-        others = np.arange(len(mixture.centre)) != differing[factors.argmin()]
+        others = np.arange(len(mixture.centre)) != np.flatnonzero(mixture.spread)[factors.argmin()]
         start = Mixture(
             mixture.shares,
             np.where(others, mixture.centre, mixture.mean),
             mixture.deviations * others,
             mixture.spread * others,
         )
-        fitted = fit(sample, start)
+        fitted = fit(sample, start, _ROUGH)
     return fitted
 
 
@@ -145,6 +190,6 @@ def mean_intervals(sample: Sample, start: Mixture) -> tuple[Array, Array]:
         for number in range(blocks)
     ]
     # With few groups, or a rule that separates them, the jackknife collapses toward zero.
-    floor = np.linalg.pinv(whole.curvature.sum(0) + np.diag(sample.ridge)).diagonal()
+    floor = np.linalg.pinv(whole.information.curvature.sum(0) + np.diag(sample.ridge)).diagonal()
     errors = np.sqrt(np.maximum((blocks - 1) * np.var(means, axis=0), floor))
     return errors, intervals(whole.mixture.mean, errors, blocks)
