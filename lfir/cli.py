@@ -7,12 +7,13 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 from rich.console import Console
 
 from lfir.api import load
-from lfir.configuration import config_path
+from lfir.configuration import config_path, predates_people, read_config
 from lfir.errors import InputError
 from lfir.files import write_text
 from lfir.report.export import write_predictions
@@ -60,6 +61,13 @@ def _show_note(message: Warning | str, *_: object, **__: object) -> None:
     print(f"Note: {message}", file=sys.stderr)
 
 
+def _imported(module: str) -> str:
+    try:
+        return import_module(module).__name__
+    except ImportError as error:
+        raise argparse.ArgumentTypeError(f"{error}. Put it on PYTHONPATH.") from error
+
+
 def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
     parser.add_argument("--run_dir", type=Path, help="The run's folder.")
     parser.add_argument("--ckpt_path", type=Path, help="A checkpoint, instead of the folder.")
@@ -67,6 +75,9 @@ def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
         parser.add_argument("-c", "--config", action="append", default=[])
         return
     parser.add_argument("--data.path", dest="path", help="By default, the steps of the fit.")
+    parser.add_argument(
+        "--import", metavar="MODULE", type=_imported, help="Allow the run to use a class of yours."
+    )
     if name == "predict":
         parser.add_argument("--output", type=Path, required=True, help="A new CSV file.")
         return
@@ -89,7 +100,10 @@ def _arguments(options: argparse.Namespace, rest: list[str], stored: StoredRun |
         configs.insert(0, stored.config)
     elif stored and not configs:
         raise InputError(f"{stored.config} does not exist. Name a run, or pass --config.")
-    return [*(f"--config={path}" for path in configs), *rest]
+    flags = []
+    for path in configs:
+        flags += [f"--config={path}", *["--model.people=same"] * predates_people(read_config(path))]
+    return [*flags, *rest]
 
 
 def _fit(options: argparse.Namespace, rest: list[str]) -> None:
@@ -110,7 +124,7 @@ def _fit(options: argparse.Namespace, rest: list[str]) -> None:
             trainer, command.model, command.datamodule, folder, command.config_text, checkpoint
         )
     if trainer.is_global_zero:
-        print_summary(Console(), conclusion.model, conclusion.rewards, folder.path)
+        print_summary(Console(), conclusion, folder.path)
         for note in conclusion.notes:
             warnings.warn(note, stacklevel=1)
 

@@ -1,5 +1,6 @@
 """Finds and reads config files, among them those that ship with lfir."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,26 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise InputError(f"{path} is not a config. It needs keys such as model: and data:.")
     return config
+
+
+def imported_class(role: str, class_path: str, bases: type | tuple[type, ...]) -> Any:
+    """The class that a file names. To import it would run code, so the user must have done that."""
+    module, _, name = class_path.rpartition(".")
+    kind = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    if not (isinstance(kind, type) and issubclass(kind, bases)):
+        raise InputError(
+            f"The run's {role} is {class_path}, and lfir imports nothing that a file names. "
+            f"Import {class_path} first; for predict and explain, pass --import {module}."
+        )
+    return kind
+
+
+def predates_people(config: dict[str, Any]) -> bool:
+    """Whether a run of format 1 stored this config: it is whole, but for `people`."""
+    model = config.get("model")
+    stored = {"trajectory_reader", "ast_reader", "decoder", "objective", "search"}
+    whole = "seed_everything" in config and isinstance(model, dict) and stored <= model.keys()
+    return whole and "people" not in config["model"]
 
 
 def init_args(section: dict[str, Any]) -> dict[str, Any]:

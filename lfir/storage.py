@@ -11,6 +11,9 @@ from lfir.irl.mdp import RewardScale
 from lfir.logic.parsing import parse_rules
 from lfir.logic.weighted import WeightedRule
 from lfir.model import FORMAT, Model
+from lfir.people.kinds import Kinds
+from lfir.people.population import Population
+from lfir.people.traits import Traits
 from lfir.sources.events.recipe import EventRecipe
 from lfir.sources.events.schema import EventSchema
 from lfir.sources.facts.schema import FactSchema
@@ -39,6 +42,23 @@ def _schema(document: dict[str, Any]) -> Schema:
     return {"table": TableSchema, "facts": FactSchema}[document["kind"]](**stored)
 
 
+def _population(document: dict[str, Any], policy: list[WeightedRule]) -> Population | None:
+    if "people" not in document:
+        return None
+    stored = document["people"]
+    deviations = {
+        rule.rule: tuple(map(float, entry["deviations"]))
+        for rule, entry in zip(policy, document["rules"], strict=True)
+        if "deviations" in entry
+    }
+    if stored["model"] == "kinds":
+        return Kinds(tuple(stored["shares"]), deviations)
+    traits = Traits.restore(stored, deviations)
+    if len(traits.encoding.reference) != len(policy):
+        raise ValueError("the reader was trained for other rules")
+    return traits
+
+
 def from_json(text: str, source: str | Path) -> Model:
     try:
         document = json.loads(text)
@@ -54,13 +74,15 @@ def from_json(text: str, source: str | Path) -> Model:
                 line.rule, float(entry["weight"]), entry["standard_error"], interval
             )
 
+        policy = [rule(entry) for entry in document["rules"]]
         return Model(
             schema,
-            [rule(entry) for entry in document["rules"]],
+            policy,
             [rule(entry) for entry in document["reward_rules"]],
             document["reward_scale"] and RewardScale(**document["reward_scale"]),
             parse_rules("\n".join(document["definitions"]), None, str(source)).definitions,
             document["metrics"],
+            population=_population(document, policy),
         )
     except InputError:
         raise

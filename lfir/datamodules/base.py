@@ -16,6 +16,7 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
 from lfir.data.transitions import Simulation
 from lfir.generator.generator import TreeBatch
+from lfir.people.episodes import EpisodeBatch, Episodes
 from lfir.search.sampling import TreeSampler
 
 BATCHES_PER_ROUND = 6
@@ -75,12 +76,35 @@ class TreeBuffer(Dataset[GeneratorBatch]):
         return GeneratorBatch(sampler.batch(rng))
 
 
+@dataclass(frozen=True)
+class ReaderBatch:
+    """A training batch for the reader of people: the steps of some groups."""
+
+    episodes: EpisodeBatch
+
+
+@dataclass(frozen=True)
+class ReaderEpoch(Dataset[ReaderBatch]):
+    """Batches of training groups. They depend on `key` alone: the seed, the epoch and the rank."""
+
+    episodes: Episodes
+    batches: int
+    key: tuple[int, int, int]
+
+    def __len__(self) -> int:
+        return self.batches
+
+    def __getitem__(self, index: int) -> ReaderBatch:
+        return ReaderBatch(self.episodes.batch(np.random.default_rng([*self.key, index])))
+
+
 class DemonstrationData(LightningDataModule, ABC):
     """Serves a `Task`, which every process holds whole. A subclass implements `load`.
 
     Attributes:
         seed: For data that is simulated or sampled. It follows `seed_everything`.
         trees: What the training loader draws from.
+        reader_epoch: What it serves instead, while a reader of people is trained.
         evaluated: The task that the validation and test loaders serve. It is `task`, unless the
             learner has put the split of its own fit in place.
     """
@@ -89,6 +113,7 @@ class DemonstrationData(LightningDataModule, ABC):
         super().__init__()
         self.seed = torch.initial_seed() % (1 << 32)
         self.trees = TreeBuffer()
+        self.reader_epoch: ReaderEpoch | None = None
         self.evaluated: Task
 
     @abstractmethod
@@ -113,9 +138,9 @@ class DemonstrationData(LightningDataModule, ABC):
             self.seed = self.trainer.strategy.broadcast(self.seed)
         self.evaluated = self.task
 
-    def train_dataloader(self) -> DataLoader[GeneratorBatch]:
-        """Batches for the generator, drawn anew after each round of the search."""
-        return _loader(self.trees)
+    def train_dataloader(self) -> DataLoader[GeneratorBatch | ReaderBatch]:
+        """Batches for the generator, drawn anew after each round; or for the reader of people."""
+        return _loader(self.reader_epoch or self.trees)
 
     def val_dataloader(self) -> DataLoader[HeldOutBatch]:
         """One batch: the validation steps."""

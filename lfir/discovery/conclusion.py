@@ -28,6 +28,10 @@ from lfir.search.stability import recurrence
 
 _SMALL = 10_000  # Steps. With more, the validation steps add little to the choice of rules.
 _USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
+UNREAD = (
+    "The fit ended before the reader of people was trained, so the model is as with "
+    "--model.people kinds. Resume the fit with more epochs or time."
+)
 
 
 def conclude(discovery: Discovery, refits: int) -> Conclusion:
@@ -38,6 +42,8 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     kinds = None
     if wanted(discovery):
         policy, kinds = _with_kinds(discovery, policy, result)
+    if request.people == "reader":
+        result.notes.append(UNREAD)
     discovery.start_reward()
     reward = [r for d in range(len(discovery.reward)) for r in _reward(discovery, d, result)]
     rules = [rule.rule for rule in policy + reward]
@@ -115,7 +121,16 @@ def _with_kinds(
                 f"Held-out {task.unit} favour one kind of people, so all have the same weights."
             )
         return same, None
-    rules, mixture, result.gain = found
+    rules, mixture = found
+    result.paths = []  # Those are for weights that everyone shares.
+    result.sizes = search.sizes(rules, mixture)
+    if discovery.request.people == "auto":
+        result.notes.append(
+            f"People differ: held-out {task.unit} favour {len(mixture.shares)} kinds, so earlier "
+            "choices set each person's weights. --model.people same gives all the same weights."
+        )
+    if discovery.request.people != "reader" and (test := task.part("test")):
+        result.losses_without = search.losses_without(rules, mixture, test)
     errors = None
     bounds = None
     fresh = task.part("test") if discovery.request.discover else task.seen

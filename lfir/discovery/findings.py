@@ -21,7 +21,8 @@ class Conclusion:
         l2: Per decision, the ridge strength of the final weights.
         signs: The policy rules whose weight was kept positive (1) or negative (-1).
         shrinkage: The further ridge strength of each discovered rule.
-        gain: If there are kinds of people, the log loss that they save on held-out groups.
+        sizes: Where people differ, how much a unit of each rule's weight matters to a choice.
+        losses_without: With kinds of people, the held-out log loss that each rule's removal adds.
         notes: What the user should know about the result.
     """
 
@@ -33,5 +34,6 @@ class Conclusion:
     l2: list[float] = field(default_factory=list)
     signs: dict[Rule, int] = field(default_factory=dict)
     shrinkage: dict[Rule, float] = field(default_factory=dict)
-    gain: float | None = None
+    sizes: dict[Rule, float] = field(default_factory=dict)
+    losses_without: dict[Rule, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

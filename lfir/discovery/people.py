@@ -18,6 +18,7 @@ from lfir.logic.vocabulary import family
 from lfir.people import selection
 from lfir.people.choices import Choices, by_decision
 from lfir.people.dispersion import overdispersion, varies_within
+from lfir.people.episodes import Encoding
 from lfir.people.kinds import follow_kinds
 from lfir.people.mixture import FIRST_SPREAD, Fitted, Mixture, Sample, fit
 from lfir.search.finish import plainest
@@ -29,17 +30,16 @@ _SUSPICIOUS = 3.0  # The z-score of overdispersion at which `auto` tries kinds.
 _STRIKING = 5.0  # That at which a rule is tried although its mean weight may be 0.
 _SCREENED = 120
 _PASSES = 2
-FACTOR=1
-EXTRA=0
+FACTOR = 1.5
 _ROUNDS = 5
+_REFIT_STEPS = 20_000
 
 
 class Found(NamedTuple):
-    """Rules with their kinds, and the held-out gain per choice over weights that all share."""
+    """Rules with their kinds."""
 
     rules: list[Rule]
     mixture: Mixture
-    gain: float
 
 
 def wanted(discovery: Discovery) -> bool:
@@ -91,12 +91,40 @@ class KindSearch:
             rules, fitted = self._revise(rules, fitted)
             sample = self.sample(rules, self.data)
         count, likelihoods = selection.count_kinds(sample, fitted.mixture.mean, seed)
-        alike = self.sample(list(self.same), self.data)
-        _, baseline = next(selection.held_out(alike, np.array([*self.same.values()]), seed))
-        gain = selection.Gain.of(likelihoods, baseline)
-        if count == 1 or (self.request.people == "auto" and not gain.clear):
+        if count == 1 or (self.request.people == "auto" and not self._beats(rules, likelihoods)):
             return None
-        return self._final(rules, fitted.mixture, count, gain.total / sample.choices.weight.sum())
+        return self._final(rules, fitted.mixture, count)
+
+    def _beats(self, rules: Sequence[Rule], likelihoods: Array) -> bool:
+        """Whether kinds with these held-out likelihoods (G,) do better than `same`.
+
+        Both sets of rules were chosen on these very groups, so each pays for its rules.
+        """
+        alike = self.sample(list(self.same), self.data)
+        weights = np.array([*self.same.values()])
+        _, baseline = next(selection.held_out(alike, weights, self.request.seed))
+        saved = sum(map(self._cost, self.same)) - sum(map(self._cost, rules))
+        return bool(likelihoods.sum() + saved > baseline.sum())
+
+    def sizes(self, rules: Sequence[Rule], mixture: Mixture) -> dict[Rule, float]:
+        """The root mean square of each rule's surprise, under the mean weights."""
+        scales = Encoding.of(Choices.of(rules, self.data), mixture.mean).scales
+        return dict(zip(rules, scales[1].tolist(), strict=True))
+
+    def losses_without(
+        self, rules: Sequence[Rule], mixture: Mixture, test: Demonstrations
+    ) -> dict[Rule, float]:
+        """How much the log loss of some steps rises when a rule goes and the rest are refitted."""
+        few = _whole_groups(self.data, _REFIT_STEPS)
+        tested = _whole_groups(test, _REFIT_STEPS)
+        losses = selection.losses_without(
+            self.sample(rules, few), mixture, Choices.of(rules, tested)
+        )
+        per_step = (losses / tested.weight.sum()).tolist()
+        return {r: loss for r, loss in zip(rules, per_step, strict=True) if not r.is_intercept}
+
+    def _cost(self, rule: Rule) -> float:
+        return FACTOR * self._search(rule).cost(rule)
 
     def sample(self, rules: Sequence[Rule], data: Demonstrations) -> Sample:
         """Some steps under some rules, with the ridge and the signs that the searches have."""
@@ -161,7 +189,9 @@ class KindSearch:
             cost = self._search(rule).cost
             parts = f.parts_of("and", rule.body)
             rests = [f.join("and", [x for x in parts if x != part]) for part in parts]
-            for body in rests if len(parts) + bool(rule.scale) > 1 and not self._fixed(rule) else ():
+            for body in (
+                rests if len(parts) + bool(rule.scale) > 1 and not self._fixed(rule) else ()
+            ):
                 simpler = rule._replace(body=body)
                 if simpler not in rules:
                     others = [*rules[:index], simpler, *rules[index + 1 :]]
@@ -198,7 +228,7 @@ class KindSearch:
         self, rules: list[Rule], sample: Sample, fitted: Fitted
     ) -> tuple[list[Rule], Fitted]:
         """The rules that are worth their cost."""
-        costs = [-np.inf if self._fixed(r) else FACTOR*self._search(r).cost(r)+EXTRA for r in rules]
+        costs = [-np.inf if self._fixed(r) else self._cost(r) for r in rules]
         most = sum(search.selector.limit for search in self.searches)
         kept, fitted = selection.prune(sample, fitted, np.array(costs), most)
         return [rules[index] for index in kept], fitted
@@ -212,7 +242,7 @@ class KindSearch:
             return []
         offered = [rule for search in self.searches for rule in _simple_rules(search)]
         offered = some([rule for rule in offered if rule not in rules], _SCREENED, self.rng)
-        scores = {}
+        scores: dict[Rule, float] = {}
         for start in range(0, len(offered), 20):
             batch = offered[start : start + 20]
             choices = Choices.of(batch, self.data)
@@ -221,15 +251,17 @@ class KindSearch:
         striking = [rule for rule in scores if scores[rule] > _STRIKING and self._varies(rule)]
         return sorted(striking, key=lambda rule: -scores[rule])[:1]
 
-    def _final(self, rules: list[Rule], mixture: Mixture, count: int, gain: float) -> Found | None:
+    def _final(self, rules: list[Rule], mixture: Mixture, count: int) -> Found | None:
         sample = self.sample(rules, self.data)
         start = mixture if len(mixture.shares) <= count else Mixture.single(mixture.mean)
         fitted = selection.grow(sample, start, count)
         if self.request.discover and count != len(mixture.shares):
             rules, fitted = self._prune(rules, sample, fitted)
         sample = self.sample(rules, self.discovery.task.seen)
-        mixture = fit(sample, selection.share(sample, fit(sample, fitted.mixture)).mixture, 1e-2).mixture
-        return Found(rules, mixture, gain) if mixture.spread.any() else None
+        mixture = fit(
+            sample, selection.share(sample, fit(sample, fitted.mixture)).mixture, 1e-2
+        ).mixture
+        return Found(rules, mixture) if mixture.spread.any() else None
 
 
 def _simple_rules(search: Search) -> list[Rule]:

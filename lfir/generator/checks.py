@@ -56,6 +56,7 @@ def check_causal(reader: TrajectoryReader) -> None:
     probe = Probe(reader, TrajectoryReader)
     inputs = Inputs.draw(reader.width, _CAUSAL_TOKENS)
     other = Inputs.draw(reader.width, _CAUSAL_TOKENS, seed=1)
+    _check_rows(probe, inputs)  # Another row may hold later steps of the same person.
     whole = probe(inputs)
     for cut in _CAUSAL_CUTS:
         real = inputs.mask[:, :cut]

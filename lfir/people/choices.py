@@ -55,11 +55,6 @@ class Choices:
         return int(self.group.max()) + 1
 
     @cached_property
-    def counts(self) -> Array:
-        """(P,) the choice's weight on each chosen option."""
-        return np.bincount(self.chosen, self.weight, len(self.options))
-
-    @cached_property
     def membership(self) -> sparse.csr_array:
         """(G, N) sums values over each group's choices, by their weights."""
         return sparse.csr_array((self.weight, (self.group, np.arange(len(self.group)))))
@@ -76,14 +71,17 @@ class Choices:
 
     def of_groups(self, kept: Array) -> Choices:
         """Only the groups at which `kept` (G,) is true."""
-        some = np.flatnonzero(kept[self.group])
+        return self.take(np.flatnonzero(kept[self.group]))
+
+    def take(self, some: Array) -> Choices:
+        """Some of the choices. Their groups are numbered anew."""
         options = self.options.take(some)
         return Choices(
             self.features[self.options.indices(some)],
             options,
             (self.chosen - self.options.starts[:-1])[some] + options.starts[:-1],
             self.weight[some],
-            (np.cumsum(kept) - 1)[self.group[some]],
+            np.unique(self.group[some], return_inverse=True)[1],
         )
 
     def of_rules(self, kept: Array) -> Choices:

@@ -35,17 +35,11 @@ class Kinds(Population):
     def __post_init__(self) -> None:
         if not self.shares or not all(0 < share < np.inf for share in self.shares):
             raise ValueError("each kind needs a share above 0")
-        for values in self.deviations.values():
-            if len(values) != len(self.shares) or not np.isfinite(values).all():
-                raise ValueError(f"a rule that differs needs {len(self.shares)} numbers")
+        super().__post_init__()
 
     @property
     def names(self) -> list[str]:
         return [f"kind {number + 1}" for number in range(len(self.shares))]
-
-    @property
-    def portions(self) -> tuple[float, ...]:
-        return tuple(share / sum(self.shares) for share in self.shares)
 
     def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
         choices = Choices.of([rule.rule for rule in rules], data)

@@ -32,20 +32,22 @@ class Population(ABC):
     The position (K,) is the chance of each kind, or the value of each trait.
 
     Attributes:
+        shares: (K,) each kind's share of the people, or each trait's share of their differences.
         deviations: K numbers for each rule on which people differ. The other rules are shared.
     """
 
+    shares: tuple[float, ...]
     deviations: Mapping[Rule, tuple[float, ...]]
+
+    def __post_init__(self) -> None:
+        for values in self.deviations.values():
+            if len(values) != len(self.shares) or not np.isfinite(values).all():
+                raise ValueError(f"a rule that differs needs {len(self.shares)} numbers")
 
     @property
     @abstractmethod
     def names(self) -> list[str]:
         """What the K parts of a position are called, such as `kind 1`."""
-
-    @property
-    @abstractmethod
-    def portions(self) -> tuple[float, ...]:
-        """(K,) each kind's share of the people, or each trait's share of their differences."""
 
     @abstractmethod
     def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:

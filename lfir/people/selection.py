@@ -7,6 +7,7 @@ import numpy as np
 
 from lfir.irl.intervals import intervals
 from lfir.logic.packed import Array
+from lfir.people.choices import Choices
 from lfir.people.likelihood import assign
 from lfir.people.mixture import TOLERANCE, Fitted, Mixture, Sample, fit, split
 
@@ -15,7 +16,8 @@ _COUNTS = (2, 3, 4, 5, 6, 8)
 _GROUPS_PER_KIND = 5
 _CLEAR = 2.0  # Standard errors.
 _DIFFERS = 3.0  # The log Bayes factor that a rule's deviations need.
-_SLIGHT = 3.0  # Nats. A gain that is no reason for a further kind, however sure.
+_SLIGHT = 5.0  # Nats. A gain that is no reason for a further kind, however sure.
+_SLIGHT_PER_CHOICE = 1e-3
 _BLOCKS = 20
 _ROUGH = 3 * TOLERANCE
 
@@ -69,7 +71,7 @@ def held_out(sample: Sample, weights: Array, seed: int) -> Iterator[tuple[int, A
 
 
 def count_kinds(sample: Sample, weights: Array, seed: int) -> tuple[int, Array]:
-    """The fewest kinds within a standard error of the best, and their held-out likelihoods (G,).
+    """The fewest kinds that are nearly as good as the best, and their held-out likelihoods (G,).
 
     It is 1 unless the best is clearly better than 1.
     """
@@ -81,8 +83,8 @@ def count_kinds(sample: Sample, weights: Array, seed: int) -> tuple[int, Array]:
             break
     if not Gain.of(tried[best], tried[1]).clear:
         return 1, tried[1]
-    gains = {count: Gain.of(tried[best], found) for count, found in tried.items()}
-    count = min(count for count, gain in gains.items() if gain.total <= gain.error + _SLIGHT)
+    slight = max(_SLIGHT, _SLIGHT_PER_CHOICE * sample.choices.weight.sum())
+    count = min(k for k, found in tried.items() if k > 1 and (tried[best] - found).sum() <= slight)
     return count, tried[count]
 
 
@@ -159,6 +161,20 @@ def prune(sample: Sample, fitted: Fitted, costs: Array, most: int) -> tuple[Arra
             sample = sample.of_rules(others)
             kept = kept[others]
             fitted = trial
+
+
+def losses_without(sample: Sample, start: Mixture, tested: Choices) -> Array:
+    """(R,) the log-likelihood of other choices that is lost with each rule, after a refit."""
+
+    def likelihood(choices: Choices, mixture: Mixture) -> float:
+        return float(assign(choices, mixture.shares, mixture.weights).log_likelihood.sum())
+
+    whole = fit(sample, start, _ROUGH)
+    found = np.full(len(start.centre), likelihood(tested, whole.mixture))
+    for rule, others in enumerate(~np.eye(len(found), dtype=bool)):
+        rest = fit(sample.of_rules(others), _without(whole, rule)[1], _ROUGH)
+        found[rule] -= likelihood(tested.of_rules(others), rest.mixture)
+    return found
 
 
 def share(sample: Sample, fitted: Fitted) -> Fitted:

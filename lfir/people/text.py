@@ -1,7 +1,7 @@
 """Kinds in the rules' text. They are comments, so every reader of rules accepts the text.
 
-    # shares of the kinds: 0.7 0.3
-    +1.0  treat <- fever  # by kind: +0.6 -1.4
+# shares of the kinds: 0.7 0.3
++1.0  treat <- fever  # by kind: +0.6 -1.4
 """
 
 import re

@@ -1,8 +1,7 @@
 """`report.html`: aggregates only, in one file that works offline."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,10 +19,11 @@ from lfir.pages import render
 from lfir.report import evidence
 from lfir.report.evidence import FEWEST, HIDDEN, count, few
 from lfir.report.figures import Branch, chart, tree
+from lfir.report.people import describe_people
 
-Measure = Callable[[Model, Demonstrations], Mapping[str, float]]
 _FIGURES = {
     "log_loss": ("Log loss", "Average surprise at the action taken, in nats. Lower is better."),
+    "stranger_log_loss": ("Log loss for a stranger", "With nothing known of earlier steps."),
     "accuracy": ("Accuracy", "How often the likeliest action was the one taken."),
     "auroc": ("AUROC", "0.5 is chance and 1 a perfect ranking; the mean over actions."),
     "auprc": ("AUPRC", "Average precision; chance is the action's own rate."),
@@ -34,16 +34,28 @@ _FIGURES = {
 _CURVE_STEPS = 20_000
 
 
+class Measure(Protocol):
+    """Gives a model's figures on the steps that are `counted`; the others are only their past."""
+
+    def __call__(
+        self, model: Model, data: Demonstrations, *, counted: Array | None = None
+    ) -> Mapping[str, float]: ...
+
+
 def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
     model = conclusion.model
     test = task.part("test")
-    losses = evidence.losses_without(conclusion, task)
+    population = model.population
+    losses = conclusion.losses_without if population else evidence.losses_without(conclusion, task)
     sample = task.seen.sample(_CURVE_STEPS)
     given = {rule.rule for rule in conclusion.given}
     policy = [_card(rule, conclusion, task, reward=False) for rule in model.rules]
     for card, rule in zip(policy, model.rules, strict=True):
         if reason := against_raw_rates(rule, model.rules, sample):
             card["glosses"].append(reason)
+        if population:
+            differs = rule.rule in population.deviations
+            card["facts"]["People"] = "differ; this is their mean" if differs else "all share it"
         if rule.rule in losses:
             card["facts"]["Log loss added without it"] = f"{losses[rule.rule]:+.4f}"
         if rule.rule in conclusion.stability:
@@ -56,6 +68,7 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
         unit=task.unit,
         fewest=FEWEST,
         policy=policy,
+        people=_people(conclusion, task),
         reward=[_card(rule, conclusion, task, reward=True) for rule in model.reward_rules],
         diagnostics=conclusion.rewards,
         definitions=definition_lines(model.definitions),
@@ -99,6 +112,27 @@ def _card(rule: WeightedRule, conclusion: Conclusion, task: Task, reward: bool) 
     }
 
 
+def _people(conclusion: Conclusion, task: Task) -> dict[str, Any] | None:
+    """The kinds or traits, without any that would describe just a few groups."""
+    people = describe_people(conclusion)
+    if people is None:
+        return None
+    groups = len(np.unique(task.seen.group))
+    shown = [x for x in people.portraits if groups * (x.share if people.kinds else 1) >= FEWEST]
+    rows = [
+        [text, *(f"{portrait.numbers[index]:+.3g}" for portrait in shown)]
+        for index, text in enumerate(people.differing)
+    ]
+    return {
+        "kinds": people.kinds,
+        "shared": people.shared,
+        "sentences": [portrait.sentence for portrait in shown],
+        "hidden": len(people.portraits) - len(shown),
+        "headers": ["Rule", *(portrait.name.capitalize() for portrait in shown)],
+        "rows": rows,
+    }
+
+
 def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
     rows = []
     for key, value in metrics.items():
@@ -117,7 +151,7 @@ def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
 
 def _charts(conclusion: Conclusion, test: Demonstrations) -> list[dict[str, Any]]:
     charts = []
-    for path, decision in zip(conclusion.paths, test.decisions, strict=True):
+    for path, decision in zip(conclusion.paths, test.decisions, strict=False):
         losses = [
             (len(s), evidence.log_loss(list(s), list(s.values()), test, decision)) for s in path
         ]
@@ -144,19 +178,14 @@ def _breakdown(model: Model, task: Task, measure: Measure) -> list[list[str]]:
         if few(data.group[mask]):
             rows.append([label, count(1), HIDDEN, HIDDEN, HIDDEN])
         elif mask.any():
-            figures = measure(model, _only(data, mask))
+            steps = np.flatnonzero(np.isin(data.group, data.group[mask]))
+            figures = measure(model, data.take(steps), counted=mask[steps])
             shown = [
                 f"{figures[k]:.3f}" if k in figures else ""
                 for k in ("log_loss", "accuracy", "auroc")
             ]
             rows.append([label, count(len(np.unique(data.group[mask]))), *shown])
     return rows
-
-
-def _only(data: Demonstrations, mask: Array) -> Demonstrations:
-    """The groups that have some steps, in which the other steps count only as their past."""
-    steps = np.flatnonzero(np.isin(data.group, data.group[mask]))
-    return replace(data.take(steps), weight=(data.weight * mask)[steps])
 
 
 def _cohort(cohort: Mapping[str, int]) -> list[tuple[str, str]]:

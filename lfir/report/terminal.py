@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from lfir.discovery.findings import Conclusion
 from lfir.logic.printing import definition_lines, rule_text
 from lfir.logic.sentences import odds
 from lfir.model import Model
+from lfir.report.people import People, describe_people
 
 _COLUMNS = ("log_loss", "auroc", "auprc", "calibration_error")
 
@@ -28,7 +29,15 @@ def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], wo
 
 def rule_tables(model: Model) -> list[RenderableType]:
     names = model.definitions
-    rows = [(f"{r.weight:+.3g}", odds(r.weight), rule_text(r.rule, names)) for r in model.rules]
+    differing = model.population.deviations if model.population else {}
+    rows = [
+        (
+            "* " * (r.rule in differing) + f"{r.weight:+.3g}",
+            odds(r.weight),
+            rule_text(r.rule, names),
+        )
+        for r in model.rules
+    ]
     shown: list[RenderableType] = [
         _table("What the expert does", ("weight", "odds", "rule"), rows, 2)
     ]
@@ -61,10 +70,19 @@ def print_figures(console: Console, figures: Mapping[str, float]) -> None:
         console.print(_table("By action", ("action", *used), rows, 0))
 
 
-def print_summary(
-    console: Console, model: Model, rewards: Mapping[str, Any], run_dir: Path | None
-) -> None:
+def _print_people(console: Console, people: People) -> None:
+    share = "Everyone shares the weights of the rules without a *."
+    console.print(Text(f" People differ on the rules with a *, whose weights are means. {share}"))
+    for portrait in people.portraits:
+        console.print(Text(f" - {portrait.sentence}"))
+
+
+def print_summary(console: Console, conclusion: Conclusion, run_dir: Path | None) -> None:
+    model = conclusion.model
+    rewards = conclusion.rewards
     console.print("", Group(*rule_tables(model)))
+    if people := describe_people(conclusion):
+        _print_people(console, people)
     notes = [note for found in rewards.values() for note in found["notes"]]
     for note in dict.fromkeys(notes) if len(rewards) == 1 else ():
         console.print(Text(f" - {note}"))

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import sys
 from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from lfir.configuration import imported_class
 from lfir.discovery.vocabularies import vocabulary_from
-from lfir.errors import InputError
 from lfir.generator import (
     AstReader,
     Decoder,
@@ -77,20 +76,14 @@ def build_part(name: str, description: Mapping[str, Any] | None) -> Any:
     """The part that `describe` or a config describes. Its class must be imported already."""
     if description is None:
         return DEFAULT_PARTS[name]()
-    module, _, class_name = description["class_path"].rpartition(".")
-    kind: Any = vars(sys.modules[module]).get(class_name) if module in sys.modules else None
-    if not (isinstance(kind, type) and issubclass(kind, _BASES)):
-        raise InputError(
-            f"The run's {name} is {description['class_path']}, and lfir imports nothing that a "
-            f"file names. Import {description['class_path']} first."
-        )
+    kind = imported_class(name, description["class_path"], _BASES)
     return kind(**description.get("init_args", {}))
 
 
 def stored_arguments(path: Path, checkpoint: Mapping[str, Any]) -> dict[str, Any]:
     """The learner's arguments. Format 1 kept them only in the config beside the checkpoint."""
     if checkpoint["lfir"]["format_version"] == 1:
-        return StoredRun.of(path).arguments("model")
+        return StoredRun.of(path).arguments("model") | {"people": "same"}
     return dict(checkpoint["hyper_parameters"])
 
 
@@ -99,6 +92,8 @@ def build_arguments(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict
     parts = {
         name: build_part(name, stored.get(name)) for name in DEFAULT_PARTS if name not in given
     }
+    if stored.get("people_reader") and "people_reader" not in given:
+        parts["people_reader"] = build_part("people_reader", stored["people_reader"])
     search = SearchSettings(**stored.get("search") or {})
     return {**stored, **parts, "search": search, **given}
 

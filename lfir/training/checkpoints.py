@@ -74,6 +74,19 @@ def load_generator(generator: Generator, checkpoint: dict[str, Any]) -> None:
         ) from error
 
 
+def check_reader(learner: torch.nn.Module, checkpoint: dict[str, Any]) -> None:
+    """Refuse a checkpoint whose reader of people, or lack of one, is not the learner's."""
+    ours, theirs = (
+        {name: x.shape for name, x in weights.items() if name.startswith("personal.")}
+        for weights in (learner.state_dict(), checkpoint["state_dict"])
+    )
+    if ours != theirs:
+        raise InputError(
+            "The checkpoint has another --model.people_reader, or none. Use the settings of its "
+            "run, or start a new run; --model.rules reuses its rules."
+        )
+
+
 def fitted_on(stored: dict[str, Any], task: Task) -> bool:
     """Whether a checkpoint's `lfir` entry comes from these steps and this split."""
     if stored["format_version"] == 1:

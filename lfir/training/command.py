@@ -123,7 +123,8 @@ class Command(LightningCLI):
     def after_instantiate_classes(self) -> None:
         # The config knows a part's arguments even where the part does not keep them.
         learner = init_args(yaml.safe_load(self.config_text)["model"])
-        self.model.save_hyperparameters({k: learner[k] for k in DEFAULT_PARTS if learner.get(k)})
+        parts = (*DEFAULT_PARTS, "people_reader")
+        self.model.save_hyperparameters({k: learner[k] for k in parts if learner.get(k)})
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = dict(vars(self.config_init["trainer"]))

@@ -13,6 +13,7 @@ from lfir.datamodules.base import HeldOutBatch
 from lfir.discovery.findings import Conclusion
 from lfir.logic.parsing import parse_rules
 from lfir.model import Model
+from lfir.people.choices import as_strangers
 from lfir.stored_run import UNFINISHED_NOTE
 from lfir.training.metrics import measure
 
@@ -35,8 +36,16 @@ def held_out_figures(model: Model, batch: HeldOutBatch, ranking: bool = True) ->
     figures = {f"test/{name}": value for name, value in played.items()}
     for prefix, steps in batch.steps.items():
         measured = measure(model, steps, ranking)
+        if ranking and _uses_the_past(model):
+            alone = measure(model, as_strangers(steps), ranking=False)
+            measured["stranger_log_loss"] = alone["log_loss"]
         figures |= {f"{prefix}/{name}": value for name, value in measured.items()}
     return figures
+
+
+def _uses_the_past(model: Model) -> bool:
+    terms = [term for rule in model.rules for term in rule.rule.terms]
+    return model.population is not None or any(term.looks_back for term in terms)
 
 
 def comparisons(conclusion: Conclusion, batch: HeldOutBatch) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Held-out figures. Every process holds all steps, so none is synchronised or counted twice."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -23,14 +24,20 @@ def ranking_scores(p: Array, taken: Array) -> dict[str, float]:
     }
 
 
-def measure(model: Model, data: Demonstrations, ranking: bool = True) -> dict[str, float]:
-    """Means over decisions and actions, and `name/action` for each plain action."""
+def measure(
+    model: Model, data: Demonstrations, ranking: bool = True, *, counted: Array | None = None
+) -> dict[str, float]:
+    """Means over decisions and actions, and `name/action` for each plain action.
+
+    With `counted` (S,), the other steps serve only as the past of those.
+    """
+    policy = model.log_policy(data)
+    if counted is not None:
+        data = replace(data, weight=data.weight * counted)
     pooled: dict[str, list[float]] = defaultdict(list)
     separate = {}
     decided = data.weight > 0
-    for number, (decision, log_p) in enumerate(
-        zip(data.decisions, model.log_policy(data), strict=True)
-    ):
+    for number, (decision, log_p) in enumerate(zip(data.decisions, policy, strict=True)):
         options = decision.options
         best = log_p >= log_p[options.best(log_p)][options.step] - 1e-9
         pooled["log_loss"].append(-np.average(log_p[decision.chosen], weights=data.weight))

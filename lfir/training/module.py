@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,25 +14,35 @@ from torch import Tensor, distributed
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
-from lfir.datamodules.base import DemonstrationData, GeneratorBatch, HeldOutBatch
+from lfir.datamodules.base import (
+    DemonstrationData,
+    GeneratorBatch,
+    HeldOutBatch,
+    ReaderBatch,
+    ReaderEpoch,
+)
 from lfir.discovery.conclusion import conclude
 from lfir.discovery.findings import Conclusion
+from lfir.discovery.reading import READER_EPOCHS, Reading
 from lfir.discovery.rounds import Discovery, GuidedSearch, Request
 from lfir.discovery.vocabularies import vocabulary_state
 from lfir.errors import InputError
 from lfir.files import read_text
-from lfir.generator import AstReader, Decoder, TrajectoryReader
+from lfir.generator import AstReader, Decoder, GruReader, TrajectoryReader, check_causal
 from lfir.generator.generator import Generator, teaching_loss
 from lfir.irl.mdp import RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.logic.formula import Rule
 from lfir.logic.parsing import RuleFile, parse_rules
 from lfir.model import FORMAT, Model
+from lfir.people.network import PersonalWeights
 from lfir.search.settings import SearchSettings
 from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 from lfir.training import checkpoints, evaluation
 from lfir.training.arguments import DEFAULT_PARTS, build_arguments, plain, stored_arguments
 from lfir.training.splits import StoredSplit
+
+People = Literal["auto", "same", "kinds", "reader"]
 
 
 class RuleLearner(LightningModule):
@@ -40,7 +50,8 @@ class RuleLearner(LightningModule):
 
     Each epoch begins with a round of the search, in which the generator proposes trees. The
     epoch's batches then train the generator on the best of them. The final rules are chosen when
-    the fit ends, and are found in `model`.
+    the fit ends, and are found in `model`. A reader of people is trained in further epochs, once
+    the search has ended.
 
     Args:
         trajectory_reader: Encodes a window of steps.
@@ -58,6 +69,9 @@ class RuleLearner(LightningModule):
         pretrained: A run folder or checkpoint whose generator to start from.
         learning_rate: For the generator, unless an optimizer is given.
         entropy_weight: How strongly the generator is kept varied.
+        people: How people's weights may differ: not at all (same), by a few kinds, or by traits
+            that a reader finds in their past. With auto, by kinds if held-out groups favour that.
+        people_reader: The causal trajectory reader for `people: reader`. By default a small GRU.
     """
 
     discovery: Discovery
@@ -79,17 +93,26 @@ class RuleLearner(LightningModule):
         pretrained: str | None = None,
         learning_rate: float = 3e-3,
         entropy_weight: float = 0.2,
+        people: People = "auto",
+        people_reader: TrajectoryReader | None = None,
     ) -> None:
         super().__init__()
         if (discount is None and anchor_action is not None) or not 0 <= (discount or 0) <= 1:
             raise InputError("A reward needs --model.discount from 0 to 1, such as 0.9.")
         if temperature <= 0 or refits < 0:
             raise InputError("Keep --model.temperature above 0, and --model.refits at 0 or more.")
+        if people not in get_args(People):
+            raise InputError(f"--model.people is one of {', '.join(get_args(People))}.")
+        if people_reader and people != "reader":
+            raise InputError("--model.people_reader needs --model.people reader. Pass that too.")
         given = (trajectory_reader, ast_reader, decoder, objective)
         parts: dict[str, Any] = {
             name: part or default()
             for (name, default), part in zip(DEFAULT_PARTS.items(), given, strict=True)
         }
+        if people == "reader":
+            parts["people_reader"] = people_reader or GruReader(width=32)
+            check_causal(parts["people_reader"])
         settings = search or SearchSettings()
         self.save_hyperparameters(ignore=list(parts))
         self.save_hyperparameters(plain({**self.hparams, **parts, "search": settings}))
@@ -97,10 +120,12 @@ class RuleLearner(LightningModule):
         self.generator = Generator(
             parts["trajectory_reader"], parts["ast_reader"], parts["decoder"]
         )
+        self.personal = PersonalWeights(parts["people_reader"]) if people == "reader" else None
         scale = None if discount is None else RewardScale(discount, temperature, anchor_action)
         seed = torch.initial_seed() % (1 << 32)
+        threads = torch.get_num_threads()
         self.request = Request(
-            parts["objective"], settings, RuleFile(), scale, discover, seed, torch.get_num_threads()
+            parts["objective"], settings, RuleFile(), scale, discover, seed, threads, people
         )
         self.rules_path = rules
         self.refits = refits
@@ -110,6 +135,7 @@ class RuleLearner(LightningModule):
         self.entropy_weight = entropy_weight
 
         self.conclusion: Conclusion | None = None
+        self.reading: Reading | None = None
         self.split: StoredSplit | None = None
         self._model: Model | None = None
         self._task: Task | None = None
@@ -150,6 +176,7 @@ class RuleLearner(LightningModule):
         self.split = StoredSplit.of(task)
         self.model = self.discovery.draft()
         self.conclusion = None
+        self.reading = None
         self._task = task
 
     def setup(self, stage: str) -> None:
@@ -160,6 +187,9 @@ class RuleLearner(LightningModule):
                 self.request = replace(self.request, seed=seed)
                 self.prepare(task)
             self._loaded = False
+            self.data.reader_epoch = None
+            if self.personal:  # Its epochs have other batches than the generator's.
+                self.trainer.reload_dataloaders_every_n_epochs = 1  # type: ignore[attr-defined]
         elif self.split and stage != "predict":
             self.data.evaluated = self.split.apply(task)
 
@@ -170,6 +200,7 @@ class RuleLearner(LightningModule):
         task = self.discovery.task
         if len(set(self._gather(task.fingerprint))) > 1:
             raise InputError("The processes hold different data. Give all the same files and seed.")
+        resumed = self._stored.get("reader") if self._loaded else None
         if self._loaded:
             checkpoints.check_resumable(self._stored, task, "The checkpoint")
             self.discovery.restore(self._stored["search"])
@@ -180,22 +211,34 @@ class RuleLearner(LightningModule):
             "vocabulary": vocabulary_state(task.vocabulary),
             "fingerprint": task.fingerprint,
         }
+        if resumed:
+            self._begin_reading(resumed)
 
     def on_train_epoch_start(self) -> None:
         self._between_epochs = False
+        if self.reading:
+            return
         searches = self.search_round()
         samplers = [] if self.uniform else [guided.sampler for guided in searches]
         self.data.trees.fill(samplers, self.request.seed, self.discovery.round, self.global_rank)
 
     def search_round(self) -> list[GuidedSearch]:
         """Propose, score and select once in each search that goes on, and return those."""
-        searches = self.discovery.active(self.trainer.max_epochs)
+        searches = self.discovery.active(self._most_rounds)
         if searches:
             self.discovery.run_round(searches, self._propose, self._gather, self.global_rank)
         self.model = self._marked(self.discovery.draft())
         self.conclusion = None
         self._stored["search"] = self.discovery.state()
         return searches
+
+    @property
+    def _most_rounds(self) -> int | None:
+        """The epochs that the searches may have."""
+        epochs = self.trainer.max_epochs
+        if self.personal and epochs and epochs > 0:
+            return epochs - min(READER_EPOCHS, epochs // 2)
+        return epochs
 
     def _propose(self, guided: GuidedSearch, rng: np.random.Generator) -> list[Rule]:
         generator = None if self.uniform else self.generator
@@ -206,15 +249,46 @@ class RuleLearner(LightningModule):
         self.generator.train()
         return rules
 
-    def training_step(self, batch: GeneratorBatch, batch_idx: int) -> Tensor:
+    def training_step(self, batch: GeneratorBatch | ReaderBatch, batch_idx: int) -> Tensor:
         # Touching every parameter satisfies DDP whichever ones this batch leaves unused.
         touched = self.parameters() if self.trainer.world_size > 1 else [self.generator.start]
         loss = 0 * torch.stack([parameter.sum() for parameter in touched]).sum()
-        if batch.trees:
+        if isinstance(batch, ReaderBatch):
+            assert self.reading
+            loss = loss + self.reading.loss(batch.episodes)
+            self._record({"train/reader_loss": loss.item()})
+        elif batch.trees:
             log_probability, entropy = self.generator(batch.trees)
             loss = loss + teaching_loss(log_probability, entropy, self.entropy_weight)
             self._record({"train/generator_loss": loss.item()})
         return loss
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self.reading:
+            self.reading.note_step()
+            if batch_idx + 1 == self.trainer.num_training_batches:  # Validation comes next.
+                self.reading.offer(*self._gather(self.reading.review())[0])
+                self._follow_reading()
+
+    def _begin_reading(self, stored: dict[str, Any] | None = None) -> None:
+        """Choose the rules, and turn to the reader; with `stored`, where a checkpoint left it."""
+        assert self.personal
+        before = self.model
+        conclusion = self.choose_rules()
+        reader = self.hparams["people_reader"]
+        self.reading = Reading.of(conclusion, self.discovery.task, self.personal, reader)
+        if self.reading:
+            self.reading.begin(stored, before)
+            self._follow_reading()
+
+    def _follow_reading(self) -> None:
+        """Take the best model so far, and put the next epoch's batches in place."""
+        reading = self.reading
+        assert reading
+        self.model = reading.conclusion.model
+        self._stored["reader"] = reading.state()
+        key = self.request.seed, reading.epoch, self.global_rank
+        self.data.reader_epoch = ReaderEpoch(reading.episodes, reading.batches, key)
 
     def on_train_epoch_end(self) -> None:
         figures = {
@@ -226,7 +300,12 @@ class RuleLearner(LightningModule):
             scores = [guided.search.best_score for guided in self.discovery.policy]
             figures["search/cost"] = -np.mean(scores) / len(self.discovery.sample)
         self._record(figures)
-        if not self.discovery.active(self.trainer.max_epochs):
+        searching = not self.reading and bool(self.discovery.active(self._most_rounds))
+        if self.personal and not self.reading:
+            searching &= not 0 < (self._most_rounds or 0) <= self.discovery.round
+            if not searching:
+                self._begin_reading()
+        if self.reading.done if self.reading else not searching:
             self.trainer.should_stop = True
         self._between_epochs = True
 
@@ -250,7 +329,7 @@ class RuleLearner(LightningModule):
 
     def _reward_unfinished(self) -> bool:
         """Whether a reward's search has neither come to rest nor had its share of `max_epochs`."""
-        limit = self.trainer.max_epochs
+        limit = self._most_rounds
         if not self.request.reward or (limit and 2 <= limit <= self.discovery.round):
             return False
         return bool(self.discovery.active(limit))
@@ -315,6 +394,7 @@ class RuleLearner(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoints.load_generator(self.generator, checkpoint)  # For its short error.
+        checkpoints.check_reader(self, checkpoint)
         self._stored = dict(checkpoint["lfir"])
         self._loaded = True
         self.model = storage.from_json(self._stored["model"], "the checkpoint")

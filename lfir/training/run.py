@@ -72,6 +72,7 @@ def run_fit(
 def _check_resume(checkpoint: Path, module: RuleLearner, task: Task, config: str) -> None:
     stored = checkpoints.read(checkpoint)
     checkpoints.load_generator(module.generator, stored)
+    checkpoints.check_reader(module, stored)
     checkpoints.check_resumable(stored["lfir"], task, checkpoint)
     earlier = StoredRun.of(checkpoint).config
     for key in ("optimizer", "lr_scheduler") if earlier.exists() else ():

@@ -1,0 +1,127 @@
+"""The network that turns a group's earlier steps into traits, and traits into weights."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lfir.generator.contracts import Tokens, TrajectoryReader
+from lfir.logic.packed import Array
+from lfir.people.episodes import EpisodeBatch, Episodes
+
+TRAITS = 3
+MOST_RULES = 256
+_PRIOR_STEPS = 4  # The running mean counts as if this many empty steps had come first.
+
+
+class TraitEncoder(nn.Module):
+    """Embeds tokens, reads them, and maps the latest output and the mean so far to traits.
+
+    Args:
+        reader: A causal trajectory reader.
+        rules: The most rules that a token may have.
+        traits: K.
+    """
+
+    def __init__(self, reader: TrajectoryReader, rules: int, traits: int) -> None:
+        super().__init__()
+        self.reader = reader
+        self.start = nn.Parameter(torch.randn(reader.width))
+        self.embedding = nn.Parameter(torch.randn(2, rules, reader.width))
+        self.head = nn.Linear(2 * reader.width, traits)
+
+    def forward(self, tokens: Array, lengths: Array) -> Tensor:
+        """(B, T + 1, K) the traits after 0 to T steps, from tokens (B, T, 2, R)."""
+        device = self.start.device
+        rows, steps, _, rules = tokens.shape
+        given = torch.as_tensor(tokens, device=device) / rules**0.5
+        means, surprises = (given[:, :, i] @ self.embedding[i, :rules] for i in range(2))
+        start = self.start.expand(rows, 1, -1)
+        values = torch.cat([start, surprises + means / 4], dim=1)  # (B, T + 1, D)
+        count = torch.arange(steps + 1, device=device)
+        mask = count <= torch.as_tensor(lengths, device=device)[:, None]
+        read = self.reader(Tokens(values, torch.cat([start, means], dim=1), mask)).float()
+        mean = read.cumsum(1) / (count[:, None] + _PRIOR_STEPS)
+        return self.head(torch.cat([read / 10, mean], dim=-1)).float()
+
+    @torch.no_grad()
+    def follow(self, episodes: Episodes) -> tuple[Array, Array]:
+        """The traits before each step (S, K), and after each group's last (G, K)."""
+        before = np.zeros((len(episodes.order), self.head.out_features))
+        after = np.zeros((len(episodes.ends), self.head.out_features))
+        for windows in episodes.in_passes():
+            tokens, lengths = episodes.padded(windows)
+            traits = self(tokens, lengths).cpu().numpy()
+            steps, position = episodes.predicted(windows)
+            before[steps] = traits.reshape(-1, traits.shape[-1])[position]
+            group = np.searchsorted(episodes.ends, windows[:, 2])
+            last = episodes.ends[group] == windows[:, 2]
+            after[group[last]] = traits[last, lengths[last]]
+        return before, after
+
+
+def restored(reader: TrajectoryReader, parameters: Mapping[str, Array]) -> TraitEncoder:
+    """An encoder for prediction, with stored parameters."""
+    encoder = TraitEncoder(reader, parameters["embedding"].shape[1], len(parameters["head.bias"]))
+    encoder.load_state_dict({name: torch.tensor(values) for name, values in parameters.items()})
+    return encoder.eval()
+
+
+class PersonalWeights(nn.Module):
+    """What is trained: w_t = w + A z_t, with the traits z_t from an encoder.
+
+    The rules are not known yet when DDP and the optimiser take hold of the parameters, so there is
+    room for `MOST_RULES`. A rule's part of w and A is in units of its typical surprise.
+
+    Args:
+        reader: A causal trajectory reader.
+    """
+
+    def __init__(self, reader: TrajectoryReader) -> None:
+        super().__init__()
+        self.encoder = TraitEncoder(reader, MOST_RULES, TRAITS)
+        self.shift = nn.Parameter(torch.zeros(MOST_RULES))
+        self.loadings = nn.Parameter(torch.zeros(TRAITS, MOST_RULES))
+
+    @torch.no_grad()
+    def begin(self, loadings: Array) -> None:
+        """Start from the reference weights for everyone, with these directions (K, R) on offer."""
+        for parameter in (self.shift, self.loadings, *self.encoder.head.parameters()):
+            parameter.zero_()
+        self.loadings[: len(loadings), : loadings.shape[1]] = torch.as_tensor(loadings)
+
+    def forward(
+        self, batch: EpisodeBatch, reference: Array, scale: Array, differs: Array
+    ) -> Tensor:
+        """The log loss of a batch's choices, each given the steps before it.
+
+        Args:
+            batch: The steps.
+            reference: (R,) the weights that `shift` adds to.
+            scale: (R,) each rule's typical surprise.
+            differs: (R,) whether traits may move a rule's weight.
+        """
+
+        def index(values: Array) -> Tensor:
+            return torch.as_tensor(values, dtype=torch.long, device=self.shift.device)
+
+        def real(values: Array) -> Tensor:
+            return torch.as_tensor(values, dtype=torch.float32, device=self.shift.device)
+
+        choices = batch.choices
+        traits = self.encoder(batch.tokens, batch.lengths).flatten(0, 1)[index(batch.position)]
+        loadings = self.loadings[:, : len(scale)] * real(differs)
+        # A sum rather than a matrix product, which mixed precision would round.
+        moved = self.shift[: len(scale)] + (traits[:, :, None] * loadings).sum(1)  # (n, R)
+        weights = real(reference) + moved / real(scale)
+        entries = choices.features.tocoo()
+        owner = index(choices.options.step)  # (P,) each option's choice
+        option = index(entries.row)
+        terms = real(entries.data) * weights[owner[option], index(entries.col)]
+        logits = terms.new_zeros(len(owner)).index_add(0, option, terms)
+        top = logits.new_full((len(weights),), -torch.inf)
+        logits = logits - top.scatter_reduce(0, owner, logits.detach(), "amax")[owner]
+        total = torch.zeros_like(top).index_add(0, owner, logits.exp())
+        losses = total.log() - logits[index(choices.chosen)]
+        return (losses * real(choices.weight / max(choices.weight.sum(), 1e-12))).sum()

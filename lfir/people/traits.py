@@ -1,0 +1,117 @@
+"""Prediction by traits, which a trained reader finds in a group's earlier steps.
+
+PyTorch is imported, and the reader built, only at the first prediction.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lfir.configuration import imported_class
+from lfir.data.demonstrations import Demonstrations
+from lfir.errors import InputError
+from lfir.logic.formula import Rule
+from lfir.logic.packed import Array
+from lfir.logic.weighted import WeightedRule
+from lfir.people.choices import Choices, by_decision
+from lfir.people.episodes import Encoding, Episodes
+from lfir.people.population import Course, Population
+
+if TYPE_CHECKING:
+    from lfir.people.network import TraitEncoder
+
+
+@dataclass(frozen=True, eq=False)
+class Traits(Population):
+    """Traits with mean 0 and standard deviation 1 over the training steps.
+
+    Attributes:
+        shares: (K,) each trait's share of the variance that they all bring to the logits.
+        deviations: For each rule on which people differ, what a unit of each trait adds to it.
+        reader: The trajectory reader's `class_path` and `init_args`.
+        encoding: For the model's rules, in their order.
+        parameters: Those of the `TraitEncoder`.
+    """
+
+    shares: tuple[float, ...]
+    deviations: Mapping[Rule, tuple[float, ...]]
+    reader: Mapping[str, Any]
+    encoding: Encoding
+    parameters: Mapping[str, Array]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"trait {number + 1}" for number in range(len(self.shares))]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "encoder"}
+
+    @cached_property
+    def encoder(self) -> TraitEncoder:
+        """Built from the stored parameters. It imports no module that they name."""
+        import torch
+
+        from lfir.generator import TrajectoryReader
+        from lfir.people.network import restored
+
+        kind = imported_class("people_reader", self.reader["class_path"], TrajectoryReader)
+        try:
+            with torch.random.fork_rng([]):
+                return restored(kind(**self.reader.get("init_args", {})), self.parameters)
+        except (RuntimeError, TypeError, LookupError) as error:
+            raise InputError(
+                f"The stored reader does not fit {self.reader['class_path']} as it is now "
+                f"({str(error).splitlines()[-1].strip()[:200]}). Restore that class, or fit again."
+            ) from error
+
+    def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
+        episodes = Episodes([rule.rule for rule in rules], self.encoding, data)
+        before, after = self.encoder.follow(episodes)
+        log_p = personal_policy(episodes.choices, self.weights(rules, before))
+        return Course(by_decision(log_p, data), before, after)
+
+    def columns(self, after: Array) -> dict[str, Array]:
+        return dict(zip(self.names, after.T, strict=True))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "model": "reader",
+            "shares": self.shares,
+            "reader": self.reader,
+            "encoding": {name: values.tolist() for name, values in self.encoding._asdict().items()},
+            "parameters": {name: _packed(values) for name, values in self.parameters.items()},
+        }
+
+    @classmethod
+    def restore(
+        cls, stored: Mapping[str, Any], deviations: Mapping[Rule, tuple[float, ...]]
+    ) -> Traits:
+        """From what `describe` gave."""
+        encoding = Encoding(**{name: np.array(x, float) for name, x in stored["encoding"].items()})
+        parameters = {name: _unpacked(*packed) for name, packed in stored["parameters"].items()}
+        reader = {key: stored["reader"][key] for key in ("class_path", "init_args")}
+        return cls(tuple(stored["shares"]), deviations, reader, encoding, parameters)
+
+
+def personal_policy(choices: Choices, weights: Array) -> Array:
+    """(P,) log-probabilities, where each step has weights (S, R) of its own."""
+    entries = choices.features.tocoo()
+    step = choices.options.step[entries.row] % len(weights)
+    terms = entries.data * weights[step, entries.col]
+    return choices.options.log_softmax(np.bincount(entries.row, terms, len(choices.options)))
+
+
+def _packed(values: Array) -> tuple[str, str, str]:
+    """An array as three strings, which take three lines of a JSON file."""
+    shape = " ".join(map(str, values.shape))
+    return values.dtype.str, shape, base64.b64encode(values.tobytes()).decode()
+
+
+def _unpacked(kind: str, shape: str, text: str) -> Array:
+    return np.frombuffer(base64.b64decode(text), kind).reshape([*map(int, shape.split())])
