@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import compress
 from random import Random
 from typing import NamedTuple
 
@@ -30,7 +31,6 @@ _SUSPICIOUS = 3.0  # The z-score of overdispersion at which `auto` tries kinds.
 _STRIKING = 5.0  # That at which a rule is tried although its mean weight may be 0.
 _SCREENED = 120
 _PASSES = 2
-FACTOR = 1.5
 _ROUNDS = 5
 _REFIT_STEPS = 20_000
 
@@ -66,6 +66,7 @@ class KindSearch:
         self.same = same
         self.data = _whole_groups(discovery.task.seen, discovery.limit)
         self.searches = [guided.search for guided in discovery.policy]
+        self.groups = len(np.unique(self.data.group))
         self.rng = Random(self.request.seed)
         self._varies = cache(partial(varies_within, data=self.data))
 
@@ -76,6 +77,7 @@ class KindSearch:
         if not selection.enough_groups((sizes > 0).sum()) or sizes.max() < 2:
             return None
         rules = [rule for rule in self.same if self._fixed(rule) or not self._stands_in(rule)]
+        rules = self._supported([], rules)
         sample = self.sample(rules, self.data)
         fitted = fit(sample, Mixture.single(np.array([self.same[rule] for rule in rules])))
         policy = fitted.assignment.policies[0]
@@ -124,7 +126,12 @@ class KindSearch:
         return {r: loss for r, loss in zip(rules, per_step, strict=True) if not r.is_intercept}
 
     def _cost(self, rule: Rule) -> float:
-        return FACTOR * self._search(rule).cost(rule)
+        """The search's price, and more: a rule also sways which kind each group seems to be of.
+
+        The addition is Schwarz's price for two parameters, with the groups as the observations.
+        """
+        further = self.request.settings.penalty * np.log(self.groups)
+        return self._search(rule).cost(rule) + further
 
     def sample(self, rules: Sequence[Rule], data: Demonstrations) -> Sample:
         """Some steps under some rules, with the ridge and the signs that the searches have."""
@@ -151,6 +158,13 @@ class KindSearch:
         sums = [t for t in terms if isinstance(t, p.Count | p.Share | p.Fading)]
         return any(outcomes.intersection(term.names) for term in sums)
 
+    def _supported(self, settled: list[Rule], offered: list[Rule]) -> list[Rule]:
+        """The offered rules, without those about who is deciding that groups do not support."""
+        doubted = [not self._fixed(rule) and not self._varies(rule) for rule in offered]
+        sample = self.sample([*settled, *offered], self.data)
+        kept = selection.between_groups(sample, np.array([False] * len(settled) + doubted, bool))
+        return list(compress(offered, kept[len(settled) :]))
+
     def _revise(self, rules: list[Rule], fitted: Fitted) -> tuple[list[Rule], Fitted]:
         """Search against the personal policy, and keep what the mixture then needs."""
         for _ in range(_PASSES):
@@ -164,7 +178,8 @@ class KindSearch:
             for decision in self.discovery.decisions:
                 offered += self._search_on(decision, mean, personal[decision] - shared[decision])
             before = rules
-            rules = list(dict.fromkeys([*rules, *offered]))
+            offered = [rule for rule in dict.fromkeys(offered) if rule not in rules]
+            rules = [*rules, *self._supported(rules, offered)]
             sample = self.sample(rules, self.data)
             added = len(rules) - len(before)
             spread = FIRST_SPREAD / sample.units * sample.may_differ

@@ -18,6 +18,7 @@ _CLEAR = 2.0  # Standard errors.
 _DIFFERS = 3.0  # The log Bayes factor that a rule's deviations need.
 _SLIGHT = 5.0  # Nats. A gain that is no reason for a further kind, however sure.
 _SLIGHT_PER_CHOICE = 1e-3
+_SUPPORTED = 16.0  # A squared z-score.
 _BLOCKS = 20
 _ROUGH = 3 * TOLERANCE
 
@@ -161,6 +162,27 @@ def prune(sample: Sample, fitted: Fitted, costs: Array, most: int) -> tuple[Arra
             sample = sample.of_rules(others)
             kept = kept[others]
             fitted = trial
+
+
+def between_groups(sample: Sample, doubted: Array) -> Array:
+    """(R,) which rules stay, if the `doubted` ones need clear support from a comparison of groups.
+
+    A few kinds leave some of the differences between people over, and a rule about who is deciding
+    would take those up by chance. So it is tested without kinds, with sandwich errors over groups.
+    """
+    kept = np.ones(len(doubted), bool)
+    weights = np.zeros(len(doubted))
+    while doubted[kept].any():
+        fitted = fit(sample.of_rules(kept), Mixture.single(weights[kept]))
+        weights[kept] = fitted.mixture.centre
+        covariance = fitted.covariance[:-1, :-1]
+        sandwich = ((fitted.information.scores[0] @ covariance) ** 2).sum(0)
+        scores = weights[kept] ** 2 / np.maximum(sandwich, covariance.diagonal())
+        scores[~doubted[kept]] = np.inf
+        if scores.min() > _SUPPORTED:
+            break
+        kept[np.flatnonzero(kept)[scores.argmin()]] = False
+    return kept
 
 
 def losses_without(sample: Sample, start: Mixture, tested: Choices) -> Array:
