@@ -5,6 +5,8 @@ policy, and its surprise, which is its value at the option taken less that mean.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +14,12 @@ import numpy as np
 from lfir.data.demonstrations import Demonstrations
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
-from lfir.people.choices import Choices, in_time
+from lfir.people.choices import Choices, as_strangers, in_time
 
 LONGEST = 512
 """The most steps that are read at once. A longer group is read in windows that overlap by half."""
 BATCH_STEPS = 1024
+_STRANGERS = 0.1
 _CLIP = 6.0
 _CELLS = 1 << 14  # Padded steps in one pass of prediction.
 
@@ -46,19 +49,17 @@ def _numbers(choices: Choices, reference: Array) -> Array:
 
 
 class EpisodeBatch(NamedTuple):
-    """B windows of up to T steps, with the n choices that are predicted in them.
+    """B windows of up to T steps, with the choices that are predicted in them.
 
     Attributes:
         tokens: (B, T, 2, R), padded with zeros at the end.
         lengths: (B,) each window's steps.
-        position: (n,) for each choice, where its traits are in a flattened (B, T + 1).
-        choices: Their options and features.
+        parts: Sets of n choices, each with the places (n,) of their traits in a flat (B, T + 1).
     """
 
     tokens: Array
     lengths: Array
-    position: Array
-    choices: Choices
+    parts: Sequence[tuple[Array, Choices]]
 
 
 class Episodes:
@@ -71,6 +72,8 @@ class Episodes:
     """
 
     def __init__(self, rules: Sequence[Rule], encoding: Encoding, data: Demonstrations) -> None:
+        self.rules = rules
+        self.data = data
         self.choices = Choices.of(rules, data)
         self.order = in_time(data)
         numbers = _numbers(self.choices, encoding.reference) / encoding.scales
@@ -97,15 +100,27 @@ class Episodes:
         return self.order[place[wanted]], np.flatnonzero(wanted)
 
     def batch(self, rng: np.random.Generator) -> EpisodeBatch:
-        """Windows drawn at random, with about `BATCH_STEPS` steps in all."""
+        """Windows drawn at random, with about `BATCH_STEPS` steps in all.
+
+        Each step also comes as a stranger's, with little weight. Otherwise the weights for someone
+        without a past would be fitted to first steps alone, which may be unlike the others.
+        """
         count = np.ceil(BATCH_STEPS * len(self.windows) / len(self.order))
         drawn = rng.choice(len(self.windows), int(min(count, len(self.windows))), replace=False)
-        some, position = self.predicted(self.windows[drawn])
+        windows = self.windows[drawn]
+        steps, position = self.predicted(windows)
         decisions = np.arange(0, len(self.choices.chosen), len(self.order))
-        choices = self.choices.take((decisions[:, None] + some).ravel())
-        return EpisodeBatch(
-            *self.padded(self.windows[drawn]), np.tile(position, len(decisions)), choices
-        )
+        some = (decisions[:, None] + steps).ravel()
+        known = self.choices.take(some)
+        unknown = self.strangers.take(some)
+        unknown = replace(unknown, weight=_STRANGERS * unknown.weight)
+        parts = (np.tile(position, len(decisions)), known), (np.zeros(len(some), int), unknown)
+        return EpisodeBatch(*self.padded(windows), parts)
+
+    @cached_property
+    def strangers(self) -> Choices:
+        """The same choices, with the rules' values for someone who has no past."""
+        return Choices.of(self.rules, as_strangers(self.data))
 
     def in_passes(self) -> Iterator[Array]:
         """All windows, in parts of like length."""

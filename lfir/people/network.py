@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lfir.generator.contracts import Tokens, TrajectoryReader
 from lfir.logic.packed import Array
+from lfir.people.choices import Choices
 from lfir.people.episodes import EpisodeBatch, Episodes
 
 TRAITS = 3
@@ -102,26 +103,29 @@ class PersonalWeights(nn.Module):
             scale: (R,) each rule's typical surprise.
             differs: (R,) whether traits may move a rule's weight.
         """
-
-        def index(values: Array) -> Tensor:
-            return torch.as_tensor(values, dtype=torch.long, device=self.shift.device)
-
-        def real(values: Array) -> Tensor:
-            return torch.as_tensor(values, dtype=torch.float32, device=self.shift.device)
-
-        choices = batch.choices
-        traits = self.encoder(batch.tokens, batch.lengths).flatten(0, 1)[index(batch.position)]
-        loadings = self.loadings[:, : len(scale)] * real(differs)
+        traits = self.encoder(batch.tokens, batch.lengths).flatten(0, 1)
+        loadings = self.loadings[:, : len(scale)] * traits.new_tensor(differs)
         # A sum rather than a matrix product, which mixed precision would round.
-        moved = self.shift[: len(scale)] + (traits[:, :, None] * loadings).sum(1)  # (n, R)
-        weights = real(reference) + moved / real(scale)
-        entries = choices.features.tocoo()
-        owner = index(choices.options.step)  # (P,) each option's choice
-        option = index(entries.row)
-        terms = real(entries.data) * weights[owner[option], index(entries.col)]
-        logits = terms.new_zeros(len(owner)).index_add(0, option, terms)
-        top = logits.new_full((len(weights),), -torch.inf)
-        logits = logits - top.scatter_reduce(0, owner, logits.detach(), "amax")[owner]
-        total = torch.zeros_like(top).index_add(0, owner, logits.exp())
-        losses = total.log() - logits[index(choices.chosen)]
-        return (losses * real(choices.weight / max(choices.weight.sum(), 1e-12))).sum()
+        moved = self.shift[: len(scale)] + (traits[:, :, None] * loadings).sum(1)
+        weights = traits.new_tensor(reference) + moved / traits.new_tensor(scale)  # (B (T + 1), R)
+        losses = [summed_loss(weights, position, choices) for position, choices in batch.parts]
+        total = sum(choices.weight.sum() for _, choices in batch.parts)
+        return torch.stack(losses).sum() / max(total, 1e-12)
+
+
+def summed_loss(weights: Tensor, position: Array, choices: Choices) -> Tensor:
+    """The negative log-likelihood of n choices, each under the row `position` (n,) of `weights`."""
+
+    def index(values: Array) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.long, device=weights.device)
+
+    entries = choices.features.tocoo()
+    owner = index(choices.options.step)  # (P,) each option's choice
+    place = position[choices.options.step[entries.row]] * weights.shape[1] + entries.col
+    terms = weights.new_tensor(entries.data) * weights.flatten().index_select(0, index(place))
+    logits = terms.new_zeros(len(owner)).index_add(0, index(entries.row), terms)
+    top = logits.new_full((len(position),), -torch.inf)
+    logits = logits - top.scatter_reduce(0, owner, logits.detach(), "amax")[owner]
+    total = torch.zeros_like(top).index_add(0, owner, logits.exp())
+    losses = total.log() - logits[index(choices.chosen)]
+    return (losses * weights.new_tensor(choices.weight)).sum()
