@@ -1,4 +1,4 @@
-"""People who differ. `python -m benchmarks.people [NAME ...]` fills the tables of docs/people.md."""
+"""People who differ. `python -m benchmarks.people [NAME ...]` fills docs/people.md."""
 
 import re
 import sys

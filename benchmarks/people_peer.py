@@ -114,7 +114,7 @@ def _trained(train: Sequences, check: Sequences, width: int, decay: float) -> tu
 
 
 def gru_loss(log: Logged, seed: int) -> float:
-    """The test log loss. A fifth of the training people choose the size, the decay and the epoch."""
+    """The test log loss. A fifth of the training people choose the size, decay and epoch."""
     torch.manual_seed(seed)
     seen, test = sequences(log)
     order = torch.randperm(len(seen.chosen))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -67,6 +68,7 @@ class Reading:
         self.idle = 0
         self.best_loss = float("inf")
         self._start = start
+        self._template = deepcopy(network.encoder.reader).cpu()
         self._sums: dict[str, Tensor] = {}
         self._summed = 0
         if start.population:
@@ -156,7 +158,7 @@ class Reading:
             k.removeprefix("encoder."): x for k, x in trained.items() if k.startswith("encoder.")
         }
         own["embedding"] = own["embedding"][:, :count]
-        raw = Traits((), {}, self.reader, self.encoding, own)
+        raw = Traits((), {}, self.reader, self.encoding, own, self._template)
         traits, _ = raw.encoder.follow(Episodes(self.rules, self.encoding, self.sample))
         loadings = trained["loadings"][:, :count] * self.differs
         centre = traits.mean(0)
@@ -177,7 +179,7 @@ class Reading:
                 replace(rule, weight=short(weight))
                 for rule, weight in zip(self._start.rules, weights, strict=True)
             ],
-            population=Traits(shares, deviations, self.reader, self.encoding, own),
+            population=replace(raw, shares=shares, deviations=deviations),
         )
 
     def state(self) -> dict[str, Any]:

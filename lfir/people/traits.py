@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ from lfir.people.episodes import Encoding, Episodes
 from lfir.people.population import Course, Population
 
 if TYPE_CHECKING:
+    from lfir.generator import TrajectoryReader
     from lfir.people.network import TraitEncoder
 
 
@@ -37,6 +39,7 @@ class Traits(Population):
         reader: The trajectory reader's `class_path` and `init_args`.
         encoding: For the model's rules, in their order.
         parameters: Those of the `TraitEncoder`.
+        template: In the process that fitted it, a reader to copy instead of building one.
     """
 
     shares: tuple[float, ...]
@@ -44,13 +47,11 @@ class Traits(Population):
     reader: Mapping[str, Any]
     encoding: Encoding
     parameters: Mapping[str, Array]
+    template: TrajectoryReader | None = None
 
     @property
     def names(self) -> list[str]:
         return [f"trait {number + 1}" for number in range(len(self.shares))]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "encoder"}
 
     @cached_property
     def encoder(self) -> TraitEncoder:
@@ -60,10 +61,14 @@ class Traits(Population):
         from lfir.generator import TrajectoryReader
         from lfir.people.network import restored
 
-        kind = imported_class("people_reader", self.reader["class_path"], TrajectoryReader)
         try:
             with torch.random.fork_rng([]):
-                return restored(kind(**self.reader.get("init_args", {})), self.parameters)
+                reader = deepcopy(self.template)
+                if reader is None:
+                    path = self.reader["class_path"]
+                    kind = imported_class("people_reader", path, TrajectoryReader)
+                    reader = kind(**self.reader["init_args"])
+                return restored(reader, self.parameters)
         except (RuntimeError, TypeError, LookupError) as error:
             raise InputError(
                 f"The stored reader does not fit {self.reader['class_path']} as it is now "
@@ -95,7 +100,8 @@ class Traits(Population):
         """From what `describe` gave."""
         encoding = Encoding(**{name: np.array(x, float) for name, x in stored["encoding"].items()})
         parameters = {name: _unpacked(*packed) for name, packed in stored["parameters"].items()}
-        reader = {key: stored["reader"][key] for key in ("class_path", "init_args")}
+        reader = {"class_path": str(stored["reader"]["class_path"])}
+        reader |= {"init_args": stored["reader"].get("init_args", {})}
         return cls(tuple(stored["shares"]), deviations, reader, encoding, parameters)
 
 
