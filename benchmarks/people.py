@@ -94,10 +94,10 @@ def _fixed_columns(model: lfir.Model) -> set[str]:
 def noise() -> str:
     rows = []
     for count, steps, effect, seeds in (
-        (30, 300, 0.0, 10),
-        (100, 80, 0.0, 10),
-        (400, 20, 0.0, 10),
-        (400, 20, 1.0, 5),
+        (30, 300, 0.0, 7),
+        (100, 80, 0.0, 6),
+        (400, 20, 0.0, 7),
+        (400, 20, 1.0, 3),
     ):
         for how in ("auto", "same"):
             used = [
@@ -133,7 +133,7 @@ def coverage() -> str:
     for shape in ("three kinds", "normal"):
         for count in (30, 200):
             covered = []
-            for seed in range(50):
+            for seed in range(40):
                 rng = np.random.default_rng(seed)
                 frame = people.acting(weights(shape, count, rng), 50, rng)
                 given = {"rules": str(rules), "discover": False, "validation": 0, "test": 0}

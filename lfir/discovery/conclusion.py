@@ -135,7 +135,7 @@ def _with_kinds(
     bounds = None
     fresh = task.part("test") if discovery.request.discover else task.seen
     if fresh is not None and len(np.unique(fresh.group)) > 2:
-        sample = search.sample(rules, fresh)
+        sample = search.judge.sample(rules, fresh)
         sample = replace(sample, ridge=np.minimum(sample.ridge, 1e-3 * sample.units**2))
         errors, bounds = mean_intervals(sample, mixture)
         errors[errors * sample.units > _USELESS_ERROR] = np.nan

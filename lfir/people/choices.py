@@ -85,8 +85,8 @@ class Choices:
         )
 
     def of_rules(self, kept: Array) -> Choices:
-        """Only the rules at which `kept` (R,) is true."""
-        return replace(self, features=self.features[:, np.flatnonzero(kept)].sorted_indices())
+        """Only some rules, given by their indices or by a mask (R,)."""
+        return replace(self, features=self.features[:, kept].sorted_indices())
 
 
 def _features(rules: Sequence[Rule], data: Demonstrations, options: Options) -> sparse.csr_array:

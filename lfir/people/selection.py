@@ -135,25 +135,30 @@ def _without(fitted: Fitted, rule: int) -> tuple[float, Mixture]:
     return float(loss), rest.of_rules(np.arange(rules) != rule)
 
 
-def prune(sample: Sample, fitted: Fitted, costs: Array, most: int) -> tuple[Array, Fitted]:
+def prune(
+    sample: Sample, fitted: Fitted, costs: Array, owner: Array, most: Array
+) -> tuple[Array, Fitted]:
     """Drop the rules that add less evidence than they cost (R,), weakest first.
 
-    A rule that only stood in for the kinds goes here. One that costs -inf always stays.
+    A rule that only stood in for the kinds goes here. One that costs -inf always stays. Rule j
+    belongs to the decision `owner[j]`, which may keep `most[owner[j]]` rules.
 
     Returns:
-        The indices of the rules that stay, which are at most `most`, and their fit.
+        The indices of the rules that stay, and their fit.
     """
     kept = np.arange(len(costs))
     proved = np.full(len(costs), -np.inf)  # By a refit, what each rule is worth beyond its cost.
-    while True:
+    while len(kept):
         estimates = [_without(fitted, rule) for rule in range(len(kept))]
         # Wald's estimate takes the groups' kinds as known, which may double a rule's worth.
         hoped = np.array([loss for loss, _ in estimates]) / 2 - costs[kept]
         worth = np.where(np.isfinite(proved[kept]), proved[kept], hoped)
-        rule = int(worth.argmin())
-        crowded = len(kept) > most and np.isfinite(worth[rule])
+        full = np.bincount(owner[kept], minlength=len(most)) > most
+        surplus = full[owner[kept]] & np.isfinite(worth)
+        crowded = surplus.any()
+        rule = int(np.where(surplus | ~crowded, worth, np.inf).argmin())
         if worth[rule] >= 0 and not crowded:
-            return kept, fitted
+            break
         others = np.arange(len(kept)) != rule
         trial = fit(sample.of_rules(others), estimates[rule][1], _ROUGH)
         tried_before = np.isfinite(proved[kept[rule]])
@@ -162,6 +167,7 @@ def prune(sample: Sample, fitted: Fitted, costs: Array, most: int) -> tuple[Arra
             sample = sample.of_rules(others)
             kept = kept[others]
             fitted = trial
+    return kept, fitted
 
 
 def between_groups(sample: Sample, doubted: Array) -> Array:

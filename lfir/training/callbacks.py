@@ -37,8 +37,11 @@ class Progress(Callback):
         model = pl_module.model
         discovery = pl_module.discovery
         loss = trainer.callback_metrics.get("val/log_loss")
+        stage = f"Round {discovery.round} ({'reward' if discovery.reward else 'policy'})"
+        if pl_module.reading and pl_module.reading.epoch:
+            stage = f"Reader of people, epoch {pl_module.reading.epoch}"
         status = Text(
-            f"Round {discovery.round} ({'reward' if discovery.reward else 'policy'}), "
+            f"{stage}, "
             f"{time.monotonic() - self.began:.0f} s, {discovery.scored:,} trees scored, "
             f"{len(model.reward_rules or model.rules)} rule(s)"
             + ("" if loss is None else f", validation log loss {loss:.4f}")

@@ -14,7 +14,7 @@ from lightning.pytorch import Trainer
 
 import lfir
 from benchmarks.synthetic import people
-from lfir.datamodules import FactsData
+from lfir.datamodules import FactsData, TableData
 from lfir.search.settings import SearchSettings
 from tests.people.support import (
     FLAGS,
@@ -45,8 +45,7 @@ def test_a_default_fit_finds_the_rules_the_kinds_and_who_is_of_which(kinds_run):
 def test_a_stranger_gets_the_mean_policy_and_later_steps_see_only_earlier_ones(kinds_run):
     model = lfir.load(kinds_run)
     frame = pd.read_csv(kinds_run.parent / "log.csv")
-    tested = json.loads((kinds_run / "split.json").read_text())["test"]
-    frame = frame[frame.person.astype(str).isin(tested)]
+    frame = frame.iloc[TableData(frame, **people.COLUMNS).task.part("test").row]
     alone = log_loss(model, frame.assign(person=range(len(frame))))
     assert model.metrics["test/stranger_log_loss"] == pytest.approx(alone)
     assert model.metrics["test/log_loss"] == pytest.approx(log_loss(model, frame))
@@ -153,7 +152,7 @@ def test_kinds_in_a_relational_log_are_told_across_episodes():
 
 def test_kinds_in_long_format_weigh_one_attribute_differently():
     rng = np.random.default_rng(0)
-    index = pd.MultiIndex.from_product([range(60), range(20), "abc"], names=["who", "t", "mode"])
+    index = pd.MultiIndex.from_product([range(60), range(20), [*"abc"]], names=["who", "t", "mode"])
     frame = index.to_frame(index=False).assign(cost=rng.normal(size=len(index)).round(2))
     utility = np.where(frame.who % 2, -3.0, 0.0) * frame.cost + rng.gumbel(size=len(frame))
     frame["chosen"] = utility == utility.groupby([frame.who, frame.t]).transform("max")

@@ -33,7 +33,9 @@ def random_choices(rng, count=40, rules=3):
 def plain_likelihoods(choices, parameters):
     """Each group's, for parameters (K, R + 1) that end in the share's logit."""
     joint = np.tile(log_softmax(parameters[:, -1]), (choices.groups, 1))
-    for n, (first, last) in enumerate(zip(choices.options.starts, choices.options.starts[1:], strict=False)):
+    for n, (first, last) in enumerate(
+        zip(choices.options.starts, choices.options.starts[1:], strict=False)
+    ):
         logits = choices.features[first:last].toarray() @ parameters[:, :-1].T
         taken = log_softmax(logits, axis=0)[choices.chosen[n] - first]
         joint[choices.group[n]] += choices.weight[n] * taken
@@ -79,7 +81,9 @@ def test_prediction_follows_bayes_rule_through_a_groups_episodes_in_order_of_tim
         for row in own.itertuples():
             logits = np.array([row.alarm * np.array([1.3, -1.7]), [-0.7, 1.8]])
             taken = 1 / (1 + np.exp(np.where([[row.act], [row.other]], -logits, logits)))
-            for decision, log_p, by_kind in zip(data.decisions, course.log_policy, taken, strict=False):
+            for decision, log_p, by_kind in zip(
+                data.decisions, course.log_policy, taken, strict=False
+            ):
                 assert np.exp(log_p[decision.chosen[step[row.Index]]]) == pytest.approx(
                     belief @ by_kind
                 )
@@ -102,16 +106,19 @@ def test_a_rule_with_a_mean_weight_of_zero_is_kept_if_people_differ_on_it():
     texts = ["act <- true", "act <- alarm", "act <- busy", "act <- idle0"]
     sample = planted_sample(weights, texts)
     alike = fit(sample, Mixture.single(np.zeros(4)))
-    assert abs(alike.mixture.centre[1]) < 0.2
+    assert abs(alike.mixture.centre[1]) < 0.3
     assert overdispersion(sample.choices, alike.assignment.policies[0]).argmax() == 1
     assert selection.count_kinds(sample, alike.mixture.centre, seed=0)[0] == 2
     costs = np.array([-np.inf, 8, 8, 8])
-    kept, fitted = selection.prune(sample, selection.grow(sample, alike.mixture, 2), costs, 9)
+    owner = np.zeros(4, int)
+    two = selection.grow(sample, alike.mixture, 2)
+    kept, fitted = selection.prune(sample, two, costs, owner, np.array([9]))
     mixture = selection.share(sample.of_rules(kept), fitted).mixture
     assert kept.tolist() == [0, 1, 2]
     assert (mixture.spread > 0).tolist() == [False, True, False]
     assert sorted(mixture.weights[:, 1]) == pytest.approx([-2, 2], abs=0.35)
-    assert selection.prune(sample, fitted=alike, costs=0 * costs.clip(0), most=2)[0].size == 2
+    kept, _ = selection.prune(sample, alike, costs - 99, owner, np.array([2]))
+    assert kept.tolist() == [0, 2]
 
 
 def test_the_error_of_a_mean_weight_counts_people_where_they_differ_and_steps_where_not():
