@@ -69,7 +69,7 @@ def _tally(
                 lanes[b] += weight[64 * w + b] * m[b]
                 lanes[64 + b] += weight[64 * w + b] * m[b] * m[b]
                 if lift != 0.0:
-                    taken += weight[64 * w + b] * np.log1p(lift * np.float64(m[b]))
+                    taken += weight[64 * w + b] * np.log(np.float32(1.0 + lift * m[b]))
                 m[b] = 0.0
         return product, taken
     lanes[128] += _popcount(hit)

@@ -116,7 +116,7 @@ class Command(LightningCLI):
                     section[name] = str(Path(section[name]).absolute())
         if self.config.get("lr_scheduler") and not self.config.get("optimizer"):
             # Lightning would silently drop a scheduler that comes without an optimiser.
-            rate = Namespace(lr=learner.get("learning_rate", 3e-4))
+            rate = Namespace(lr=learner.get("learning_rate", 3e-3))
             adam = Namespace(class_path="torch.optim.Adam", init_args=rate)
             self.config["optimizer"] = self.parser.parse_object(
                 Namespace(optimizer=adam), self.config
@@ -129,7 +129,8 @@ class Command(LightningCLI):
     def after_instantiate_classes(self) -> None:
         # The config knows a part's arguments even where the part does not keep them.
         learner = init_args(yaml.safe_load(self.config_text)["model"])
-        self.model.save_hyperparameters({k: learner[k] for k in DEFAULT_PARTS if learner.get(k)})
+        parts = (*DEFAULT_PARTS, "people_reader")
+        self.model.save_hyperparameters({k: learner[k] for k in parts if learner.get(k)})
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = dict(vars(self.config_init["trainer"]))
