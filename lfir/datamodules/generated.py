@@ -25,7 +25,7 @@ def lesson(task: Generated, rng: np.random.Generator) -> TreeBatch | None:
     planted = list(task.rules)
     residuals = []
     trees = []
-    for number, known in enumerate(sorted({0, rng.integers(len(planted))})):
+    for number, known in enumerate(sorted({0, int(rng.integers(len(planted)))})):
         rules = [*problem.intercepts, *planted[:known]]
         fit = problem.fit(rules, np.zeros(len(rules)))
         residuals.append(steps.residual(problem.residual(fit), problem.actions))

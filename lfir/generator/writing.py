@@ -64,8 +64,8 @@ class Writer:
     def choose(self, logits: Tensor) -> Tensor:
         """Draw and write a token (B,) for each tree, given corrections (B, V) to the prior."""
         cursor = self.cursor
-        state = cursor.top()[:, 0], cursor.room(), cursor.open, self._rows
-        state = *state, self._given[self._rows, cursor.length]
+        forced = self._given[self._rows, cursor.length]
+        state = cursor.top()[:, 0], cursor.room(), cursor.open, self._rows, forced
         hole, room, holes, rows, given = torch.as_tensor(np.stack(state)).to(self._prior.device)
         allowed = self._allowed[hole] & (self._arity <= room[:, None])
         log_p = mixed(logits, self._prior[hole], allowed)[1]

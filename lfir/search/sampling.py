@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,8 @@ _ALIKE = 0.7  # The correlation of per-step gains above which a tree is a near c
 class Sampled(NamedTuple):
     """New rules, and for some current rules, forms of them with one part regrown."""
 
-    fresh: Sequence[Rule]
-    regrown: Mapping[Rule, Sequence[Rule]]
+    fresh: Sequence[Rule] = ()
+    regrown: Mapping[Rule, Sequence[Rule]] = MappingProxyType({})
 
 
 class TreeSampler:
@@ -59,14 +60,14 @@ class TreeSampler:
     ) -> Sampled:
         """Rules from the generator, or from the grammar's prior if there is none."""
         if not count:
-            return Sampled([], {})
+            return Sampled()
         old = [i for i in rng.permutation(len(fit.rules)) if self._regrowable(fit.rules[i])]
         old = old[: min(count // _TREES_PER_RULE, 6)]
         openings: list[Prefix] = []
         for number, index in enumerate(old, 1):
             for _ in range(_REGROWN):
-                if opening := self.grammar.opening(fit.rules[index], rng):
-                    openings.append((number, *opening))
+                if tokens := self.grammar.opening(fit.rules[index], rng):
+                    openings.append((number, *tokens))
         openings += [(0,)] * (count - len(openings))
 
         if generator is None:

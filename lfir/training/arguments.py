@@ -80,7 +80,8 @@ def is_default_backbone(parts: Mapping[str, Any]) -> bool:
 
     def is_default(part: Any, kind: type) -> bool:
         usual = inspect.signature(kind).parameters
-        return type(part) is kind and all(usual[k].default == v for k, v in part.init_args.items())
+        given = part.init_args.items()
+        return type(part) is kind and all(usual[name].default == x for name, x in given)
 
     return all(is_default(parts[name], DEFAULT_PARTS[name]) for name in BACKBONE)
 

@@ -11,6 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from lfir import storage
+from lfir.logic.printing import rule_text
 from lfir.model import Model
 from lfir.report.terminal import rule_tables
 
@@ -63,25 +64,33 @@ class Progress(Callback):
 
 
 class TrackRules(Callback):
-    """Sends W&B the rules as they evolve. No step or row is ever logged."""
+    """Sends W&B the rules as they evolve, and their origins. No step or row is ever logged."""
 
     def __init__(self) -> None:
         self.rows: list[list[Any]] = []
         self.last: list[str] = []
+        self.accepted: list[list[Any]] = []
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self._log_rules(trainer, pl_module.model, pl_module.discovery.round)
+        number = pl_module.discovery.round
+        self._log_rules(trainer, pl_module.model, number)
+        if accepted := pl_module.effort.accepted:
+            rows = [[number, origin, rule_text(rule)] for rule, origin in accepted.items()]
+            self.accepted = self.accepted + rows
+            for logger in wandb_loggers(trainer):
+                logger.log_table("accepted", ["round", "origin", "rule"], self.accepted)
 
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if pl_module.conclusion:
             self._log_rules(trainer, pl_module.model, pl_module.discovery.round + 1)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows, "last": self.last}
+        return {"rows": self.rows, "last": self.last, "accepted": self.accepted}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = state_dict["rows"]
         self.last = state_dict["last"]
+        self.accepted = state_dict.get("accepted", [])
 
     def _log_rules(self, trainer: Trainer, model: Model, number: int) -> None:
         kinds = (("policy", model.rules), ("reward", model.reward_rules))

@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from time import monotonic
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -48,6 +47,7 @@ from lfir.training.arguments import (
     plain,
     stored_arguments,
 )
+from lfir.training.effort import Effort
 from lfir.training.splits import StoredSplit
 
 UNTRAINED_NOTE = (
@@ -160,7 +160,7 @@ class RuleLearner(LightningModule):
         self._stored: dict[str, Any] = {}  # What a checkpoint holds beside the rules.
         self._loaded = False
         self._between_epochs = False
-        self._began = monotonic()
+        self.effort = Effort()
 
     @property
     def model(self) -> Model:
@@ -242,9 +242,11 @@ class RuleLearner(LightningModule):
 
     def on_train_epoch_start(self) -> None:
         self._between_epochs = False
+        self.effort.searches = ()
         if self.reading:
             return
         searches = self.search_round()
+        self.effort.searches = [guided.search for guided in searches]
         samplers = [] if self.uniform else [guided.sampler for guided in searches]
         self.data.trees.fill(samplers, self.request.seed, self.discovery.round, self.global_rank)
 
@@ -317,15 +319,9 @@ class RuleLearner(LightningModule):
         self.data.reader_epoch = ReaderEpoch(reading.episodes, reading.batches, key)
 
     def on_train_epoch_end(self) -> None:
-        figures = {
-            "search/scored": sum(self._gather(self.discovery.scored)),
-            "search/seconds": monotonic() - self._began,
-            "search/rules": len(self.model.rules),
-        }
-        if self.discovery.round:
-            scores = [guided.search.best_score for guided in self.discovery.policy]
-            figures["search/cost"] = -np.mean(scores) / len(self.discovery.sample)
-        self._record(figures)
+        figures = self.effort.figures(self.discovery, sum(self._gather(self.discovery.scored)))
+        sizes = {"search/rules": len(self.model.rules), "generator/parameters": self.generator.size}
+        self._record(figures | sizes)
         searching = not self.reading and bool(self.discovery.active(self._most_rounds))
         if self.personal and not self.reading:
             searching &= not 0 < (self._most_rounds or 0) <= self.discovery.round

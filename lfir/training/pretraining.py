@@ -40,7 +40,7 @@ class Pretrainer(LightningModule):
     ) -> None:
         super().__init__()
         given = zip(BACKBONE, (trajectory_reader, ast_reader, decoder), strict=True)
-        parts = {name: part or DEFAULT_PARTS[name]() for name, part in given}
+        parts: dict[str, Any] = {name: part or DEFAULT_PARTS[name]() for name, part in given}
         self.save_hyperparameters(ignore=list(parts))
         self.save_hyperparameters(plain(parts))
         self.generator = Generator(*parts.values())
