@@ -45,7 +45,9 @@ class Vocabulary:
         few_states: Whether the steps are a few states over and over, as in a small puzzle.
         alternatives: Whether the objects are a table's alternatives. Nothing quantifies over those.
         wide: Facts that are offered on three or four of an action's arguments.
-        joins: Whether rules may join relations, and be about any of an action's arguments.
+        joins: Whether to propose joins of two relations beside the two-variable formulas.
+        typed: Whether to build all rules from conditions that fit their objects' types. This
+            includes joins, and reaches any of a wide action's arguments.
     """
 
     arities: Mapping[Predicate, int]
@@ -60,6 +62,7 @@ class Vocabulary:
     alternatives: bool = False
     wide: Sequence[p.Projection] = ()
     joins: bool = False
+    typed: bool = False
 
     @cached_property
     def literals(self) -> dict[int, list[Literal]]:

@@ -34,7 +34,7 @@ class Witness:
             self._truths[key] = evaluate(key, self.states, self._truths)
         first, second, *_ = *(objects[slot] for slot in f.free_slots(formula)), 0, 0
         word = self._truths[key][first, second, step >> 6]
-        return bool(int(word) >> (step & 63) & 1)
+        return bool(int(word) >> int(step & 63) & 1)
 
     def _value(
         self, quantity: Quantity, args: Sequence[int], step: int, objects: Sequence[int]

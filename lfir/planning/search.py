@@ -96,7 +96,7 @@ def search(
     deadline: float = math.inf,
     most: float = math.inf,
 ) -> list[Array] | None:
-    """A plan; None if there is none, or none within `most` states or `time.monotonic`'s deadline."""
+    """A plan; None if there is none, or none by `most` states or `time.monotonic`'s deadline."""
     queues = [(_Queue(priority), share) for priority, share in _ORDERS]
     seen = {start}
     batch = [_Node(start, environment.unmet(start))]

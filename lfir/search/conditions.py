@@ -3,9 +3,10 @@
 A variable's type is read off the data: its range is the set of objects that can stand there.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import permutations, starmap
+from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,14 @@ _MOST_JOINS = 250
 _MOST_CHAINS = 200
 
 
+class Placed(NamedTuple):
+    """Conditions that each split an action's options in a new way, with truths (C, cells)."""
+
+    conditions: list[Formula]
+    truths: Array
+    costs: Array
+
+
 class Conditions:
     """Distinct formulas about one object (concepts) and about two (relations), cheapest first.
 
@@ -32,7 +41,8 @@ class Conditions:
         self.cost = cost
         self.vocabulary = cost.vocabulary
         self.present = screen.problem.states.present
-        self._placed: dict[Action, tuple[list[Formula], Array, Array]] = {}
+        self._placed: dict[Action, Placed] = {}
+        self._joins: dict[Action, Placed] = {}
         self._fitting: dict[tuple[bytes, ...], list[Formula]] = {}
         self._ranges: dict[Formula, Array] = {}
         self._types: dict[tuple[Formula, int], int] = {}
@@ -78,19 +88,29 @@ class Conditions:
         return self._distinct([x for x in found if f.free(x)], _MOST_CONCEPTS)
 
     @cached_property
+    def _onward(self) -> dict[Formula, list[Formula]]:
+        """For each link, those that can start where it ends."""
+        return {x: self.leading(self.links, self.range(x, 1), self.present) for x in self.links}
+
+    @cached_property
+    def joins(self) -> list[Formula]:
+        """The joins of two links that differ from every link."""
+        pairs = [_joined(first, second) for first in self.links for second in self._onward[first]]
+        found = self._distinct([*self.links, *pairs], len(self.links) + _MOST_JOINS)
+        return [relation for relation in found if not isinstance(relation, Literal)]
+
+    @cached_property
     def relations(self) -> list[Formula]:
-        onward = {x: self.leading(self.links, self.range(x, 1), self.present) for x in self.links}
-        pairs = [(first, second) for first in self.links for second in onward[first]]
-        found = self._distinct(
-            [*self.links, *starmap(_joined, pairs)], len(self.links) + _MOST_JOINS
-        )
+        """Links, joins, and those paths of three links that pass through at least three types."""
         chains = [
             _joined(first, _joined(second, third))
-            for first, second in pairs
-            for third in onward[second]
+            for first in self.links
+            for second in self._onward[first]
+            for third in self._onward[second]
             if self._returns(first, second, third) < 2
         ]
-        return self._distinct([*found, *chains], len(found) + _MOST_CHAINS)
+        shorter = [*self.links, *self.joins]
+        return self._distinct([*shorter, *chains], len(shorter) + _MOST_CHAINS)
 
     def _returns(self, *path: Formula) -> int:
         """How often a path of links comes to a type of object that it has visited."""
@@ -126,20 +146,29 @@ class Conditions:
             ]
         return self._fitting[key]
 
-    def on(self, action: Action) -> tuple[list[Formula], Array, Array]:
-        """The distinct conditions on an action's arguments, with truths (C, cells) and costs."""
+    def on(self, action: Action) -> Placed:
+        """All the conditions on an action's arguments."""
         if action not in self._placed:
-            legal = self.screen.cells(action).legal
-            found: dict[bytes, tuple[Formula, Array]] = {}
-            for condition in sorted(self._placements(action), key=self.cost.plain):
-                truth = self.screen.truth(action, condition) & legal
-                if truth.any() and (rest := legal & ~truth).any():
-                    found.setdefault(min(truth.tobytes(), rest.tobytes()), (condition, truth))
-            conditions = [condition for condition, _ in found.values()]
-            truths = np.array([truth for _, truth in found.values()], np.uint64)
-            costs = np.array([self.cost.plain(condition) for condition in conditions])
-            self._placed[action] = conditions, truths.reshape(len(found), len(legal)), costs
+            self._placed[action] = self._place(action, self._placements(action))
         return self._placed[action]
+
+    def joins_on(self, action: Action) -> Placed:
+        """The joins alone, for an action on two objects."""
+        if action not in self._joins:
+            self._joins[action] = self._place(action, self.joins)
+        return self._joins[action]
+
+    def _place(self, action: Action, offered: Iterable[Formula]) -> Placed:
+        legal = self.screen.cells(action).legal
+        found: dict[bytes, tuple[Formula, Array]] = {}
+        for condition in sorted(offered, key=self.cost.plain):
+            truth = self.screen.truth(action, condition) & legal
+            if truth.any() and (rest := legal & ~truth).any():
+                found.setdefault(min(truth.tobytes(), rest.tobytes()), (condition, truth))
+        conditions = [condition for condition, _ in found.values()]
+        truths = np.array([truth for _, truth in found.values()], np.uint64)
+        costs = np.array([self.cost.plain(condition) for condition in conditions])
+        return Placed(conditions, truths.reshape(len(found), len(legal)), costs)
 
     def _placements(self, action: Action) -> Iterator[Formula]:
         ranges = self.screen.cells(action).ranges

@@ -8,13 +8,14 @@ import numpy as np
 
 from lfir.irl.problem import Problem
 from lfir.logic import formula as f
-from lfir.logic.formula import Formula, Junction, Literal, Quantified, Rule
+from lfir.logic.formula import Action, Formula, Junction, Literal, Quantified, Rule
 from lfir.logic.packed import Array
+from lfir.logic.vocabulary import Vocabulary
 from lfir.search.concepts import Concepts
-from lfir.search.conditions import Conditions
+from lfir.search.conditions import Conditions, Placed
 from lfir.search.cost import Cost
 from lfir.search.edits import shifts
-from lfir.search.options import OptionScreen
+from lfir.search.options import MixedScreen, OptionScreen
 from lfir.search.proposals import Gains, Move, Proposer, top
 from lfir.search.settings import SearchSettings
 
@@ -45,7 +46,7 @@ def _is_plain(body: Formula) -> bool:
     return bool(affirmed) and f.size(body) <= _LARGEST_ASIDE and _is_plain(inner)
 
 
-class JoinProposer(Proposer):
+class TypedProposer(Proposer):
     """Builds and edits rules from typed `Conditions`, and scores them option by option."""
 
     screen: OptionScreen
@@ -66,7 +67,11 @@ class JoinProposer(Proposer):
         return super().allowed(body) and f.is_evaluable(body) and _is_plain(body)
 
     def extend(self, gains: Gains, parent: Rule, most: int, scaled: bool = False) -> list[Move]:
-        conditions, truths, costs = self.conditions.on(parent.action)
+        return self.conjoined(gains, parent, most, self.conditions.on(parent.action))
+
+    def conjoined(self, gains: Gains, parent: Rule, most: int, offered: Placed) -> list[Move]:
+        """The best conjunctions of a rule with some conditions, or with their negations."""
+        conditions, truths, costs = offered
         raw = gains(self.screen.of_truths(parent.action, parent.body, truths, negations=True))
         order = np.argsort(np.repeat(costs, 2) - raw, kind="stable")[: 8 * most]
         distinct = np.sort(np.unique(raw[order].round(3), return_index=True)[1])
@@ -105,6 +110,53 @@ class JoinProposer(Proposer):
             return refine(rule.body, ranges) if ranges else rule.body
 
         return mutate
+
+
+class JoinProposer(Proposer):
+    """Proposes as the two-variable search does, and also joins an action's two objects."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        concepts: Concepts,
+        cost: Cost,
+        settings: SearchSettings,
+        threads: int,
+    ) -> None:
+        super().__init__(problem, concepts, cost, settings, threads)
+        self.typed = TypedProposer(problem, concepts, cost, settings, threads)
+        self.screen = MixedScreen(self.typed.screen)
+
+    def allowed(self, body: Formula) -> bool:
+        return super().allowed(body) and f.is_evaluable(body)
+
+    def extend(self, gains: Gains, parent: Rule, most: int, scaled: bool = False) -> list[Move]:
+        moves = super().extend(gains, parent, most, scaled)
+        if parent.action.arity == 2:
+            offered = self.typed.conditions.joins_on(parent.action)
+            joins = self.typed.conjoined(gains, parent, most, offered)
+            # A join is harder to read, so it must do better than all that is plainer.
+            bar = max([0.0, *(move.gain for move in moves)])
+            moves += [move for move in joins if move.gain > bar]
+        return top(moves, most)
+
+    def shifts(self, body: Formula) -> Iterator[Formula]:
+        return super().shifts(body) if f.is_narrow(body) else self.typed.shifts(body)
+
+    def mutator(self, donors: Sequence[Rule], rng: Random) -> Callable[[Rule], Formula]:
+        narrow = super().mutator([rule for rule in donors if f.is_narrow(rule.body)], rng)
+        typed = self.typed.mutator(donors, rng)
+        return lambda rule: narrow(rule) if f.is_narrow(rule.body) else typed(rule)
+
+
+def proposer_for(
+    vocabulary: Vocabulary, actions: Sequence[Action], given: Sequence[Rule]
+) -> type[Proposer]:
+    """The quickest proposer that can handle a search's rules."""
+    if vocabulary.typed:
+        return TypedProposer
+    joins = vocabulary.joins and any(action.arity == 2 for action in actions)
+    return JoinProposer if joins or not all(f.is_narrow(x.body) for x in given) else Proposer
 
 
 class Refiner:

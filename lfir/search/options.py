@@ -1,6 +1,7 @@
 """Scores rules on any of an action's arguments, from their truth at its legal options."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -145,5 +146,29 @@ class OptionScreen(Screen):
             return kernel.sum_cells(
                 truths, 1 + negations, cells.word, within, chosen, spread, self._weight, lift
             )
+
+        return sums
+
+
+class MixedScreen(Screen):
+    """Runs two-slot programs for the bodies that allow it, and an `OptionScreen` for the rest."""
+
+    def __init__(self, wide: OptionScreen) -> None:
+        super().__init__(wide.problem, wide.threads)
+        self.wide = wide
+
+    def of_bodies(self, action: Action, bodies: Sequence[Formula]) -> Sums:
+        narrow = np.array([f.is_narrow(body) for body in bodies])
+        parts = [
+            (mask, of_bodies(action, list(compress(bodies, mask))))
+            for mask, of_bodies in ((narrow, super().of_bodies), (~narrow, self.wide.of_bodies))
+            if mask.any()
+        ]
+
+        def sums(mass: Array, lift: float) -> Array:
+            found = np.zeros((len(bodies), 4))
+            for mask, part in parts:
+                found[mask] = part(mass, lift)
+            return found
 
         return sums

@@ -12,8 +12,8 @@ from lfir.logic.vocabulary import Vocabulary
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, informative_steps
 from lfir.search.dependence import Dependence
-from lfir.search.joins import JoinProposer
-from lfir.search.proposals import Move, Proposer, some, top
+from lfir.search.joins import proposer_for
+from lfir.search.proposals import Move, some, top
 from lfir.search.regrouping import bends, mergers, splits
 from lfir.search.selection import Selector
 from lfir.search.settings import SearchSettings
@@ -59,10 +59,9 @@ class Search:
         if problem.direct:
             steps = informative_steps(problem.options, problem.counts)
         self.cost = Cost(self.vocabulary, steps, settings.penalty, dependence, problem.direct)
-        joins = vocabulary.joins or not all(is_narrow(line.rule.body) for line in given)
-        pool = self.vocabulary if proposing and not joins else Vocabulary({})
+        pool = self.vocabulary if proposing and not vocabulary.typed else Vocabulary({})
         self.concepts = Concepts(pool, problem.states, self.cost)
-        proposer = JoinProposer if joins else Proposer
+        proposer = proposer_for(vocabulary, problem.actions, [line.rule for line in given])
         self.proposer = proposer(problem, self.concepts, self.cost, settings, threads)
         problem.signs = {line.rule: line.sign for line in given}
         pinned = {line.rule for line in given if line.pinned or line.sign}
@@ -98,7 +97,7 @@ class Search:
             self.reprice(self.problem.fit(list(self.best), list(self.best.values())))
         if self.settings.edits:
             seeds = [rule.body for rule in [*self.current, *self.elites[:4]]]
-            self.concepts.grow(seeds, self.settings.edits, shared)
+            self.concepts.grow([*filter(is_narrow, seeds)], self.settings.edits, shared)
 
     def propose(self, trees: Sequence[Rule], rng: Random) -> list[Move]:
         """Score sampled trees and edits. Processes do this independently."""

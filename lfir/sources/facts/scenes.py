@@ -63,7 +63,7 @@ class Domain:
             history=("ever", "steps") if self.history else (),
             objects=self.objects,
             per_object=[name for name, arity in self.numbers.items() if arity],
-            relations=list(facts),
+            relations=[name for name, arity in facts.items() if arity <= 2],
             parameters=self.parameters,
         )
 
@@ -188,7 +188,7 @@ def fact_vocabulary(states: States, domain: Domain) -> Vocabulary:
                 arities[predicate] = truth.ndim - 1
     arities |= {fact: sum(fact.kept) for fact in projections if sum(fact.kept) <= 2}
     wide = [fact for fact in projections if sum(fact.kept) > 2]
-    return Vocabulary(arities, tuple(symmetric), wide=wide, joins=bool(wide) or domain.width > 2)
+    return Vocabulary(arities, tuple(symmetric), wide=wide, typed=bool(wide) or domain.width > 2)
 
 
 def _naming(arities: Mapping[Predicate, int], objects: Sequence[str]) -> Iterator[Predicate]:

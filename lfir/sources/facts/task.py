@@ -49,7 +49,7 @@ def facts_task(
             "For rules that carry over to other objects, pass --data.objects '[]'."
         )
     train = shown.take(np.flatnonzero(split == 0))
-    facts = replace(fact_vocabulary(train.states, schema), few_states=bool(pieces))
+    facts = replace(fact_vocabulary(train.states, schema), few_states=bool(pieces), joins=True)
     vocabulary = invent(train, schema.signature, facts=facts)
     unit = "episodes" if log.groups.names == log.episodes else "groups"
     return Task(schema, vocabulary, shown, split, log.groups.names, unit, notes=notes)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from functools import cache
+from importlib.util import find_spec
 from typing import Any, NoReturn
 
 from lfir.errors import InputError
@@ -32,15 +32,18 @@ _CONDITIONS = {
 }
 
 
-@cache
-def _environment() -> Any:
-    try:
-        from unified_planning.environment import Environment
-    except ImportError as error:
-        raise InputError("Reading PDDL needs an extra. Run: pip install 'lfir[pddl]'") from error
-    environment = Environment()
+def _read(domain: str, problem: str | None) -> Any:
+    from unified_planning.environment import get_environment
+    from unified_planning.io import PDDLReader
+
+    environment = get_environment()  # The reader mixes this one up with any other.
+    strict = environment.error_used_name
     environment.error_used_name = False  # PDDL lets an action share a predicate's name.
-    return environment
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return PDDLReader().parse_problem_string(domain, problem)
+    finally:
+        environment.error_used_name = strict
 
 
 def parse(domain: str, problem: str | None, source: object) -> Problem:
@@ -48,16 +51,14 @@ def parse(domain: str, problem: str | None, source: object) -> Problem:
 
     `source` names the file that is blamed for a fault, so check the domain alone first.
     """
-    environment = _environment()
-    from unified_planning.io import PDDLReader
-
+    if not find_spec("unified_planning"):
+        raise InputError("Reading PDDL needs an extra. Run: pip install 'lfir[pddl]'")
     code = " ".join(x.partition(";")[0] for x in (problem or domain).lower().splitlines())
     for keyword, feature in _BEYOND_STRIPS.items():
         if keyword in code:
             _refuse(source, feature)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            parsed = PDDLReader(environment).parse_problem_string(domain, problem)
+        parsed = _read(domain, problem)
     except Exception as error:  # The library raises many kinds, assertions among them.
         reason = " ".join(str(error).split()) or type(error).__name__
         raise InputError(f"{source} is not valid PDDL: {reason}. Correct it there.") from error
@@ -92,7 +93,7 @@ class _Converter:
         predicates = {x.name: x.arity for x in parsed.fluents if x.type.is_bool_type()}
         for name, arity in predicates.items():
             self._check_arity(f"the predicate {name}", arity, MAX_FACT_ARITY)
-        initial = set()
+        initial: set[Atom] = set()
         for number, item in enumerate(parsed.all_objects):
             types = [ANY_TYPE, *(kind.name for kind in item.type.ancestors)]
             initial |= {(type_test(name), (number,)) for name in types}

@@ -93,7 +93,7 @@ class PddlPractice(Practice):
                 self._offer(start, plan)
 
     def _offer(self, start: Situation, plan: list[Array]) -> None:
-        """A plan replaces one that is no cheaper, and with that go its author's arbitrary habits."""
+        """A plan replaces one that is no cheaper, and so sheds that one's arbitrary habits."""
         plan = self.world.trim(start, plan, math.inf)
         if self._cost(start, plan) <= self._cost(start, self.best[start]):
             self.best[start] = plan

@@ -138,7 +138,7 @@ def pddl_task(
         held_out=[*compress(examples, held)],
         rounds=practice,
     )
-    vocabulary = replace(fact_vocabulary(train, schema), joins=True)
+    vocabulary = replace(fact_vocabulary(train, schema), typed=True)
     names = [example.name for example in examples]
     return Task(
         schema,
