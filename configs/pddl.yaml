@@ -1,4 +1,6 @@
 # Plans for a PDDL domain. Add --data.domain, --data.problems and --data.plans.
+trainer:
+  max_epochs: 8  # Imitating the plans only gives practice its start.
 model:
   search:
     max_rules: 25

@@ -23,6 +23,7 @@ from lfir.search.finish import plainest
 from lfir.search.search import Search, weighted
 
 _SEARCH_ROUNDS = 4
+_SETTLED = 3  # Practice ends once so many rounds in a row give the same rules.
 _CUTS = 8  # Tried in each round.
 _LAST_CUTS = 16
 _REPEATS = 3  # Plays of each problem, when rule sets are compared in earnest.
@@ -54,6 +55,8 @@ def practised(discovery: Discovery, fit: Fit) -> Fit | None:
         fit = _search_on(search, fit, _SEARCH_ROUNDS * bool(number), Random(str((seed, number))))
         fit = _simplified(practice, search, fit, _CUTS)
         found.append(_Candidate(data, fit))
+        if [set(x.fit.rules) for x in found[-_SETTLED:]] == [set(fit.rules)] * _SETTLED:
+            break
     data, fit = min(found, key=lambda x: _losses(practice, x.fit, x.data.weight, _REPEATS).mean())
     search = discovery.policy_search(data, 0)
     fit = _simplified(practice, search, fit, _LAST_CUTS, _REPEATS)

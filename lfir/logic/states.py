@@ -117,6 +117,16 @@ class States:
         found = self._cache.get(predicate)
         return self._keep(predicate, self._truth(predicate)) if found is None else found
 
+    def among(self, fact: p.Projection, step: Array, objects: Sequence[Array]) -> Array:
+        """(n,) whether a fact about three or four objects holds at some steps, of some objects."""
+        shape = (self.steps, *[self.objects] * len(objects))
+        keys = self._cache.get(fact)
+        if keys is None:
+            rows = self.tuples[fact.name][:, (True, *fact.kept)]
+            keys = self._keep(fact, np.sort(np.ravel_multi_index(tuple(rows.T), shape)))
+        asked = np.ravel_multi_index((step, *objects), shape)
+        return keys.searchsorted(asked, "right") > keys.searchsorted(asked)
+
     def values(self, quantity: Quantity) -> Array:
         """(..., S) with one leading object axis per argument; NaN where missing."""
         if isinstance(quantity, p.Column):
@@ -298,10 +308,8 @@ def holds(
         return combine(np.array(parts, bool).reshape(len(parts), len(step)), axis=0)
     if isinstance(body, Literal) and len(body.args) > 2:
         assert isinstance(body.predicate, p.Projection), "no other test has so many arguments"
-        rows = states.tuples[body.predicate.name][:, (True, *body.predicate.kept)]
-        shape = (states.steps, *[states.objects] * len(body.args))
-        asked = np.ravel_multi_index((step, *(objects[slot] for slot in body.args)), shape)
-        return np.isin(asked, np.ravel_multi_index(tuple(rows.T), shape), invert=body.negated)
+        found = states.among(body.predicate, step, [objects[slot] for slot in body.args])
+        return found != body.negated
     truth = evaluate(f.compact(body), states, known)
     first, second, *_ = *(objects[slot] for slot in f.free_slots(body)), 0, 0
     return (truth[first, second, step >> 6] >> (step & 63).astype(np.uint64) & 1).astype(bool)

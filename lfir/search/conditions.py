@@ -5,7 +5,7 @@ A variable's type is read off the data: its range is the set of objects that can
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import permutations
+from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Literal
 from lfir.logic.packed import Array
+from lfir.logic.predicates import Projection
 from lfir.search.cost import Cost
 from lfir.search.options import OptionScreen
 
@@ -184,8 +185,20 @@ class Conditions:
             fitting = self.leading(self.relations, ranges[slots[0]], ranges[slots[1]])
             yield from (f.rename(relation, slots) for relation in fitting)
         for fact in self.vocabulary.wide:
-            places = permutations(range(action.arity), sum(fact.kept))
-            yield from (Literal(fact, slots) for slots in places)
+            fitting_slots = [
+                [slot for slot, objects in enumerate(ranges) if (objects & self.range(end)).any()]
+                for end in _ends(fact)
+            ]
+            for slots in product(*fitting_slots):
+                if len(set(slots)) == len(slots):
+                    yield Literal(fact, slots)
+
+
+def _ends(fact: Projection) -> list[Formula]:
+    """For each argument that a wide fact keeps, the concept of standing in that place."""
+    places = range(len(fact.kept))
+    alone = [tuple(place == own for place in places) for own in places if fact.kept[own]]
+    return [Literal(Projection(fact.name, kept), (0,)) for kept in alone]
 
 
 def _joined(first: Formula, second: Formula) -> Formula:

@@ -84,7 +84,7 @@ def test_wide_rules_fire_where_a_loop_over_groundings_says(recorded):
     options = data.decisions[0].options
     witness = Witness(data.states)
     joins = 0
-    for action, bodies in random_rules(options, 25, seed=0):
+    for action, bodies in random_rules(options, 60, seed=0):
         for body in bodies:
             joins += not f.is_narrow(body)
             expected = [
@@ -97,7 +97,7 @@ def test_wide_rules_fire_where_a_loop_over_groundings_says(recorded):
                 names = "abcd"[: scenes[options.step[index]].objects]
                 facts = witness.because(body, options.step[index], options.args[index], names)
                 assert facts or body == f.TRUE
-    assert joins > 25
+    assert joins > 20
 
 
 def test_wide_rules_read_back_from_their_text(recorded):

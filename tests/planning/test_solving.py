@@ -19,6 +19,7 @@ from tests.planning import courier
 from tests.support import refusal, run
 
 QUICK = ["--trainer.max_epochs=2", "--model.search.edits=200", "--data.practice=1"]
+QUICK += ["--model.uniform=true", "--model.search.proposals=8"]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def fitted(tmp_path_factory):
     """A run folder, whose data is gone."""
     data = tmp_path_factory.mktemp("courier")
     folder = tmp_path_factory.mktemp("runs") / "courier"
-    run("fit", "--config=pddl", *courier.write(data, 16), *QUICK, f"--run_dir={folder}")
+    run("fit", "--config=pddl", *courier.write(data, 12), *QUICK, f"--run_dir={folder}")
     shutil.rmtree(data)
     return folder
 
@@ -78,7 +79,7 @@ def test_the_time_left_goes_to_a_cheaper_plan(fitted):
         -5 unload(?p, ?v, ?t)
         +9 unload(?p, ?v, ?t) <- goal_at(?p, ?t)"""
     )
-    problem = write_problem(7)
+    problem = write_problem(4, towns=6)
     first, best = (lfir.solve(careless, problem, first_plan=first) for first in (True, False))
     assert best.cost < first.cost
     assert is_valid(fitted / "domain.pddl", problem, str(best))

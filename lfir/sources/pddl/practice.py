@@ -22,6 +22,7 @@ Solved = tuple[Situation, list[Array]]
 
 _MOST_MOVES = 2000
 _MOST_CELLS = 6_000_000  # Moves times objects squared.
+_MOST_OPTIONS = 300_000
 _TEMPERATURES = (0.0, 0.0, 1.0)
 _RESCUES = 24  # Failed plays that a round tries to correct.
 _STATES_PER_MOVE = 4  # That a search may visit, for each move that a play may take.
@@ -47,7 +48,7 @@ class PddlPractice(Practice):
     def __init__(self, schema: FactSchema, given: Sequence[Solved], rounds: int) -> None:
         self.rounds = rounds
         self.world = _RememberingWorld(schema)
-        self.best = dict(_affordable(given))
+        self.best = dict(_affordable(self.world, given))
         self.corrections: dict[Situation, Array] = {}
         self.starts = list(self.best)
         self.limits = [2 * len(plan) + 10 for plan in self.best.values()]
@@ -108,7 +109,7 @@ class PddlPractice(Practice):
         self.corrections.update(steps[index] for index in worst)
 
 
-def _affordable(given: Sequence[Solved]) -> list[Solved]:
+def _affordable(world: PddlWorld, given: Sequence[Solved]) -> list[Solved]:
     """As many as the budget allows, evenly spread over the plans' lengths, and with the longest."""
     ordered = sorted(given, key=lambda solved: -len(solved[1]))
     for count in range(min(len(ordered), ROLLOUTS), 0, -1):
@@ -116,6 +117,7 @@ def _affordable(given: Sequence[Solved]) -> list[Solved]:
         some = [ordered[place] for place in places]
         moves = sum(len(plan) for _, plan in some)
         objects = max(len(start.problem.objects) for start, _ in some)
-        if moves <= min(_MOST_MOVES, _MOST_CELLS / objects**2):
+        options = sum(len(plan) * len(world.scene(start).legal) for start, plan in some)
+        if moves <= min(_MOST_MOVES, _MOST_CELLS / objects**2) and options <= _MOST_OPTIONS:
             break
     return some
