@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from benchmarks.common import DATA, SEEDS, each, run_fit, table
 from lfir.data.demonstrations import total
-from lfir.datamodules import SortingData
+from lfir.datamodules import BlocksWorldData, SortingData
 from lfir.sources.worlds.blocksworld import BlocksWorld, Towers
 from lfir.sources.worlds.world import play
 
@@ -85,6 +85,35 @@ def solved() -> str:
         "moves at 50",
     ]
     return table([*headers, "IPC solved, moves / optimal", "seconds", "GB"], rows)
+
+
+def teacher_moves(world, state, rng) -> int:
+    """The expert's moves on one problem, without noise."""
+    moves = 0
+    while not world.solved(state):
+        legal = world.scene(state).legal
+        state = world.after(state, legal[rng.choice(np.flatnonzero(world.expert(state, legal)))])
+        moves += 1
+    return moves
+
+
+def looking_ahead(problems: int = 30) -> str:
+    """BlocksWorld at 50 blocks. The teacher's figure is its mean over ten tries at each problem."""
+    sizes = ["--data.test_sizes=[50]", f"--data.test_problems={problems}"]
+    model = run_fit("--config", "blocksworld", *sizes, "--data.look_ahead=true").model
+    torch.manual_seed(0)
+    simulation = BlocksWorldData(steps=50, sizes=(4, 11), test_problems=problems).task.simulation
+    starts = simulation.problems(50)
+    rng = np.random.default_rng(0)
+    teacher = np.mean([teacher_moves(simulation.world, x, rng) for x in starts * 10])
+    alone = play(simulation.world, starts, partial(total, model.rules), rng)
+    rows = [
+        ("the teacher", 1.0, teacher),
+        ("the rules alone", np.isfinite(alone).mean(), np.nanmean(alone)),
+        ("with look-ahead", model.metrics["test/solved_50"], model.metrics["test/moves_50"]),
+    ]
+    cells = [[name, f"{x:.0%}", f"{n:.1f}", f"{n / teacher:.3f}"] for name, x, n in rows]
+    return table(["player", "solved", "moves", "moves / teacher's"], cells)
 
 
 def adversarial() -> str:

@@ -64,7 +64,8 @@ def solve(
     start = Situation(parsed, parsed.start)
     score = partial(total, model.rules)
     rng = np.random.default_rng(0)
-    (play,) = roll_out(world, [start], [world.step_limit(start)], score, rng, deadline)
+    halfway = began + seconds / 2  # Rules that wander must leave time for the search.
+    (play,) = roll_out(world, [start], [world.step_limit(start)], score, rng, halfway)
     plan = play.actions if play.solved else search(world, start, score, rng, deadline)
     if plan is None:
         return None

@@ -14,7 +14,7 @@ from lfir.logic.packed import Array
 from lfir.planning.environment import Environment, rank
 
 ROLLOUTS = 64  # One word of packed truth values, so rules take as long for these as for one.
-_MOST_VISITS = 4
+_MOST_VISITS = 16
 _BRANCHES = 8
 _HOTTEST = 0.5
 

@@ -75,11 +75,14 @@ def test_the_time_left_goes_to_a_cheaper_plan(fitted):
     careless = lfir.load(fitted).with_rules(
         """-5 wash(?v)
         -5 load(?p, ?v, ?t)
-        +6 load(?p, ?v, ?t) <- unmet(?p)
+        +4.9 load(?p, ?v, ?t) <- unmet(?p)
+        -5 drive(?v, ?a, ?b)
+        +5 drive(?v, ?a, ?b) <- exists P: (in(P, ?v) and goal_at(P, ?b))
+        +5 drive(?v, ?a, ?b) <- not loaded(?v) and exists P: at(P, ?b) and unmet(P)
         -5 unload(?p, ?v, ?t)
         +9 unload(?p, ?v, ?t) <- goal_at(?p, ?t)"""
     )
-    problem = write_problem(4, towns=6)
+    problem = write_problem(5)
     first, best = (lfir.solve(careless, problem, first_plan=first) for first in (True, False))
     assert best.cost < first.cost
     assert is_valid(fitted / "domain.pddl", problem, str(best))

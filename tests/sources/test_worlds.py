@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.worlds import competition
+from benchmarks.worlds import competition, teacher_moves
 from lfir import load
 from lfir.sources.worlds.blocksworld import BlocksWorld
 from lfir.sources.worlds.path import FindingPath
@@ -16,20 +16,11 @@ WORLDS = {
 }
 
 
-def expert_moves(world, state, rng):
-    moves = 0
-    while not world.solved(state):
-        legal = world.scene(state).legal
-        state = world.after(state, legal[rng.choice(np.flatnonzero(world.expert(state, legal)))])
-        moves += 1
-    return moves
-
-
 @pytest.mark.parametrize(("name", "mean"), [("blocksworld", 69.6), ("sorting", 45.5), ("path", 4)])
 def test_the_experts_take_the_protocols_moves_at_50_objects(name, mean):
     world = WORLDS[name]
     rng = np.random.default_rng(0)
-    moves = [expert_moves(world, world.problem(50, rng, test=True), rng) for _ in range(60)]
+    moves = [teacher_moves(world, world.problem(50, rng, test=True), rng) for _ in range(60)]
     assert np.mean(moves) == pytest.approx(mean, rel=0.03)
 
 
@@ -49,7 +40,7 @@ def test_learned_rules_solve_larger_problems_and_no_rules_do_not(name, world_run
     problems = [world.problem(20, rng, test=True) for _ in range(60)]
     assert model.metrics["test/solved_20"] == 1
     assert model.metrics["test/moves_20"] < 1.1 * np.mean(
-        [expert_moves(world, p, rng) for p in problems]
+        [teacher_moves(world, p, rng) for p in problems]
     )
     assert len(model.rules) <= 8
     assert (

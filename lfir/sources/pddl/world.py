@@ -15,7 +15,7 @@ from lfir.sources.pddl.plans import shorten
 from lfir.sources.pddl.strips import Atoms, Move, Problem, Row, by_predicate, type_test
 from lfir.sources.worlds.world import World
 
-_MOVES_EACH = 6  # For each object and each goal, that the rules may take without search.
+_MOVES_EACH = 10  # For each object and each goal, that the rules may take without search.
 _MOVES_MORE = 50
 
 
