@@ -22,7 +22,7 @@ ROOT = DATA / "ipc2023"
 DOMAINS = ("blocksworld", "ferry", "miconic", "transport", "satellite", "floortile", "rovers")
 SECONDS = 60
 EVERY_THIRD = range(3, 31, 3)
-SAMPLE = (("easy", 15), ("medium", 15))
+SAMPLE = (("easy", 15), ("medium", 6))
 
 
 class Result(NamedTuple):

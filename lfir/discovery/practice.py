@@ -25,8 +25,8 @@ from lfir.search.search import Search, weighted
 _SEARCH_ROUNDS = 4
 _SETTLED = 3  # Practice ends once so many rounds in a row give the same rules.
 _CUTS = 8  # Tried in each round.
-_LAST_CUTS = 16
-_REPEATS = 3  # Plays of each problem, when rule sets are compared in earnest.
+_LAST_CUTS = 12
+_REPEATS = 2  # Plays of each problem, when rule sets are compared in earnest.
 _FAILURE = 3.0  # An unsolved problem counts as a plan so many times as dear as the given one.
 _PER_NODE = 0.001  # The share of the plans' cost that each node of a rule must save.
 

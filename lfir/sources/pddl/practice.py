@@ -1,17 +1,17 @@
 """Plays a domain's training problems. Keeps the best plan for each, and corrections of mistakes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import cast
 
 import numpy as np
 
-from lfir.data.demonstrations import Demonstrations
+from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.transitions import Practice, Scorer
 from lfir.logic.packed import Array
-from lfir.planning.rollouts import ROLLOUTS, roll_out
+from lfir.planning.rollouts import ROLLOUTS, Play, roll_out
 from lfir.planning.search import search
 from lfir.sources.facts.scenes import Scene
 from lfir.sources.facts.schema import FactSchema
@@ -23,8 +23,10 @@ Solved = tuple[Situation, list[Array]]
 _MOST_MOVES = 2000
 _MOST_CELLS = 6_000_000  # Moves times objects squared.
 _MOST_OPTIONS = 300_000
-_TEMPERATURES = (0.0, 0.0, 1.0)
-_RESCUES = 24  # Failed plays that a round tries to correct.
+_TEMPERATURES = (0.0, 1.0)
+_WALKS = 128
+_RECRUITS = 10  # Failed new starts that a round tries to add to the problems in play.
+_RESCUES = 10  # Failed plays that a round tries to correct.
 _STATES_PER_MOVE = 4  # That a search may visit, for each move that a play may take.
 _CORRECTIONS = 3  # From each rescue.
 _STEP_WEIGHT = 0.3  # A plan repeats one decision many times, so its steps say less than they seem.
@@ -48,11 +50,24 @@ class PddlPractice(Practice):
     def __init__(self, schema: FactSchema, given: Sequence[Solved], rounds: int) -> None:
         self.rounds = rounds
         self.world = _RememberingWorld(schema)
-        self.best = dict(_affordable(self.world, given))
+        self.given = {start.problem: (start, plan) for start, plan in given}
+        self.best = dict(_affordable(self.world, given, ROLLOUTS))
         self.corrections: dict[Situation, Array] = {}
-        self.starts = list(self.best)
-        self.limits = [2 * len(plan) + 10 for plan in self.best.values()]
-        self.given_costs = [self._cost(*solved) for solved in self.best.items()]
+
+    def _limit(self, start: Situation) -> int:
+        return 2 * len(self.given[start.problem][1]) + 10
+
+    def _play(
+        self,
+        starts: Iterable[Situation],
+        score: Scorer,
+        rng: np.random.Generator,
+        temperature: float = 0.0,
+    ) -> dict[Situation, Play]:
+        starts = list(starts)
+        limits = [self._limit(start) for start in starts]
+        plays = roll_out(self.world, starts, limits, score, rng, math.inf, temperature)
+        return dict(zip(starts, plays, strict=True))
 
     def _cost(self, start: Situation, plan: list[Array]) -> float:
         """Moves count a little even where they are free."""
@@ -65,38 +80,60 @@ class PddlPractice(Practice):
         return replace(data, weight=weight)
 
     def play(self, score: Scorer, seed: int) -> Array:
-        plays = roll_out(self.world, self.starts, self.limits, score, np.random.default_rng(seed))
+        plays = self._play(self.best, score, np.random.default_rng(seed))
         costs = [
-            self._cost(start, play.actions) if play.solved else np.nan
-            for start, play in zip(self.starts, plays, strict=True)
+            self._cost(start, plan) / self._cost(*self.given[start.problem]) if solved else np.nan
+            for start, (plan, _, solved) in plays.items()
         ]
-        return np.array(costs) / self.given_costs
+        return np.array(costs)
 
     def improve(self, score: Scorer, rng: np.random.Generator) -> None:
-        """Play each problem a few times, and search for a way out of some of the failures."""
+        """Play each problem and some new starts, and search for a way out of the failures."""
         failures = []
         for temperature in _TEMPERATURES:
-            plays = roll_out(
-                self.world, self.starts, self.limits, score, rng, math.inf, temperature
-            )
-            for start, limit, play in zip(self.starts, self.limits, plays, strict=True):
+            for start, play in self._play(self.best, score, rng, temperature).items():
                 if play.solved:
                     self._offer(start, play.actions)
-                elif not temperature:
-                    failures.append((start, cast(Situation, play.end), limit))
+                else:
+                    failures.append((start, play))
         for index in rng.permutation(len(failures))[:_RESCUES]:
-            start, end, limit = failures[index]
-            most = _STATES_PER_MOVE * limit
-            if plan := search(self.world, end, score, rng, most=most // 2):
-                self._correct(end, plan, score)
-            elif plan := search(self.world, start, score, rng, most=most):  # It was a dead end.
-                self._correct(start, plan, score)
+            if plan := self._rescue(*failures[index], score, rng):
+                self._offer(failures[index][0], plan)
+        plays = self._play(self._new_starts(rng), score, rng)
+        for start in [start for start, play in plays.items() if not play.solved][:_RECRUITS]:
+            if plan := self._rescue(start, plays[start], score, rng):
                 self._offer(start, plan)
+
+    def _new_starts(self, rng: np.random.Generator) -> list[Situation]:
+        """The ends of random walks in the smaller problems. Some may have no plan.
+
+        A coincidence that the rules overlook is commonest, and cheapest to meet, among few objects.
+        """
+        given = sorted(self.given.values(), key=lambda solved: len(solved[1]))
+        smaller = given[: len(given) // 2 + 1]
+        drawn = [smaller[index] for index in rng.integers(len(smaller), size=_WALKS)]
+        drawn = _affordable(self.world, drawn, _WALKS)
+        lengths = [int(rng.integers(2 * len(plan))) + 1 for _, plan in drawn]
+        walks = roll_out(self.world, [x for x, _ in drawn], lengths, partial(total, []), rng)
+        ends = [cast(Situation, walk.end) for walk in walks if not walk.solved]
+        return [ends[index] for index in rng.permutation(len(ends))]
+
+    def _rescue(
+        self, start: Situation, play: Play, score: Scorer, rng: np.random.Generator
+    ) -> list[Array] | None:
+        """A plan for a failed play's problem: on from its end, or anew if that is a dead end."""
+        most = _STATES_PER_MOVE * self._limit(start)
+        if plan := search(self.world, play.end, score, rng, most=most // 2):
+            self._correct(cast(Situation, play.end), plan, score)
+            return play.actions + plan
+        if plan := search(self.world, start, score, rng, most=most):
+            self._correct(start, plan, score)
+        return plan
 
     def _offer(self, start: Situation, plan: list[Array]) -> None:
         """A plan replaces one that is no cheaper, and so sheds that one's arbitrary habits."""
         plan = self.world.trim(start, plan, math.inf)
-        if self._cost(start, plan) <= self._cost(start, self.best[start]):
+        if self._cost(start, plan) <= self._cost(start, self.best.get(start, plan)):
             self.best[start] = plan
 
     def _correct(self, start: Situation, plan: list[Array], score: Scorer) -> None:
@@ -109,10 +146,10 @@ class PddlPractice(Practice):
         self.corrections.update(steps[index] for index in worst)
 
 
-def _affordable(world: PddlWorld, given: Sequence[Solved]) -> list[Solved]:
+def _affordable(world: PddlWorld, given: Sequence[Solved], most: int) -> list[Solved]:
     """As many as the budget allows, evenly spread over the plans' lengths, and with the longest."""
     ordered = sorted(given, key=lambda solved: -len(solved[1]))
-    for count in range(min(len(ordered), ROLLOUTS), 0, -1):
+    for count in range(min(len(ordered), most), 0, -1):
         places = np.linspace(0, len(ordered), count, endpoint=False).astype(int)
         some = [ordered[place] for place in places]
         moves = sum(len(plan) for _, plan in some)

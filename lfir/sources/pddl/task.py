@@ -13,14 +13,18 @@ from lfir.data.transitions import Practice, Scorer
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.logic.packed import Array
+from lfir.logic.predicates import Fact
+from lfir.logic.states import States
+from lfir.logic.vocabulary import Vocabulary
 from lfir.planning.rollouts import roll_out
 from lfir.sources.facts.records import MAX_OBJECTS
 from lfir.sources.facts.scenes import fact_vocabulary
+from lfir.sources.facts.schema import FactSchema
 from lfir.sources.pddl.parsing import parse
 from lfir.sources.pddl.plans import read_plan, shorten
 from lfir.sources.pddl.practice import PddlPractice, Solved
 from lfir.sources.pddl.strips import Move, Problem
-from lfir.sources.pddl.world import PddlWorld, Situation, schema_of
+from lfir.sources.pddl.world import PddlWorld, Situation, own_name, schema_of
 from lfir.sources.worlds.task import WorldSimulation
 
 
@@ -106,6 +110,18 @@ def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Examp
     return examples, notes
 
 
+def _vocabulary(train: States, schema: FactSchema, domain: Problem) -> Vocabulary:
+    """All facts, but no chains of unmet goals, which mean nothing to a reader."""
+    facts = fact_vocabulary(train, schema)
+    unmet = {own_name(f"unmet_{name}", domain) for name in domain.predicates}
+    arities = {
+        test: arity
+        for test, arity in facts.arities.items()
+        if not (isinstance(test, Fact) and test.closure and test.name in unmet)
+    }
+    return replace(facts, arities=arities, typed=True)
+
+
 def pddl_task(
     domain: str | Path,
     problems: str | Path,
@@ -138,7 +154,7 @@ def pddl_task(
         held_out=[*compress(examples, held)],
         rounds=practice,
     )
-    vocabulary = replace(fact_vocabulary(train, schema), typed=True)
+    vocabulary = _vocabulary(train, schema, declared)
     names = [example.name for example in examples]
     return Task(
         schema,

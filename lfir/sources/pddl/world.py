@@ -30,7 +30,7 @@ Step = tuple[Situation, Array]
 """A state and the action that is taken in it."""
 
 
-def _own(name: str, problem: Problem) -> str:
+def own_name(name: str, problem: Problem) -> str:
     """A name for a fact of lfir's making, which none of the domain's predicates has."""
     while name in problem.predicates:
         name += "_"
@@ -39,13 +39,13 @@ def _own(name: str, problem: Problem) -> str:
 
 def schema_of(text: str, domain: Problem, problems: Iterable[Problem]) -> FactSchema:
     """The names in a domain, with goal facts for the predicates that some problems' goals use."""
-    facts = {**domain.predicates, **{_own(name, domain): 1 for name in domain.types}}
+    facts = {**domain.predicates, **{own_name(name, domain): 1 for name in domain.types}}
     for problem in problems:
         for prefix, goals in (("goal", problem.goals), ("goal_not", problem.negative_goals)):
             for name, objects in goals:
-                facts[_own(f"{prefix}_{name}", domain)] = len(objects)
-                facts[_own(f"unmet_{name}", domain)] = len(objects)
-    facts[_own("unmet", domain)] = 1
+                facts[own_name(f"{prefix}_{name}", domain)] = len(objects)
+                facts[own_name(f"unmet_{name}", domain)] = len(objects)
+    facts[own_name("unmet", domain)] = 1
     return FactSchema(
         dict(sorted(facts.items())),
         {operator.name: len(operator.parameters) for operator in domain.operators},
@@ -85,8 +85,10 @@ class PddlWorld(World[Situation]):
                 legal[first : first + len(rows), 1 : 1 + len(rows[0])] = rows
                 first += len(rows)
         unmet = problem.unmet(atoms)
-        holding |= {_own(f"unmet_{k}", problem): some for k, some in by_predicate(unmet).items()}
-        holding[_own("unmet", problem)] = [*{objects[:1] for _, objects in unmet if objects}]
+        holding |= {
+            own_name(f"unmet_{k}", problem): some for k, some in by_predicate(unmet).items()
+        }
+        holding[own_name("unmet", problem)] = [*{objects[:1] for _, objects in unmet if objects}]
         named = {name: number for number, name in enumerate(self.schema.objects)}
         return Scene(
             len(problem.objects), self._facts(problem) | self._arrays(holding), legal, named
@@ -96,10 +98,10 @@ class PddlWorld(World[Situation]):
         """What holds throughout a problem."""
         if problem not in self._fixed:
             facts = dict(problem.static)
-            facts |= {_own(x, problem): facts.get(type_test(x), []) for x in problem.types}
+            facts |= {own_name(x, problem): facts.get(type_test(x), []) for x in problem.types}
             for prefix, goals in (("goal", problem.goals), ("goal_not", problem.negative_goals)):
                 for name, rows in by_predicate(goals).items():
-                    facts[_own(f"{prefix}_{name}", problem)] = rows
+                    facts[own_name(f"{prefix}_{name}", problem)] = rows
             self._fixed[problem] = self._arrays(facts)
         return self._fixed[problem]
 
