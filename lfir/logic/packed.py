@@ -65,7 +65,8 @@ def closure(relation: Array, reflexive: bool) -> Array:
     """Warshall's transitive closure of a packed relation (N, N, W)."""
     reach = relation.copy()
     for via in range(len(reach)):
-        reach |= reach[:, via, None] & reach[None, via]
+        rows = np.flatnonzero(reach[:, via].any(axis=-1))
+        reach[rows] |= reach[rows, via, None] & reach[via]
     if reflexive:
         reach[np.diag_indices(len(reach))] = ONES
     return reach
