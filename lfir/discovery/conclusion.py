@@ -94,7 +94,7 @@ def _policy(
         alone = problem.converge(list(dict.fromkeys(own)), [0.0] * len(set(own)))
         result.given += map(WeightedRule, alone.rules, alone.weights.tolist())
     if played := practised(discovery, fit):  # No longer an estimate, so it has no intervals.
-        return _weighted(played, played.weights, None, None)
+        return _weighted(played.rules, played.weights, None, None)
     if refits:
         fresh = partial(discovery.policy_search, decision=decision)
         reference = discovery.policy[decision].search.problem

@@ -20,12 +20,14 @@ from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.search.edits import reductions
 from lfir.search.finish import plainest
+from lfir.search.sampling import Sampled
 from lfir.search.search import Search, weighted
 
 _SEARCH_ROUNDS = 4
+_SETTLED = 3  # Practice ends once so many rounds in a row give the same rules.
 _CUTS = 8  # Tried in each round.
-_LAST_CUTS = 16
-_REPEATS = 3  # Plays of each problem, when rule sets are compared in earnest.
+_LAST_CUTS = 12
+_REPEATS = 2  # Plays of each problem, when rule sets are compared in earnest.
 _FAILURE = 3.0  # An unsolved problem counts as a plan so many times as dear as the given one.
 _PER_NODE = 0.001  # The share of the plans' cost that each node of a rule must save.
 
@@ -54,6 +56,8 @@ def practised(discovery: Discovery, fit: Fit) -> Fit | None:
         fit = _search_on(search, fit, _SEARCH_ROUNDS * bool(number), Random(str((seed, number))))
         fit = _simplified(practice, search, fit, _CUTS)
         found.append(_Candidate(data, fit))
+        if [set(x.fit.rules) for x in found[-_SETTLED:]] == [set(fit.rules)] * _SETTLED:
+            break
     data, fit = min(found, key=lambda x: _losses(practice, x.fit, x.data.weight, _REPEATS).mean())
     search = discovery.policy_search(data, 0)
     fit = _simplified(practice, search, fit, _LAST_CUTS, _REPEATS)
@@ -72,7 +76,7 @@ def _search_on(search: Search, fit: Fit, rounds: int, rng: Random) -> Fit:
     search.best = search.current
     for _ in range(rounds):
         search.begin(rng)
-        search.select(search.propose([], rng), rng)
+        search.select(search.propose(Sampled(), rng), rng)
     return search.problem.converge(list(search.best), list(search.best.values()))
 
 
