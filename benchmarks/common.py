@@ -28,7 +28,7 @@ class Run(NamedTuple):
 
 
 def measured(command: Sequence[object], threads: int = 1) -> tuple[float, float]:
-    """Wall seconds and peak gigabytes of a Python command."""
+    """Seconds and peak gigabytes of a Python command. On one thread, the processor's seconds."""
     env = os.environ | {"OMP_NUM_THREADS": str(threads), "XDG_CACHE_HOME": str(SCRATCH)}
     began = time.monotonic()
     log = SCRATCH / "log.txt"
@@ -39,7 +39,8 @@ def measured(command: Sequence[object], threads: int = 1) -> tuple[float, float]
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(log.read_text()[-3000:])
-    return time.monotonic() - began, usage.ru_maxrss / 1e6
+    seconds = usage.ru_utime + usage.ru_stime if threads == 1 else time.monotonic() - began
+    return seconds, usage.ru_maxrss / 1e6
 
 
 def run_fit(*args: object, threads: int = 1) -> Run:

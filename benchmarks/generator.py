@@ -1,179 +1,190 @@
-"""Whether the generator earns its place, for each backbone."""
+"""Whether the generator earns its place, and how its backbones compare."""
 
 import time
-from functools import partial
-from random import Random
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
+from lightning.pytorch import Trainer
+from torch import nn
 
-from benchmarks.common import SEEDS, each, span, table
+import lfir
+from benchmarks.common import SEEDS, each, run_fit, table
+from benchmarks.synthetic import deep as logs
 from lfir.configuration import config_path
-from lfir.data.demonstrations import total
-from lfir.datamodules.base import BATCHES_PER_ROUND
-from lfir.generator.generator import teaching_loss
+from lfir.datamodules import DemonstrationData, GeneratedData
+from lfir.generator.evidence import FIGURES
+from lfir.generator.head import scaled
+from lfir.logic.grammar import KINDS
+from lfir.search.settings import SearchSettings
 from lfir.training.command import Command
 from lfir.training.trainer import quiet_lightning
 
-BACKBONES = ("uniform", "default", "transformer", "gru", "sequential_ast", "mlp_decoder")
-WORLDS = ("blocksworld", "sorting")
-TREES = 6000
-SECONDS = 5.0
-ROUNDS = 6
+BACKBONES = ("default", "transformer", "gru", "sequential_ast", "mlp_decoder")
+WORLDS = ("blocksworld", "sorting", "path")
+CONTROL = {"uniform": True, "search": SearchSettings(proposals=1536, patience=8)}
+BUDGET = {"tasks": 500, "validation_tasks": 60}
+QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+QUIET |= {"enable_model_summary": False, "num_sanity_val_steps": 0}
 
 
-class Bench:
-    """One world and backbone, driven round by round without the Trainer."""
+class Given(DemonstrationData):
+    def __init__(self, task: lfir.Task) -> None:
+        super().__init__()
+        self.given = task
 
-    def __init__(self, world: str, backbone: str, seed: int, *flags: str) -> None:
-        names = [world] + [f"backbones/{backbone}"] * (backbone != "default")
-        args = [*(f"--config={config_path(name)}" for name in names), f"--seed_everything={seed}"]
-        with quiet_lightning():
-            command = Command("fit", [*args, "--data.steps=2200", *flags], None)
-        self.module = command.model
-        self.rng = np.random.default_rng(seed)
-        self.module.prepare(command.datamodule.task)
-        self.search, self.sampler = self.module.discovery.policy[0]
-        self.generator = None if self.module.uniform else self.module.generator
-        self.optimiser = self.module.configure_optimizers()
-
-    def sample(self, *_) -> list:
-        count = self.search.settings.proposals
-        return self.sampler.propose(self.generator, self.search.fit, count, self.rng)
-
-    def teach(self) -> None:
-        for _ in range(BATCHES_PER_ROUND if self.generator and self.sampler.trees else 0):
-            self.optimiser.zero_grad()
-            teaching_loss(
-                *self.generator(self.sampler.batch(self.rng)), self.module.entropy_weight
-            ).backward()
-            self.optimiser.step()
+    def load(self) -> lfir.Task:
+        return self.given
 
 
-def first_rule(bench: Bench, trees: int = TREES, seconds: float = SECONDS) -> tuple[float, float]:
-    """Against the empty model, the best g^2 / 2h after so many distinct trees, and so long."""
-    search = bench.search
-    seen = set()
-    elites = []
-    curve = []
-    search.begin(Random(0))
+class Formula(nn.Module):
+    """In the network's place: a weighted sum of the figures, for each kind of token."""
 
-    def gains(sums) -> np.ndarray:
-        hits, mass, squares, _ = sums(search.fit.point.probabilities, 0.0).T
-        return (hits - mass) ** 2 / (2 * (mass - squares + 1))
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.root = nn.Linear(2 * FIGURES, width)
+        self.weights = nn.Parameter(torch.zeros(len(KINDS), 2 * FIGURES + 1))
 
-    began = time.monotonic()
-    while len(seen) < trees or time.monotonic() - began < seconds:
-        fresh = [
-            r
-            for r in dict.fromkeys(bench.sample())
-            if r not in seen and search.proposer.allowed(r.body)
+    def forward(self, features, evidence, kind):
+        weights = 10 * self.weights[kind]  # So that it converges in as few steps as the network.
+        return (scaled(evidence) * weights[:, 1:]).sum(-1) + weights[:, 0]
+
+
+class Outcome(NamedTuple):
+    gap: float
+    seconds: float
+
+
+@cache
+def _task(seed: int, kind: str) -> tuple[lfir.Task, np.ndarray]:
+    records, policy = logs.deep(2000, seed, kind)
+    return lfir.facts_task(records), policy
+
+
+def gap_closed(learner: lfir.RuleLearner, seed: int, kind: str = logs.KINDS[0]) -> Outcome:
+    """Of the held-out gap in expected log loss between the uniform and the true policy."""
+    task, policy = _task(seed, kind)
+    began = time.process_time()
+    with quiet_lightning():
+        Trainer(max_epochs=40, **QUIET).fit(learner, datamodule=Given(task))
+    seconds = time.process_time() - began
+    test = task.part("test")
+    true = policy[test.row]
+    found = learner.model.log_policy(test)[0].reshape(true.shape)
+    gains = [(true * (log_p + np.log(logs.OBJECTS))).sum() for log_p in (found, np.log(true))]
+    return Outcome(gains[0] / gains[1], seconds)
+
+
+def _learner(generator=None, **options) -> lfir.RuleLearner:
+    torch.manual_seed(0)
+    learner = lfir.RuleLearner(**options)
+    if generator is not None:
+        learner.generator = deepcopy(generator)
+    return learner
+
+
+@cache
+def _lessons() -> GeneratedData:
+    return GeneratedData(**BUDGET)
+
+
+@cache
+def pretrained(backbone: str) -> tuple[nn.Module, float, float]:
+    """A generator after the small budget, its validation loss, and its seconds of training."""
+    names = ["pretrain"] + [f"backbones/{backbone}"] * (backbone not in ("default", "formula"))
+    data = _lessons()
+    for lessons in (data.training, data.validation):
+        for index in range(len(lessons)):
+            lessons[index]
+    with quiet_lightning():
+        flags = [
+            *(f"--config={config_path(x)}" for x in names),
+            "--trainer.enable_progress_bar=false",
         ]
-        fresh = fresh[: trees - len(seen)] if len(seen) < trees else fresh
-        seen.update(fresh)
-        elites = search.proposer.score(gains, fresh + [move.rule for move in elites], 128)
-        curve.append((len(seen), time.monotonic() - began, elites[0].gain))
-        if bench.generator:
-            bench.sampler.choose_targets(search.fit, [move.rule for move in elites])
-            bench.teach()
-    by_count = max(gain for count, _, gain in curve if count <= trees)
-    return by_count, max(gain for _, clock, gain in curve if clock <= max(seconds, curve[0][1]))
+        command = Command("pretrain", flags, None)
+        generator = command.model.generator
+        if backbone == "formula":
+            generator.head = Formula(len(generator.start))
+            for parameter in generator.match.parameters():
+                nn.init.zeros_(parameter).requires_grad_(False)
+        began = time.process_time()
+        command.trainer.fit(command.model, datamodule=data)
+    loss = float(command.trainer.callback_metrics["val/generator_loss"])
+    return generator, loss, time.process_time() - began
 
 
-def window_advantage(bench: Bench) -> float:
-    """Nats by which the best trees are likelier with their own windows than with others."""
-    batch = bench.sampler.batch(bench.rng, windows=256)
-    shuffled = batch._replace(owner=bench.rng.permutation(256)[batch.owner])
-    with torch.no_grad():
-        return float((bench.generator(batch)[0] - bench.generator(shuffled)[0]).mean())
+def _summary(outcomes: Sequence[Outcome]) -> list[str]:
+    gaps, seconds = np.array(outcomes).T
+    found = f"{(gaps > 0.98).sum()} of {len(gaps)}"
+    return [f"{gaps.mean():.1%}", f"{gaps.min():.0%}", found, f"{seconds.mean():.0f}"]
 
 
-def alone() -> str:
+SUMMARY = ["gap closed", "in the worst task", "over 98%", "seconds"]
+
+
+def deep() -> str:
     rows = []
-    controls = {}
-    for world in WORLDS:
-        for backbone in BACKBONES:
-            gains = []
-            advantages = []
-            for seed in SEEDS:
-                bench = Bench(world, backbone, seed, "--model.search.edits=0")
-                gains.append(first_rule(bench))
-                advantages += [window_advantage(bench)] if bench.generator else []
-            by_count, by_time = np.array(gains).T
-            control = controls.setdefault(world, (by_count, by_time))
-            leads = [
-                f"{a.mean() / b.mean() - 1:+.0%}"
-                for a, b in zip((by_count, by_time), control, strict=True)
-            ]
-            rows.append(
-                [
-                    world,
-                    backbone,
-                    each(by_count, ".0f"),
-                    leads[0],
-                    each(by_time, ".0f"),
-                    leads[1],
-                    each(advantages, ".2f"),
-                ]
-            )
-    headers = [
-        "world",
-        "backbone",
-        f"gain at {TREES:,} trees",
-        "lead",
-        f"gain at {SECONDS:.0f} s",
-        "lead",
-    ]
-    return table([*headers, "own windows, nats"], rows)
+    for kind, tasks in zip(logs.KINDS, (20, 5, 5), strict=True):
+        proposers = {"generator": {}, "uniform control": CONTROL}
+        proposers |= {"tuned formula": {"generator": pretrained("formula")[0]}}
+        for name, options in proposers.items():
+            outcomes = [gap_closed(_learner(**options), seed, kind) for seed in range(tasks)]
+            rows.append([kind, name, *_summary(outcomes)])
+    return table(["tasks", "trees from", *SUMMARY], rows)
 
 
-def with_edits() -> str:
+def backbones() -> str:
+    rows = []
+    for backbone in BACKBONES:
+        generator, loss, seconds = pretrained(backbone)
+        outcomes = [gap_closed(_learner(generator), seed) for seed in SEEDS]
+        rows.append(
+            [backbone, f"{generator.size:,}", f"{seconds:.0f}", f"{loss:.2f}", *_summary(outcomes)]
+        )
+    return table(["backbone", "parameters", "seconds to pretrain", "loss", *SUMMARY], rows)
+
+
+def _trees_to_best(run) -> float:
+    return pd.read_csv(next(run.folder.rglob("metrics.csv")))["search/scored_to_best"].max()
+
+
+def worlds() -> str:
+    variants = {
+        "generator and edits": ([], SEEDS[:3]),
+        "uniform control and edits": (["--config=backbones/uniform"], SEEDS[:3]),
+        "generator alone": (["--model.search.edits=0"], SEEDS),
+    }
     rows = []
     for world in WORLDS:
-        for backbone in BACKBONES:
-            reached = [
-                _first_solution(
-                    Bench(
-                        world, backbone, seed, "--data.test_sizes=[20]", "--data.test_problems=30"
-                    )
+        for name, (flags, seeds) in variants.items():
+            runs = [
+                run_fit(
+                    f"--config={world}",
+                    *flags,
+                    f"--seed_everything={seed}",
+                    "--data.test_sizes=[50]",
                 )
-                for seed in SEEDS
+                for seed in seeds
             ]
-            trees, seconds = np.array([found for found in reached if found] or [(np.nan, np.nan)]).T
+            solved, moves = (
+                [run.model.metrics.get(f"test/{key}_50", np.nan) for run in runs]
+                for key in ("solved", "moves")
+            )
+            trees = [_trees_to_best(run) for run in runs]
             rows.append(
                 [
                     world,
-                    backbone,
-                    f"{sum(map(bool, reached))} of {len(reached)}",
-                    span(trees),
-                    span(seconds, ".1f"),
+                    name,
+                    each(solved, ".0%"),
+                    each(moves, ".1f"),
+                    each([len(run.model.rules) for run in runs], "d"),
+                    f"{np.mean(trees):,.0f}",
+                    f"{np.mean([run.seconds for run in runs]):.0f}",
                 ]
             )
-    return table(
-        ["world", "backbone", f"solved within {ROUNDS} rounds", "trees scored", "seconds"], rows
-    )
-
-
-def _first_solution(bench: Bench) -> tuple[int, float] | None:
-    """The effort until the best rules solve all problems within 3% of the expert's moves."""
-    discovery = bench.module.discovery
-    source = discovery.task.simulation
-    world = source.world
-    seconds = 0.0
-    expert = 0
-    for state in source.problems(20):
-        while not world.solved(state):
-            legal = world.scene(state).legal
-            state = world.after(
-                state, legal[bench.rng.choice(np.flatnonzero(world.expert(state, legal)))]
-            )
-            expert += 1 / source.test_problems
-    for _ in range(ROUNDS):
-        began = time.monotonic()
-        discovery.run_round(discovery.policy, bench.sample, lambda item: [item], 0)
-        bench.teach()
-        seconds += time.monotonic() - began
-        found = source.evaluate(partial(total, discovery.draft().rules))
-        if found["solved_20"] == 1 and found["moves_20"] <= 1.03 * expert:
-            return discovery.scored, seconds
-    return None
+    headers = ["solved at 50", "moves", "rules", "trees to the best rules", "seconds"]
+    return table(["world", "proposals", *headers], rows)

@@ -60,7 +60,7 @@ def _compare(version: int) -> str:
     for name in ("lfir", *PEERS):
         p = np.zeros(taken.shape)
         parts = []
-        began = time.monotonic()
+        began = time.process_time()
         for number in range(FOLDS):
             train = fold != number
             test = fold == number
@@ -73,7 +73,7 @@ def _compare(version: int) -> str:
                 peer = tuned(name, x[train], steps[action][train], patient[train])
                 p[test, a] = peer.predict_proba(x[test])[:, 1]
                 parts.append(size(peer))
-        seconds = (time.monotonic() - began) / FOLDS
+        seconds = (time.process_time() - began) / FOLDS
         resampled[name] = np.array([_auroc(p, taken, fold, draw[patient]) for draw in draws])
         loss = -np.log(np.where(taken, p, 1 - p).clip(1e-3)).mean()
         _, auprc, error = np.mean([macro(p[fold == k], taken[fold == k]) for k in range(FOLDS)], 0)

@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.common import DATA, SCRATCH, measured, run_fit, table
 from benchmarks.synthetic import tables
-from lfir.generator.generator import sample_uniformly
+from lfir.generator.writing import sample_uniformly
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.grammar import Grammar
@@ -77,7 +77,7 @@ def kernel() -> str:
     grammar = Grammar(vocabulary, problem.actions, 16)
     options = problem.options
     sampled = dict.fromkeys(
-        grammar.decode(tree).body for tree in sample_uniformly(grammar, 60_000, rng).trees
+        grammar.decode(tree).body for tree in sample_uniformly(grammar, [(0,)] * 60_000, rng).trees
     )
     bodies = [body for body in sampled if f.size(body) == 10][:1000]
     p = problem.fit([], []).point.probabilities

@@ -28,7 +28,7 @@ def _compare(make, steps: int) -> str:
         test = frame[steps:]
         x = history_features(frame, "patient", ["action"])
         for name in ("true policy", "lfir", *PEERS):
-            began = time.monotonic()
+            began = time.process_time()
             if name == "true policy":
                 p = truth[steps:]
                 parts = 0
@@ -42,7 +42,7 @@ def _compare(make, steps: int) -> str:
                 parts = size(peer)
             taken = test.action.to_numpy()[:, None] == p.columns.to_numpy()
             scores = [tables.log_loss(p, test.action), *macro(p.to_numpy(), taken)]
-            results.setdefault(name, []).append([*scores, parts, time.monotonic() - began])
+            results.setdefault(name, []).append([*scores, parts, time.process_time() - began])
     rows = []
     for name, runs in results.items():
         loss, *ranking, parts, seconds = np.array(runs).T

@@ -49,7 +49,7 @@ def main(args: Sequence[str] | None = None) -> int:
     logging.getLogger("lfir").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    handlers = {"fit": _fit, "pretrain": _pretrain, "validate": _evaluate, "test": _evaluate}
+    handlers = {"fit": _train, "pretrain": _train, "validate": _evaluate, "test": _evaluate}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_note
@@ -121,45 +121,34 @@ def _arguments(options: argparse.Namespace, rest: list[str], stored: StoredRun |
     return [*flags, *rest]
 
 
-def _fit(options: argparse.Namespace, rest: list[str]) -> None:
+def _train(options: argparse.Namespace, rest: list[str]) -> None:
     from lfir.training.command import Command
     from lfir.training.folder import RunFolder
-    from lfir.training.run import run_fit
+    from lfir.training.run import run_fit, run_pretraining
     from lfir.training.trainer import quiet_lightning
 
     stored = _stored_run(options) if options.ckpt_path else None
+    if stored and stored.config.exists() and stored.command != options.command:
+        raise InputError(
+            f"{options.ckpt_path} is from lfir {stored.command}. Resume it with that command, or "
+            "start a fit from its generator with --model.pretrained."
+        )
+    fitting = options.command == "fit"
     folder = RunFolder.choose(options.run_dir, options.ckpt_path)
     with quiet_lightning():
-        command = Command("fit", _arguments(options, rest, stored), folder.path)
+        command = Command(options.command, _arguments(options, rest, stored), folder.path)
         trainer = command.trainer
         checkpoint = folder.check(command.config_text, trainer.is_global_zero)
-        for note in command.datamodule.task.notes if trainer.is_global_zero else ():
+        for note in command.datamodule.task.notes if fitting and trainer.is_global_zero else ():
             warnings.warn(note, stacklevel=1)
-        conclusion = run_fit(
+        conclusion = (run_fit if fitting else run_pretraining)(
             trainer, command.model, command.datamodule, folder, command.config_text, checkpoint
         )
-    if trainer.is_global_zero:
+    if trainer.is_global_zero and conclusion:
         print_summary(Console(), conclusion, folder.path)
         for note in conclusion.notes:
             warnings.warn(note, stacklevel=1)
-
-
-def _pretrain(options: argparse.Namespace, rest: list[str]) -> None:
-    from lfir.training.command import Command
-    from lfir.training.folder import RunFolder
-    from lfir.training.run import run_pretraining
-    from lfir.training.trainer import quiet_lightning
-
-    stored = _stored_run(options) if options.ckpt_path else None
-    folder = RunFolder.choose(options.run_dir, options.ckpt_path)
-    with quiet_lightning():
-        command = Command("pretrain", _arguments(options, rest, stored), folder.path)
-        trainer = command.trainer
-        checkpoint = folder.check(command.config_text, trainer.is_global_zero)
-        run_pretraining(
-            trainer, command.model, command.datamodule, folder, command.config_text, checkpoint
-        )
-    if trainer.is_global_zero:
+    elif trainer.is_global_zero:
         print(f"To start a fit of this backbone from it: --model.pretrained {folder.path}")
 
 

@@ -51,6 +51,12 @@ class StoredRun:
     def wandb_id(self) -> Path:
         return self.folder / "wandb_id.txt"
 
+    @property
+    def command(self) -> str:
+        """The command that made it."""
+        data = read_config(self.config).get("data") or {}
+        return "pretrain" if str(data.get("class_path")).endswith(".GeneratedData") else "fit"
+
     def arguments(self, section: str) -> dict[str, Any]:
         """The run's settings under `model` or `data`; none if its config is gone."""
         config = read_config(self.config) if self.config.exists() else {}

@@ -118,4 +118,4 @@ def process(*args, **options):
 def fit(frame, **options):
     """A quick `lfir.fit` that keeps its notes to itself."""
     with warnings.catch_warnings(action="ignore"):
-        return lfir.fit(frame, **{"patience": 2, "proposals": 32, "uniform": True} | options)
+        return lfir.fit(frame, **{"patience": 2, "proposals": 32} | options)

@@ -82,8 +82,6 @@ def run_pretraining(
     checkpoint: Path | None = None,
 ) -> None:
     """Pretrain, and leave the generator's weights in the folder. The arguments are `run_fit`'s."""
-    if checkpoint and "search" in checkpoints.read(checkpoint)["lfir"]:
-        raise InputError(f"{checkpoint} is from a fit. Resume it with lfir fit.")
     own = folder if trainer.is_global_zero else None
     with _orderly_stop(own, "pretrain"):
         if own:

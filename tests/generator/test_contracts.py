@@ -10,7 +10,8 @@ import lfir.generator
 from lfir.configuration import CONFIGS
 from lfir.generator import check_backbone
 from lfir.generator.contracts import Part
-from lfir.generator.generator import TreeBatch, sample_uniformly, teaching_loss
+from lfir.generator.generator import TreeBatch, teaching_loss
+from lfir.generator.writing import sample_uniformly
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.parsing import parse_rule
@@ -42,14 +43,33 @@ def sampler():
     return TreeSampler(problem, fact_vocabulary(data.states, SCHEMA), data.episode)
 
 
+@pytest.fixture(scope="module")
+def evidence(sampler):
+    fit = sampler.problem.fit([], [])
+    return sampler.evidence(fit, [], torch.device("cpu"), np.random.default_rng(0))
+
+
+OPENINGS = [(0,)] * 24
+
+
+def with_trees(batch, evidence, trees):
+    windows = type(batch.windows)(*(field[: len(trees)] for field in batch.windows))
+    found = evidence.along([(0, *tree) for tree in trees])
+    return batch._replace(windows=windows, trees=trees, evidence=found)
+
+
+def sample(generator, batch, evidence, rng):
+    return generator.sample(evidence, batch.spelling, batch.windows, OPENINGS, rng)
+
+
 @pytest.fixture
-def batch(sampler):
-    windows = sampler.windows(
-        np.array([0, 4, 8, 11]), sampler.problem.fit([], []).point.probabilities
-    )
-    trees = sorted(sample_uniformly(sampler.grammar, 24, np.random.default_rng(0)).trees, key=len)
+def batch(sampler, evidence):
+    p = sampler.problem.fit([], []).point.probabilities
+    windows = sampler.windows(np.array([0, 4, 8, 11] * 6), p)
+    trees = sample_uniformly(sampler.grammar, OPENINGS, np.random.default_rng(0)).trees
     assert not windows.mask.all()
-    return TreeBatch(sampler.grammar, sampler.spelling, windows, np.arange(24) % 4, trees)
+    empty = TreeBatch(sampler.grammar, sampler.spelling, windows, [], None)
+    return with_trees(empty, evidence, sorted(trees, key=len))
 
 
 def test_every_part_is_in_some_backbone():
@@ -63,14 +83,14 @@ def test_each_part_keeps_its_contract(generator, name):
     check_backbone(getattr(generator, name))
 
 
-def test_a_samples_log_probability_is_its_teacher_forced_one(generator, batch):
-    samples = generator.sample(*batch[:4], np.random.default_rng(0))
-    forced = generator(batch._replace(trees=samples.trees))[0]
+def test_a_samples_log_probability_is_its_teacher_forced_one(generator, batch, evidence):
+    samples = sample(generator, batch, evidence, np.random.default_rng(0))
+    forced = generator(with_trees(batch, evidence, samples.trees))[0]
     np.testing.assert_allclose(forced.detach(), samples.log_probabilities, atol=2e-3)
     assert max(map(len, samples.trees)) > 4
 
 
-def test_no_position_sees_a_later_one(generator, batch):
+def test_no_position_sees_a_later_one(generator, batch, evidence):
     seen = []
     hook = generator.match.register_forward_hook(lambda _m, _in, out: seen.append(out))
     index = batch.grammar.index
@@ -83,7 +103,8 @@ def test_no_position_sees_a_later_one(generator, batch):
         [head, conjunction, rain, negation, rain],
         [head, conjunction, rain, conjunction, true, rain],
     ]
-    generator(batch._replace(owner=np.array([0, 0]), trees=trees))
+    same = type(batch.windows)(*(field[[0, 0]] for field in batch.windows))
+    generator(with_trees(batch._replace(windows=same), evidence, trees))
     hook.remove()
     torch.testing.assert_close(seen[0][0, :4], seen[0][1, :4], atol=1e-4, rtol=0)
     assert not torch.allclose(seen[0][0, 4], seen[0][1, 4], atol=1e-3)
@@ -93,13 +114,15 @@ def test_padding_changes_nothing(generator, batch):
     together = generator(batch)[0]
     real = int(batch.windows.mask[1].sum())
     alone = type(batch.windows)(*(field[1:2, :real] for field in batch.windows))
-    short = generator(batch._replace(windows=alone, owner=np.array([0]), trees=batch.trees[1:2]))[0]
+    one = batch._replace(windows=alone, trees=batch.trees[1:2], evidence=batch.evidence[1:2])
+    short = generator(one)[0]
     torch.testing.assert_close(short[0], together[1], atol=1e-4, rtol=0)
 
 
 def test_the_window_matters_and_all_three_parts_learn(generator, batch):
     log_probability, entropy = generator(batch)
-    assert not torch.allclose(generator(batch._replace(owner=3 - batch.owner))[0], log_probability)
+    others = type(batch.windows)(*(np.roll(field, 1, 0) for field in batch.windows))
+    assert not torch.allclose(generator(batch._replace(windows=others))[0], log_probability)
     generator.zero_grad()
     teaching_loss(log_probability, entropy, 0.2).backward()
     for part in (generator.trajectory_reader, generator.ast_reader, generator.decoder):
@@ -107,16 +130,16 @@ def test_the_window_matters_and_all_three_parts_learn(generator, batch):
         assert sum(p.grad.abs().sum() for p in part.parameters()) > 0
 
 
-def test_it_runs_in_bfloat16(generator, batch):
+def test_it_runs_in_bfloat16(generator, batch, evidence):
     with torch.autocast("cpu", torch.bfloat16):
         assert generator(batch)[0].isfinite().all()
-        assert len(generator.sample(*batch[:4], np.random.default_rng(0)).trees) == 24
+        assert len(sample(generator, batch, evidence, np.random.default_rng(0)).trees) == 24
 
 
 def test_every_sample_is_a_valid_rule_and_encoding_inverts_decoding(sampler):
     grammar = sampler.grammar
     encoded = 0
-    for tree in sample_uniformly(grammar, 1500, np.random.default_rng(1)).trees:
+    for tree in sample_uniformly(grammar, [(0,)] * 1500, np.random.default_rng(1)).trees:
         rule = grammar.decode(tree)
         assert not f.free(rule.body) & ~f.scope_of(rule.action)
         if tokens := grammar.encode(rule):
@@ -125,14 +148,14 @@ def test_every_sample_is_a_valid_rule_and_encoding_inverts_decoding(sampler):
     assert encoded > 1300
 
 
-def test_teaching_makes_a_rare_tree_common(sampler, batch):
+def test_teaching_makes_a_rare_tree_common(sampler, batch, evidence):
     generator = build("gru")
     rng = np.random.default_rng(0)
     rule = parse_rule("give(X, Y) <- near(X, Y) and exists Z: owns(Y, Z) and red(Z)")
-    batch = batch._replace(trees=[sampler.grammar.encode(rule)] * 24)
+    batch = with_trees(batch, evidence, [sampler.grammar.encode(rule)] * 24)
 
     def share():
-        return generator.sample(*batch[:4], rng).trees.count(batch.trees[0]) / 24
+        return sample(generator, batch, evidence, rng).trees.count(batch.trees[0]) / 24
 
     assert share() == 0
     optimiser = torch.optim.Adam(generator.parameters(), 3e-3)
