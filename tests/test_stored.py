@@ -50,8 +50,8 @@ def predicts_tests_repeats_and_resumes(capsys):
     assert f"{stored.metrics['test/log_loss']:.4g}" in capsys.readouterr().out
     learner = lfir.RuleLearner.load_from_checkpoint("run/checkpoints/last.ckpt")
     assert learner.model.to_text() == stored.to_text()
-    run("fit", "--config=run/config.yaml", "--run_dir=again")
-    run("fit", "--ckpt_path=run/checkpoints/last.ckpt", "--trainer.max_epochs=3")
+    run("fit", "--config=run/config.yaml", "--run_dir=again", "--trainer.max_epochs=4")
+    run("fit", "--ckpt_path=run/checkpoints/last.ckpt", "--trainer.max_epochs=4")
     for name in ("again", "run"):
         assert lfir.load(name).metrics["test/log_loss"] < stored.metrics["test/log_loss"] + 0.1
     return learner

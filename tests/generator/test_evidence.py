@@ -17,6 +17,7 @@ from lfir.logic import formula as f
 from lfir.logic.formula import Rule
 from lfir.logic.grammar import Token
 from lfir.logic.parsing import parse_rule
+from lfir.logic.predicates import Fact
 from lfir.logic.printing import rule_text
 from lfir.search.residuals import DenseSteps
 from lfir.search.sampling import TreeSampler
@@ -90,11 +91,15 @@ def test_a_finished_sibling_masks_the_residual_where_plain_evaluation_says(sampl
 def test_an_opening_holds_all_of_a_rule_but_one_part(sampler):
     grammar, rng = sampler.grammar, np.random.default_rng(0)
     rule = parse_rule("give(X, Y) <- near(X, Y) and exists Z: owns(Y, Z) and red(Z)")
-    openings = [(0, *grammar.opening(rule, rng)) for _ in range(3000)]
-    regrown = [grammar.decode(x) for x in sample_uniformly(grammar, openings, rng).trees]
-    texts = {rule_text(x) for x in regrown}
-    assert "give(X, Y) <- near(X, Y) and exists Z: owns(Y, Z) and not red(Z)" in texts
-    assert "give(X, Y) <- red(X) and exists Z: owns(Y, Z) and red(Z)" in texts
+    rain = grammar.index[Token("literal", Fact("rain"))]
+    regrown = {rule_text(grammar.decode([*grammar.opening(rule, rng), rain])) for _ in range(300)}
+    assert {text.partition(" <- ")[2] for text in regrown} >= {
+        "rain",
+        "near(X, Y) and rain",
+        "rain and exists Z: owns(Y, Z) and red(Z)",
+        "near(X, Y) and rain and exists Z: owns(Y, Z)",
+        "near(X, Y) and exists Z: owns(Y, Z) and (red(Z) or rain)",
+    }
 
 
 def test_the_shipped_weights_find_deep_rules_and_untrained_ones_do_not():
