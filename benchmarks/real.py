@@ -17,8 +17,8 @@ from benchmarks.synthetic import tables
 from lfir.sources.events.steps import event_steps
 from lfir.sources.table.source import Source
 
-EVERY_FIT: dict[str, object] = {}
-"""Options for all of lfir's fits here."""
+EVERY_FIT = {"people": "same"}
+"""These measure the rule language, so everyone gets the same weights."""
 
 SEEDS = range(3)
 PEERS = ("logistic regression", "FIGS", "EBM with interactions", "gradient boosting")
