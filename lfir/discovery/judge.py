@@ -51,7 +51,7 @@ class Judge:
         owners = [(self.search(rule).problem, rule) for rule in rules]
         signs = np.array([problem.signs.get(rule, 0) for problem, rule in owners])
         return Sample(
-            Choices.of(rules, data or self.data),
+            Choices.of(rules, data or self.data).merged(),
             np.array([problem.units([rule])[0] for problem, rule in owners]),
             np.array([problem.ridge([rule])[0] for problem, rule in owners]),
             signs,

@@ -39,6 +39,7 @@ class Revision:
     def run(self, rules: list[Rule], fitted: Fitted) -> tuple[list[Rule], Fitted]:
         """Search against the personal policy, and keep what the mixture then needs."""
         data = self.judge.data
+        unsettled = list(self.discovery.decisions)
         for _ in range(_PASSES):
             rules, fitted = self._simplify(rules, fitted)
             mixture = fitted.mixture
@@ -47,7 +48,7 @@ class Revision:
             shared = by_decision(choices.features @ mixture.mean, data)
             mean = dict(zip(rules, mixture.mean.tolist(), strict=True))
             offered = self.hidden(rules, np.exp(np.concatenate(personal)))
-            for decision in self.discovery.decisions:
+            for decision in unsettled:
                 offered += self._search_on(decision, mean, personal[decision] - shared[decision])
             before = rules
             offered = [rule for rule in dict.fromkeys(offered) if rule not in rules]
@@ -62,7 +63,9 @@ class Revision:
                 np.append(mixture.spread, spread[len(before) :]),
             )
             rules, fitted = self.judge.prune(rules, sample, fit(sample, start))
-            if rules == before:
+            changed = [self.judge.search(rule) for rule in set(rules) ^ set(before)]
+            unsettled = [d for d, search in enumerate(self.judge.searches) if search in changed]
+            if not unsettled:
                 break
         return rules, fitted
 
@@ -101,7 +104,8 @@ class Revision:
         nodes = search.settings.max_nodes
         sampler = TreeSampler(problem, search.vocabulary, problem.states.episode, nodes)
         draws = np.random.default_rng(self.rng.randrange(1 << 32))
-        for _ in range(min(_ROUNDS, self.discovery.round)):
+        share = max(2 * _ROUNDS // len(self.discovery.decisions), 1)
+        for _ in range(min(_ROUNDS, share, self.discovery.round)):
             if search.done:
                 break
             search.begin(self.rng)

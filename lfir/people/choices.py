@@ -23,15 +23,14 @@ class Choices:
         features: (P, R) what a unit of each rule's weight adds to each option's logit.
         options: The options of the N choices. Only where they start is meaningful.
         chosen: (N,) the option taken.
-        weight: (N,) how many times the choice counts.
-        group: (N,) who made it, numbered from 0 in the order of the source's numbers.
+        membership: (G, N) how many times each group made each choice. The groups are in the order
+            of the source's numbers.
     """
 
     features: sparse.csr_array
     options: Options
     chosen: Array
-    weight: Array
-    group: Array
+    membership: sparse.csc_array
 
     @classmethod
     def of(cls, rules: Sequence[Rule], data: Demonstrations) -> Choices:
@@ -41,23 +40,35 @@ class Choices:
         shifted = list(zip(data.decisions, ends[:-1], strict=True))
         starts = np.concatenate([*(d.options.starts[:-1] + at for d, at in shifted), ends[-1:]])
         unused = np.zeros(ends[-1], np.int8)
+        groups, group = np.unique(data.group, return_inverse=True)
+        count = len(parts) * len(data)
+        made = np.tile(data.weight, len(parts)).astype(float), np.tile(group, len(parts))
         return cls(
             sparse.vstack([_features(rules, data, options) for options in parts], format="csr"),
             Options((), starts, unused, unused),
             np.concatenate([decision.chosen + at for decision, at in shifted]),
-            np.tile(data.weight, len(parts)).astype(float),
-            np.tile(np.unique(data.group, return_inverse=True)[1], len(parts)),
+            sparse.csc_array((*made, np.arange(count + 1)), shape=(len(groups), count)),
         )
 
-    @cached_property
+    @property
     def groups(self) -> int:
         """G."""
-        return int(self.group.max()) + 1
+        return self.membership.shape[0]
 
     @cached_property
-    def membership(self) -> sparse.csr_array:
-        """(G, N) sums values over each group's choices, by their weights."""
-        return sparse.csr_array((self.weight, (self.group, np.arange(len(self.group)))))
+    def weight(self) -> Array:
+        """(N,) how many times each choice counts."""
+        return self.membership.sum(0)
+
+    def merged(self) -> Choices:
+        """One choice for all that the rules cannot tell apart. The order of time is lost."""
+        sizes = np.sqrt(self.features.power(2).sum(0)) + 1e-300
+        mix = self.features @ (np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes)
+        digests = pd.util.hash_array(mix)  # Equal for equal options; for others, next to never.
+        keys = self.options.per_step(digests) + pd.util.hash_array(digests[self.chosen])
+        _, first, number = np.unique(keys, return_index=True, return_inverse=True)
+        same = sparse.csc_array((np.ones(len(number)), (np.arange(len(number)), number)))
+        return replace(self.take(first), membership=(self.membership @ same).tocsc())
 
     def log_policies(self, weights: Array) -> Array:
         """(K, P) the policy under each row of weights (K, R)."""
@@ -71,17 +82,17 @@ class Choices:
 
     def of_groups(self, kept: Array) -> Choices:
         """Only the groups at which `kept` (G,) is true."""
-        return self.take(np.flatnonzero(kept[self.group]))
+        own = replace(self, membership=self.membership[kept])
+        return own.take(np.flatnonzero(own.weight))
 
     def take(self, some: Array) -> Choices:
-        """Some of the choices. Their groups are numbered anew."""
+        """Some of the choices."""
         options = self.options.take(some)
         return Choices(
             self.features[self.options.indices(some)],
             options,
             (self.chosen - self.options.starts[:-1])[some] + options.starts[:-1],
-            self.weight[some],
-            np.unique(self.group[some], return_inverse=True)[1],
+            self.membership[:, some],
         )
 
     def of_rules(self, kept: Array) -> Choices:

@@ -113,7 +113,7 @@ class Episodes:
         some = (decisions[:, None] + steps).ravel()
         known = self.choices.take(some)
         unknown = self.strangers.take(some)
-        unknown = replace(unknown, weight=_STRANGERS * unknown.weight)
+        unknown = replace(unknown, membership=_STRANGERS * unknown.membership)
         parts = (np.tile(position, len(decisions)), known), (np.zeros(len(some), int), unknown)
         return EpisodeBatch(*self.padded(windows), parts)
 

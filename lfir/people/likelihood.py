@@ -78,7 +78,9 @@ def assign(choices: Choices, shares: Array, weights: Array) -> Assignment:
 @compiled
 def _accumulate(
     features: tuple[Array, Array, Array],
-    made: tuple[Array, Array, Array, Array],
+    membership: tuple[Array, Array, Array],
+    starts: Array,
+    chosen: Array,
     p: Array,
     chances: Array,
     scores: Array,
@@ -86,14 +88,17 @@ def _accumulate(
 ) -> None:
     """For one kind, adds to `scores` (G, R) and to one triangle of the curvature (R, R)."""
     rows, rule, value = features
-    starts, chosen, weight, group = made
+    members, group, weight = membership
     mean = np.zeros(len(half))
+    score = np.zeros(len(half))
     firing = np.zeros(len(half), np.uint32)
     stamp = np.full(len(half), -1)
     for n in range(len(chosen)):
-        if chances[group[n]] < _NEGLIGIBLE:
+        mass = 0.0
+        for m in range(members[n], members[n + 1]):
+            mass += weight[m] * chances[group[m]]
+        if mass == 0:
             continue
-        mass = weight[n] * chances[group[n]]
         count = 0
         for i in range(starts[n], starts[n + 1]):
             for a in range(rows[i], rows[i + 1]):
@@ -103,19 +108,20 @@ def _accumulate(
                     firing[count] = j
                     count += 1
                 mean[j] += p[i] * value[a]
+                score[j] += ((i == chosen[n]) - p[i]) * value[a]
                 factor = mass * p[i] * value[a]
                 for b in range(np.uint32(rows[i]), np.uint32(a + 1)):
                     half[j, np.uint32(rule[b])] += factor * value[b]
-        own = scores[group[n]]
-        for a in range(rows[chosen[n]], rows[chosen[n] + 1]):
-            own[rule[a]] += weight[n] * value[a]
+        for m in range(members[n], members[n + 1]):
+            for a in range(count if chances[group[m]] else 0):
+                scores[group[m], firing[a]] += weight[m] * score[firing[a]]
         for a in range(count):
             j = firing[a]
             factor = mass * mean[j]
             for b in range(a, count):
                 half[j, firing[b]] -= factor * mean[firing[b]]
-            own[j] -= weight[n] * mean[j]
             mean[j] = 0.0
+            score[j] = 0.0
 
 
 def information(choices: Choices, shares: Array, assignment: Assignment) -> Information:
@@ -126,9 +132,11 @@ def information(choices: Choices, shares: Array, assignment: Assignment) -> Info
     scores = np.zeros((kinds, groups, rules))
     half = np.zeros((kinds, rules, rules))
     features = choices.features.indptr, choices.features.indices, choices.features.data
-    made = choices.options.starts, choices.chosen, choices.weight, choices.group
+    members = choices.membership.indptr, choices.membership.indices, choices.membership.data
+    made = choices.options.starts, choices.chosen
+    counted = chances * (chances > _NEGLIGIBLE)
     for kind, p in enumerate(assignment.policies):
-        _accumulate(features, made, p, chances[kind], scores[kind], half[kind])
+        _accumulate(features, members, *made, p, counted[kind], scores[kind], half[kind])
     curvature = half + half.transpose(0, 2, 1) - half * np.eye(rules)
     extended = np.concatenate([scores, np.ones((kinds, groups, 1))], axis=2)
     weighted = extended * chances[..., None]

@@ -24,6 +24,7 @@ TOLERANCE = 0.1  # Nats.
 FIRST_SPREAD = 0.5  # Spreads and steps are in log-odds at a rule's typical value.
 _SPREADS = (0.05, 5.0)
 _LONGEST_STEP = 3.0
+_FEW_RULES = 10
 _MOST_STEPS = 50
 _PSEUDO_GROUPS = 0.25  # Keeps every share above 0.
 _DAMPINGS = (0.01, 0.05, 0.15, 0.4, 1.0, 1.0, 1.0, 1.0)
@@ -126,7 +127,7 @@ class Fitted:
 def fit(
     sample: Sample, start: Mixture, tolerance: float = TOLERANCE, fixed_spread: bool = False
 ) -> Fitted:
-    """Climb from `start` until a step gains less than `tolerance` nats."""
+    """Climb from `start` until a step gains less than `tolerance` nats per ten rules."""
     fitted = _around(sample, start, assign(sample.choices, start.shares, start.weights))
     damping = 2
     for _ in range(_MOST_STEPS):
@@ -135,7 +136,7 @@ def fit(
             mixture = mixture._replace(spread=_spread(sample, mixture, fitted))
         before = fitted.evidence
         fitted = _around(sample, mixture, assignment)
-        if abs(fitted.evidence - before) < tolerance:
+        if abs(fitted.evidence - before) < tolerance * max(len(start.centre) / _FEW_RULES, 1):
             break
     return fitted
 

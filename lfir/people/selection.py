@@ -16,6 +16,7 @@ _COUNTS = (2, 3, 4, 5, 6, 8)
 _GROUPS_PER_KIND = 5
 _CLEAR = 2.0  # Standard errors.
 _DIFFERS = 3.0  # The log Bayes factor that a rule's deviations need.
+_MAY_DIFFER = 0.5  # That which they need while the rules are sought.
 _SLIGHT = 5.0  # Nats. A gain that is no reason for a further kind, however sure.
 _SLIGHT_PER_CHOICE = 1e-3
 _SUPPORTED = 16.0  # A squared z-score.
@@ -98,7 +99,7 @@ def provisional(sample: Sample, start: Mixture) -> Fitted:
         if trial.evidence < fitted.evidence and len(fitted.mixture.shares) > 1:
             break
         fitted = trial
-    return fitted
+    return share(sample, fitted, _MAY_DIFFER)
 
 
 def _bayes_factors(fitted: Fitted) -> Array:
@@ -205,11 +206,15 @@ def losses_without(sample: Sample, start: Mixture, tested: Choices) -> Array:
     return found
 
 
-def share(sample: Sample, fitted: Fitted) -> Fitted:
-    """Take the deviations from each rule, weakest first, on which the kinds may well agree."""
-    while len(factors := _bayes_factors(fitted)) and factors.min() <= _DIFFERS:
+def share(sample: Sample, fitted: Fitted, needed: float = _DIFFERS) -> Fitted:
+    """Take the deviations from the rules, weakest first, whose log Bayes factor is below `needed`.
+
+    Two rules may carry the same difference, so only a third of the doubtful ones go at a time.
+    """
+    while doubtful := int(((factors := _bayes_factors(fitted)) < needed).sum()):
         mixture = fitted.mixture
-        others = np.arange(len(mixture.centre)) != np.flatnonzero(mixture.spread)[factors.argmin()]
+        others = mixture.spread > 0
+        others[np.flatnonzero(others)[np.argsort(factors)[: -(-doubtful // 3)]]] = False
         start = Mixture(
             mixture.shares,
             np.where(others, mixture.centre, mixture.mean),

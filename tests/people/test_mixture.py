@@ -1,5 +1,7 @@
 """The mixture's arithmetic, against plain loops and finite differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,8 +28,8 @@ def random_choices(rng, count=40, rules=3):
     values = rng.normal(size=(starts[-1], rules)) * (rng.random((starts[-1], rules)) < 0.6)
     options = Options((), starts, np.zeros(starts[-1]), np.zeros(starts[-1]))
     chosen = starts[:-1] + rng.integers(sizes)
-    weight = rng.integers(3, size=count) / 2
-    return Choices(sparse.csr_array(values), options, chosen, weight, np.arange(count) % 6)
+    made = sparse.csc_array(rng.integers(3, size=(6, count)) / 2 * (rng.random((6, count)) < 0.3))
+    return Choices(sparse.csr_array(values), options, chosen, made)
 
 
 def plain_likelihoods(choices, parameters):
@@ -38,7 +40,7 @@ def plain_likelihoods(choices, parameters):
     ):
         logits = choices.features[first:last].toarray() @ parameters[:, :-1].T
         taken = log_softmax(logits, axis=0)[choices.chosen[n] - first]
-        joint[choices.group[n]] += choices.weight[n] * taken
+        joint += choices.membership.toarray()[:, [n]] * taken
     return logsumexp(joint, axis=1)
 
 
@@ -61,6 +63,18 @@ def test_the_likelihood_and_its_derivatives_are_those_of_a_plain_loop(seed):
         bend = (at(down)[1].gradients - at(up)[1].gradients).sum(0) / 2e-5
         assert found.gradients[:, index] == pytest.approx(slope, abs=1e-4)
         assert (found.complete - found.missing)[index] == pytest.approx(bend, abs=1e-3)
+
+
+def test_merging_equal_choices_and_taking_groups_change_no_likelihood():
+    rng = np.random.default_rng(0)
+    choices = random_choices(rng).take(rng.integers(40, size=120))
+    choices = replace(choices, chosen=choices.options.best(rng.random(len(choices.options))))
+    parameters = rng.normal(size=(2, 4))
+    expected = plain_likelihoods(choices, parameters)
+    kept = np.arange(6) % 2 == 0
+    assert len(choices.merged().chosen) < 90
+    assert plain_likelihoods(choices.merged(), parameters) == pytest.approx(expected)
+    assert plain_likelihoods(choices.of_groups(kept), parameters) == pytest.approx(expected[kept])
 
 
 def test_prediction_follows_bayes_rule_through_a_groups_episodes_in_order_of_time():
