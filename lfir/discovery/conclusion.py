@@ -8,7 +8,7 @@ import numpy as np
 
 from lfir.discovery.caution import giveaways, held_by_groups, shrinkage
 from lfir.discovery.findings import Conclusion
-from lfir.discovery.people import KindSearch, wanted
+from lfir.discovery.people import MOST_AUTO_RULES, KindSearch, wanted
 from lfir.discovery.rounds import Discovery
 from lfir.irl.diagnostics import diagnose
 from lfir.irl.intervals import clustered_errors, intervals
@@ -119,6 +119,11 @@ def _with_kinds(
         if discovery.request.people == "kinds":
             result.notes.append(
                 f"Held-out {task.unit} favour one kind of people, so all have the same weights."
+            )
+        elif search.untried:
+            result.notes.append(
+                f"The {task.unit} seem to differ. With over {MOST_AUTO_RULES} rules lfir looks for "
+                "kinds only on request, since that is slow: pass --model.people kinds."
             )
         return same, None
     rules, mixture = found

@@ -19,6 +19,8 @@ from lfir.people.episodes import Encoding
 from lfir.people.mixture import Mixture, fit
 from lfir.search.search import Weighted
 
+MOST_AUTO_RULES = 50
+"""With more rules, kinds take several times as long as the search, and are hard to read."""
 _SUSPICIOUS = 3.0  # The z-score of overdispersion at which `auto` tries kinds.
 _REFIT_STEPS = 20_000
 
@@ -46,6 +48,9 @@ class KindSearch:
     Args:
         discovery: The finished searches.
         same: The policy rules of all decisions, with weights that everyone shares.
+
+    Attributes:
+        untried: Whether `auto` saw signs that people differ, but too many rules to look further.
     """
 
     def __init__(self, discovery: Discovery, same: Weighted) -> None:
@@ -53,6 +58,7 @@ class KindSearch:
         self.request = discovery.request
         self.same = same
         self.judge = Judge(discovery)
+        self.untried = False
 
     def run(self) -> Found | None:
         """None if held-out groups do not favour kinds."""
@@ -67,6 +73,9 @@ class KindSearch:
         fitted = fit(sample, Mixture.single(np.array([self.same[rule] for rule in rules])))
         policy = fitted.assignment.policies[0]
         differing = overdispersion(sample.choices, policy).max(initial=0) > _SUSPICIOUS
+        if request.people == "auto" and len(self.same) > MOST_AUTO_RULES:
+            self.untried = bool(differing)
+            return None
         revision = Revision(self.discovery, judge)
         hidden = revision.hidden(rules, policy) if request.discover and not differing else []
         rules += hidden
