@@ -189,9 +189,9 @@ class Conditions:
                 [slot for slot, objects in enumerate(ranges) if (objects & self.range(end)).any()]
                 for end in _ends(fact)
             ]
-            for slots in product(*fitting_slots):
-                if len(set(slots)) == len(slots):
-                    yield Literal(fact, slots)
+            for args in product(*fitting_slots):
+                if len(set(args)) == len(args):
+                    yield Literal(fact, args)
 
 
 def _ends(fact: Projection) -> list[Formula]:

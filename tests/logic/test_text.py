@@ -133,7 +133,7 @@ def test_a_mistake_is_located_and_explained(text, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("give(X, Y) <- exists Z: near(X, Z) and near(Z, Y)", "two variables at a time"),
+        ("give(X, Y) <- exists Z: near(X, Z) or near(Z, Y)", "two variables at a time"),
         ("take(X) <- near(X, Q)", "Q is not bound"),
         ("take(X) <- near(X)", "takes 2 argument"),
         ('take(X) <- near("ann")', "takes 2 argument"),

@@ -97,8 +97,9 @@ class PddlPractice(Practice):
                 else:
                     failures.append((start, play))
         for index in rng.permutation(len(failures))[:_RESCUES]:
-            if plan := self._rescue(*failures[index], score, rng):
-                self._offer(failures[index][0], plan)
+            start, play = failures[index]
+            if plan := self._rescue(start, play, score, rng):
+                self._offer(start, plan)
         plays = self._play(self._new_starts(rng), score, rng)
         for start in [start for start, play in plays.items() if not play.solved][:_RECRUITS]:
             if plan := self._rescue(start, plays[start], score, rng):
