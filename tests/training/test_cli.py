@@ -17,6 +17,7 @@ from lfir.training.command import Command
 from tests.support import TABLE, TINY, refusal, run
 
 NEEDS = {
+    "pddl": ["--data.domain=domain.pddl", "--data.problems=problems", "--data.plans=plans"],
     "facts": ["--data.path=x"],
     "table": [*TABLE[1:], "--data.path=x"],
     "events": [*TABLE[1:3], "--data.event=kind", "--data.path=x"],
