@@ -1,9 +1,8 @@
-"""People who differ. `python -m benchmarks.people [NAME ...]` fills docs/people.md."""
+"""People who differ: two real logs, planted kinds, noise columns, intervals and speed."""
 
 import re
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,7 +17,6 @@ from lfir.generator import GatedReader, GruReader, TransformerReader
 from lfir.people.choices import as_strangers
 from lfir.training.metrics import measure
 
-PAGE = Path(__file__).parent.parent / "docs" / "people.md"
 READERS = {
     "GruReader": lambda: GruReader(32),
     "TransformerReader": lambda: TransformerReader(32, causal=True),
@@ -156,16 +154,3 @@ def speed() -> str:
         )
         rows.append([count, f"{len(frame):,}", f"`{how}`", _kinds(model), f"{seconds:.0f}"])
     return table(["people", "steps", "model", "kinds", "CPU seconds"], rows)
-
-
-def main(wanted: list[str]) -> None:
-    for benchmark in (two_step, swissmetro, planted, noise, coverage, speed):
-        if benchmark.__name__ in wanted or not wanted:
-            result = benchmark()
-            print(f"{benchmark.__name__}\n{result}\n", flush=True)
-            before, mark, rest = PAGE.read_text().partition(f"<!-- {benchmark.__name__} -->\n")
-            PAGE.write_text(f"{before}{mark}{result}\n{rest[rest.index('<!-- end -->') :]}")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

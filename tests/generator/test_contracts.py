@@ -27,7 +27,9 @@ BACKBONES = sorted(path.stem for path in CONFIGS.glob("backbones/*.yaml"))
 def build(backbone):
     configs = [f"--config={CONFIGS / name}.yaml" for name in ("sorting", f"backbones/{backbone}")]
     generator = Command("fit", configs, None).model.generator
-    torch.nn.init.normal_(generator.match.weight, std=10 / generator.decoder.width)  # Far from the prior.
+    torch.nn.init.normal_(
+        generator.match.weight, std=10 / generator.decoder.width
+    )  # Far from the prior.
     return generator
 
 
