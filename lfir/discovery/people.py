@@ -77,7 +77,10 @@ class KindSearch:
             self.untried = bool(differing)
             return None
         revision = Revision(self.discovery, judge)
-        hidden = revision.hidden(rules, policy) if request.discover and not differing else []
+        hidden = []
+        if request.discover and not differing:
+            unmerged = Choices.of(rules, judge.data).log_policies(fitted.mixture.weights)[0]
+            hidden = revision.hidden(rules, np.exp(unmerged))
         rules += hidden
         if not rules or (request.people == "auto" and not differing and not hidden):
             return None

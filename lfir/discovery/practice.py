@@ -20,7 +20,7 @@ from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.search.edits import reductions
 from lfir.search.finish import plainest
-from lfir.search.sampling import Sampled
+from lfir.search.proposals import Sampled
 from lfir.search.search import Search, weighted
 
 _SEARCH_ROUNDS = 4

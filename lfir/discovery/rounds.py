@@ -24,8 +24,8 @@ from lfir.logic.vocabulary import Vocabulary
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.search.dependence import Dependence
-from lfir.search.proposals import Move
-from lfir.search.sampling import Sampled, TreeSampler
+from lfir.search.proposals import Move, Sampled
+from lfir.search.sampling import TreeSampler
 from lfir.search.search import PATIENCE, Search, Weighted
 from lfir.search.settings import SearchSettings
 

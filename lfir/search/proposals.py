@@ -1,9 +1,10 @@
 """Turns sampled trees and edits into a shortlist of moves."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from heapq import heappush, heappushpop
 from itertools import permutations
 from random import Random
+from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -35,6 +36,13 @@ class Move(NamedTuple):
     rule: Rule
     replaces: Rule | None = None
     origin: str = EDIT
+
+
+class Sampled(NamedTuple):
+    """New rules, and for some current rules, forms of them with one part regrown."""
+
+    fresh: Sequence[Rule] = ()
+    regrown: Mapping[Rule, Sequence[Rule]] = MappingProxyType({})
 
 
 class Proposer:

@@ -1,9 +1,7 @@
 """Connects one search with the generator: what to sample for, and what to learn."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from types import MappingProxyType
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +16,7 @@ from lfir.logic.formula import Rule, negate
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
 from lfir.logic.vocabulary import Vocabulary
+from lfir.search.proposals import Sampled
 from lfir.search.residuals import DenseSteps
 from lfir.search.windows import WindowMaker
 
@@ -30,13 +29,6 @@ _PULL = 0.5  # How much a tree's gain elsewhere counts in ranking it for a windo
 _TAUGHT = 6
 _WORTH_TEACHING = 15.0  # Nats. Trees that gain less may be noise.
 _ALIKE = 0.7  # The correlation of per-step gains above which a tree is a near copy.
-
-
-class Sampled(NamedTuple):
-    """New rules, and for some current rules, forms of them with one part regrown."""
-
-    fresh: Sequence[Rule] = ()
-    regrown: Mapping[Rule, Sequence[Rule]] = MappingProxyType({})
 
 
 class TreeSampler:

@@ -13,9 +13,8 @@ from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, informative_steps
 from lfir.search.dependence import Dependence
 from lfir.search.joins import proposer_for
-from lfir.search.proposals import EDIT, GENERATOR, REGROWN, Move, some, top
+from lfir.search.proposals import EDIT, GENERATOR, REGROWN, Move, Sampled, some, top
 from lfir.search.regrouping import bends, mergers, splits
-from lfir.search.sampling import Sampled
 from lfir.search.selection import Selector
 from lfir.search.settings import SearchSettings
 

@@ -36,7 +36,7 @@ from lfir.irl.objectives import Likelihood
 from lfir.logic.parsing import RuleFile, parse_rules
 from lfir.model import FORMAT, Model
 from lfir.people.network import PersonalWeights
-from lfir.search.sampling import Sampled
+from lfir.search.proposals import Sampled
 from lfir.search.settings import SearchSettings
 from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 from lfir.training import checkpoints, evaluation
