@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import lfir
+from tests.planning import courier
 from tests.support import refusal, run
 
 FOLDER = Path(__file__).parent / "stored"
@@ -31,6 +32,20 @@ def test_a_stored_run_predicts_as_it_did_and_resumes(version):
     assert p["take(a)"] == pytest.approx(1 / (1 + math.exp(-2.5)))
     run("fit", "--ckpt_path=run/checkpoints/last.ckpt", "--trainer.max_epochs=3")
     assert lfir.load("run").reward_rules
+
+
+@pytest.mark.parametrize("name", ["kinds", "reader", "long", "wide", "events"])
+def test_a_stored_model_of_each_shape_predicts_as_it_did(name):
+    folder = FOLDER / "format2_models"
+    found = lfir.load(folder / f"{name}.json").predict_proba(folder / f"{name}.csv")
+    expected = pd.read_csv(folder / f"{name}_expected.csv")
+    pd.testing.assert_frame_equal(found.reset_index(drop=True), expected)
+
+
+def test_stored_planning_rules_still_solve():
+    Path("p.pddl").write_text(courier.problem(6, 99)[0])
+    model = lfir.load(FOLDER / "format2_models/courier.json")
+    assert lfir.solve(model, "p.pddl", first_plan=True).rules_alone
 
 
 @pytest.fixture
