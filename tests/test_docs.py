@@ -146,5 +146,6 @@ def test_the_sweeps_flags_are_accepted():
 def test_links_lead_to_pages_and_headings(page):
     for target, anchor in re.findall(r"\]\(([\w/.]*)#?([\w-]*)\)", page.read_text()):
         text = (page.parent / target if target else page).read_text()
-        headings = [h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.M)]
+        titles = re.findall(r"^#+ (.*)", text, re.M)
+        headings = [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles]
         assert not anchor or anchor in headings, (target, anchor)

@@ -1,6 +1,7 @@
 """One decision's search: rounds of propose, score and select, with restarts."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from random import Random
 from typing import Any
 
@@ -42,7 +43,7 @@ class Search:
     Attributes:
         fit: The current rules, as fitted by `begin`.
         best: The best rule set so far.
-        elites: The most promising rules that are not in it.
+        elites: The most promising rules that are not in it, with their origins.
         accepted: The new rules that the last round took, before it simplified them, by origin.
         best_gain: What that round's best proposal promised, net of its cost.
         hopeless: The rounds in a row that began at the best rules and saw no promising proposal.
@@ -81,7 +82,7 @@ class Search:
         self.current |= {line.rule: line.weight for line in given}
         self.best = dict(self.current)
         self.best_value = -float("inf")
-        self.elites: list[Rule] = []
+        self.elites: dict[Rule, str] = {}
         self.archive: list[Rule] = []
         self.barred: list[Rule] = []
         self.idle = 0
@@ -118,7 +119,7 @@ class Search:
         if self.cost.dependence:
             self.reprice(self.problem.fit(list(self.best), list(self.best.values())))
         if self.settings.edits:
-            seeds = [rule.body for rule in [*self.current, *self.elites[:4]]]
+            seeds = [rule.body for rule in [*self.current, *list(self.elites)[:4]]]
             self.concepts.grow([*filter(is_narrow, seeds)], self.settings.edits, shared)
 
     def propose(self, trees: Sampled, rng: Random) -> list[Move]:
@@ -127,7 +128,8 @@ class Search:
         fit = self.fit
         gains = self.problem.addition_gains(fit)
         moves = proposer.score(gains, [*trees.fresh, *self.elites], 40)
-        moves = [x._replace(origin=GENERATOR) if x.rule in trees.fresh else x for x in moves]
+        origins = self.elites | dict.fromkeys(trees.fresh, GENERATOR)
+        moves = [move._replace(origin=origins.get(move.rule, EDIT)) for move in moves]
         for index in self.selector.movable(fit):
             if regrown := trees.regrown.get(fit.rules[index]):
                 found = proposer.in_place_of(fit, index, [rule.body for rule in regrown])
@@ -164,7 +166,8 @@ class Search:
         fit = self.problem.converge(fit.rules, fit.weights)
         self.current = weighted(fit)
         self.barred = []
-        self.elites = [move.rule for move in new if move.rule not in self.current][:_ELITES]
+        left = [move.rule for move in new if move.rule not in self.current]
+        self.elites = {rule: origins[rule] for rule in left[:_ELITES]}
         value = self.problem.comparable_value(fit)
         score = value - sum(map(self.cost, fit.rules))
         self.idle = 0 if score > self.best_score + _PROGRESS else self.idle + 1
@@ -224,12 +227,13 @@ class Search:
     def state(self) -> dict[str, Any]:
         """Everything that one round hands to the next, as plain data."""
         concepts = [Rule(_CONCEPT, body) for body in self.concepts.grown]
-        lists = {"elites": self.elites, "archive": self.archive, "barred": self.barred}
+        lists = {"elites": list(self.elites), "archive": self.archive, "barred": self.barred}
         return {
             "current": {stored_text(rule): weight for rule, weight in self.current.items()},
             "best": {stored_text(rule): weight for rule, weight in self.best.items()},
             "best_value": float(self.best_value),
             "idle": self.idle,
+            "origins": list(self.elites.values()),
             "scored": self.proposer.scored,
             "concepts": [stored_text(rule) for rule in concepts],
             "counters": {name: getattr(self, name) for name in _COUNTERS},
@@ -240,9 +244,10 @@ class Search:
             {parse_rule(text): weight for text, weight in state[key].items()}
             for key in ("current", "best")
         )
-        self.elites, self.archive, self.barred = (
+        elites, self.archive, self.barred = (
             [parse_rule(text) for text in state[key]] for key in ("elites", "archive", "barred")
         )
+        self.elites = dict(zip(elites, state.get("origins", repeat(EDIT)), strict=False))
         self.idle = state["idle"]
         self.hopeless, self.since_sampled = (state.get("counters", {}).get(x, 0) for x in _COUNTERS)
         if "best_value" in state:

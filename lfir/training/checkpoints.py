@@ -76,13 +76,15 @@ def add_head(checkpoint: dict[str, Any]) -> None:
         group["params"] = list(range(len(group["params"]) + len(head)))
 
 
-def load_pretrained(generator: Generator, source: Path) -> None:
-    """From an archive of weights, a checkpoint, or a run folder."""
+def load_pretrained(generator: Generator, source: Path) -> bool:
+    """From an archive of weights, a checkpoint, or a run folder. Says if they were ever trained."""
     source = weights if (weights := StoredRun(source).weights).exists() else source
     if source.suffix == ".npz":
         _load(generator, read_weights(source))
-    else:
-        load_generator(generator, read(source))
+        return True
+    checkpoint = read(source)
+    load_generator(generator, checkpoint)
+    return not checkpoint["lfir"].get("initial")
 
 
 def load_generator(generator: Generator, checkpoint: dict[str, Any]) -> None:

@@ -135,8 +135,8 @@ class RuleLearner(LightningModule):
         self.generator = Generator(
             parts["trajectory_reader"], parts["ast_reader"], parts["decoder"]
         )
-        self._shipped = is_default_backbone(parts)
-        if self._shipped:
+        self._starts_trained = is_default_backbone(parts)
+        if self._starts_trained:
             checkpoints.load_pretrained(self.generator, SHIPPED)
         self.personal = PersonalWeights(parts["people_reader"]) if people == "reader" else None
         scale = None if discount is None else RewardScale(discount, temperature, anchor_action)
@@ -188,8 +188,8 @@ class RuleLearner(LightningModule):
         if self.rules_path:
             given = parse_rules(read_text(self.rules_path), task.schema.signature, self.rules_path)
             self.request = replace(self.request, given=given)
-        if self.pretrained:
-            checkpoints.load_pretrained(self.generator, Path(self.pretrained))
+        if self.pretrained and checkpoints.load_pretrained(self.generator, Path(self.pretrained)):
+            self._starts_trained = True
         self.discovery = Discovery(task, self.request)
         self.split = StoredSplit.of(task)
         self.model = self.discovery.draft()
@@ -212,7 +212,7 @@ class RuleLearner(LightningModule):
             self.data.evaluated = self.split.apply(task)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        rate = self.learning_rate / (10 if self._shipped or self.pretrained else 1)
+        rate = self.learning_rate / (10 if self._starts_trained else 1)
         groups: list[dict[str, Any]] = [{"params": self.generator.parameters(), "lr": rate}]
         if others := [
             x for name, x in self.named_parameters() if not name.startswith("generator.")
@@ -228,7 +228,7 @@ class RuleLearner(LightningModule):
         if self._loaded:
             checkpoints.check_resumable(self._stored, task, "The checkpoint")
             self.discovery.restore(self._stored["search"])
-        elif not (self._shipped or self.pretrained or self.uniform) and self.request.discover:
+        elif not (self._starts_trained or self.uniform) and self.request.discover:
             _log.warning(UNTRAINED_NOTE)
         self.discovery.use_threads(torch.get_num_threads())  # Lightning shares out the cores.
         self._stored = {

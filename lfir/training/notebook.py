@@ -39,8 +39,8 @@ class _SaveInitialWeights(Callback):
         self.path = path
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        weights = pl_module.state_dict()
-        checkpoints.write({"lfir": {"format_version": FORMAT}, "state_dict": weights}, self.path)
+        about = {"format_version": FORMAT, "initial": True}
+        checkpoints.write({"lfir": about, "state_dict": pl_module.state_dict()}, self.path)
 
 
 def fit_table(

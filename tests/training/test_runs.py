@@ -114,6 +114,15 @@ def test_a_second_node_accepts_the_folder_that_the_first_has_begun(monkeypatch):
         RunFolder.choose(None).check("a: 1", trainer.is_global_zero)
 
 
+@pytest.fixture
+def keyboard():
+    """A shell's background jobs start with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("keyboard")
 def test_ctrl_c_in_training_or_in_the_last_writes_gives_one_line(log, capsys, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -117,9 +117,7 @@ def test_wandb_gets_config_curves_rules_and_an_artifact_twice_from_one_folder():
         files = {entry.path for record in records for entry in record.artifact.manifest.contents}
         assert json.loads(config["data"])["init_args"]["steps"] == 300
         assert {"val/log_loss", "train/generator_loss", "test/solved_8"} <= logged
-        assert (
-            {"rules.json", "rules.txt"} <= files <= {"rules.json", "rules.txt", "rules.table.json"}
-        )
+        assert files - {"rules.table.json", "accepted.table.json"} == {"rules.json", "rules.txt"}
         tables = [json.loads(path.read_text()) for path in Path(name).rglob("rules*.table.json")]
         assert {str(rule) for rule in lfir.load(name).rules} <= {
             row[3] for t in tables for row in t["data"]
