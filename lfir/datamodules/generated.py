@@ -66,7 +66,7 @@ class GeneratedData(LightningDataModule):
     """Random tables and relational logs with planted rules. No benchmark is among them.
 
     Args:
-        tasks: How many to train on. The first epoch makes them, and keeps about 0.1 MB of each.
+        tasks: How many to train on. The first epoch makes them, and keeps about 0.2 MB of each.
         validation_tasks: How many others to validate on.
         seed: For the tasks. It is apart from `seed_everything`, which sets the first weights.
     """
