@@ -85,6 +85,10 @@ class Options:
         """For each slot, (n,) the objects of some options."""
         return [*self.args[index].T.astype(int, order="C")]
 
+    def of_actions(self, actions: Sequence[Action]) -> Array:
+        """(P,) true on the options of some actions."""
+        return np.isin(self.kind, [self.actions.index(action) for action in actions])
+
     def per_step(self, values: Array) -> Array:
         """Sum (P, ...) to (S, ...)."""
         return np.add.reduceat(values, self.starts[:-1])

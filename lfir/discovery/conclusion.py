@@ -16,6 +16,7 @@ from lfir.irl.intervals import clustered_errors, intervals
 from lfir.irl.objectives import observed
 from lfir.irl.problem import EXACT, Problem
 from lfir.irl.reward import RewardProblem
+from lfir.irl.verdict import Policy
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.logic.printing import define_long_parts
@@ -46,7 +47,8 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     if request.people == "reader":
         result.notes.append(UNREAD)
     discovery.start_reward()
-    reward = [r for d in range(len(discovery.reward)) for r in _reward(discovery, d, result)]
+    rewarded = range(len(discovery.reward))
+    reward = [r for d in rewarded for r in _reward(discovery, d, policy, result)]
     rules = [rule.rule for rule in policy + reward]
     names = define_long_parts(rules, request.given.definitions, task.schema.signature.names)
     result.model = Model(task.schema, policy, reward, request.reward, names, population=kinds)
@@ -157,19 +159,22 @@ def _with_kinds(
     return _weighted(rules, mixture.mean, errors, bounds), kinds
 
 
-def _reward(discovery: Discovery, decision: int, result: Conclusion) -> list[WeightedRule]:
+def _reward(
+    discovery: Discovery, decision: int, policy: list[WeightedRule], result: Conclusion
+) -> list[WeightedRule]:
     search = discovery.reward[decision].search
     scale = discovery.request.reward
     found = search.problem
     assert scale and isinstance(found, RewardProblem)
     rules = _chosen(discovery, search, search.best).rules
-    problem = RewardProblem(
-        found.mdp, found.start, found.discount, found.l2, ("train", "validation")
-    )
+    start = discovery.policy_on(found.mdp, decision, {x.rule: x.weight for x in policy})
+    problem = RewardProblem(found.mdp, start, found.discount, found.l2, ("train", "validation"))
     problem.signs = found.signs
     fit = problem.converge(list(rules), list(rules.values()), EXACT)
-    name = discovery.task.data.decisions[decision].name
-    result.rewards[name] = diagnose(problem, fit, scale.temperature)
+    task = discovery.task
+    against = Policy(policy, decision, task.train, task.part("test"))
+    name = task.data.decisions[decision].name
+    result.rewards[name] = diagnose(problem, fit, scale.temperature, against)
     errors = scale.temperature * np.sqrt(problem.dispersion(fit) * fit.covariance.diagonal())
     return _weighted(fit.rules, scale.temperature * fit.weights, errors, None)
 

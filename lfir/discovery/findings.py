@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from lfir.irl.verdict import verdict
 from lfir.logic.formula import Rule
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
@@ -37,3 +38,14 @@ class Conclusion:
     sizes: dict[Rule, float] = field(default_factory=dict)
     losses_without: dict[Rule, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> list[str]:
+        """What the reward opens with: a sentence, and then each check that failed."""
+        failures = [
+            f"{name}: " * (len(self.rewards) > 1) + failure
+            for name, found in self.rewards.items()
+            for failure in found["failures"]
+        ]
+        anchored = any(found["anchored"] for found in self.rewards.values())
+        return [verdict(failures, anchored), *failures] if self.rewards else []

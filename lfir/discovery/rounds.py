@@ -142,14 +142,15 @@ class Discovery:
         if self.reward or not self.request.reward:
             return
         for decision, mdp in enumerate(self.mdps):
-            policy = self._policy_on(mdp, decision, self.policy[decision].search.best)
+            policy = self.policy_on(mdp, decision, self.policy[decision].search.best)
             problem = RewardProblem(
                 mdp, policy, self.request.reward.discount, self.request.objective.l2
             )
             search = self._search(problem, mdp.vocabulary, self.given(decision, reward=True))
             self.reward.append(_guided(search, np.arange(mdp.options.steps)))
 
-    def _policy_on(self, mdp: Mdp, decision: int, rules: Weighted) -> Array:
+    def policy_on(self, mdp: Mdp, decision: int, rules: Weighted) -> Array:
+        """(P,) the chance that policy rules give each option of a decision process."""
         train = self.task.train
         direct = mdp.from_train is None
         states = mdp.states if direct else train.states

@@ -8,6 +8,7 @@ from lfir.data.task import SPLITS, Task
 from lfir.data.transitions import Simulation, StateGraph, Successors
 from lfir.errors import InputError, nearest
 from lfir.irl.dynamics import MatrixDynamics
+from lfir.irl.endings import ended_by, ending_actions
 from lfir.irl.mdp import Mdp, RewardScale
 from lfir.irl.table_mdp import TableProcess, rows_by_state
 from lfir.logic.formula import Action
@@ -48,17 +49,22 @@ def _simulated(task: Task, simulation: Simulation) -> Mdp:
 
 
 def _observed(task: Task, successors: Successors, decision: int, scale: RewardScale) -> Mdp:
+    endings = ending_actions(task.data, task.split == 0)
+    if successors.matrix is not None:  # It says itself where episodes end.
+        endings = [[] for _ in endings]
+    ended = successors.ended | ended_by(task.data, endings)
     process = TableProcess(
         task.data,
         decision,
         task.split,
         SPLITS,
-        successors.ended,
+        ended,
+        endings[decision],
         list(successors.features),
         task.vocabulary,
         _anchor(task.data.decisions[decision], scale.anchor_action),
     )
-    if scale.discount == 1 and not successors.ended.any():
+    if scale.discount == 1 and not ended.any():
         raise InputError("A discount of 1 needs episodes that end. Pass --data.terminal.")
     if successors.matrix is None:
         return process.estimated()

@@ -8,32 +8,37 @@ from lfir.data.demonstrations import feature, logits
 from lfir.irl.problem import Fit
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import anchor_reward
+from lfir.irl.verdict import RARE, Policy, failed_checks, rare_anchor_share
 from lfir.logic.formula import Rule
 from lfir.logic.printing import formula_text, rule_text
 
-_RARE = 0.02
 _FEW = 10
 
 
-def diagnose(problem: RewardProblem, fit: Fit, temperature: float) -> dict[str, Any]:
-    """Plain data: the implied policy's held-out fit, weights at other discounts, and notes."""
+def diagnose(
+    problem: RewardProblem, fit: Fit, temperature: float, policy: Policy
+) -> dict[str, Any]:
+    """Plain data: the failed checks, weights and held-out fit at several discounts, and notes."""
     mdp = problem.mdp
     test = problem.mdp.counts["test"]
     found: dict[str, Any] = {"transitions": mdp.transitions, "rules": [*map(rule_text, fit.rules)]}
-    if test.any():
-        found["log_loss"] = -log_likelihood(test, fit) / test.sum()
+    found |= {"failures": failed_checks(problem, fit, policy), "anchored": bool(mdp.anchor)}
     found["log_likelihood"] = log_likelihood(problem.counts, fit)
-    by_discount = {problem.discount: fit.weights}
+    fits = {problem.discount: fit}
     horizon = 1 - problem.discount
     for discount in (0.0, max(0.0, 1 - 2 * horizon), 1 - horizon / 2) if horizon else (0.9, 0.99):
         other = RewardProblem(mdp, problem.start, discount, problem.l2, ("train", "validation"))
         other.signs = problem.signs
-        by_discount.setdefault(discount, other.converge(fit.rules, fit.weights).weights)
-    found["by_discount"] = {
-        f"{discount:.6g}": (temperature * by_discount[discount]).tolist()
-        for discount in sorted(by_discount)
-    }
-    notes = _anchor_notes(problem, fit) if mdp.anchor else [_SHAPING]
+        fits.setdefault(discount, other.converge(fit.rules, fit.weights))
+    by_discount = {discount: fits[discount].weights for discount in sorted(fits)}
+    found["by_discount"] = {f"{d:.6g}": (temperature * w).tolist() for d, w in by_discount.items()}
+    notes = _anchor_notes(problem, fit, policy) if mdp.anchor else [_SHAPING]
+    notes += [f"{x.name!r} always ends its episode, so nothing follows it." for x in mdp.endings]
+    if test.any():
+        losses = {d: -log_likelihood(test, fits[d]) / test.sum() for d in by_discount}
+        found["log_loss"] = losses[problem.discount]
+        shown = ", ".join(f"{loss:.3f} at {discount:.6g}" for discount, loss in losses.items())
+        notes.append(f"Held-out log loss by discount, with these rules refitted: {shown}.")
     found["notes"] = [*notes, *_discount_notes(fit, by_discount), *_vague_notes(problem, fit)]
     return found
 
@@ -44,18 +49,17 @@ _SHAPING = (
 )
 
 
-def _anchor_notes(problem: RewardProblem, fit: Fit) -> list[str]:
+def _anchor_notes(problem: RewardProblem, fit: Fit, policy: Policy) -> list[str]:
     mdp = problem.mdp
     visits = problem.visits
     assert mdp.anchor
     name = mdp.anchor.name
     anchor = mdp.on_anchor
-    rare = visits @ (fit.point.probabilities[anchor] < _RARE) / visits.sum()
+    rare = rare_anchor_share(policy, name)
     notes = [
         f"Rewards are relative to {name!r}, which is taken to be worth 0 in every state. "
-        "Demonstrations cannot confirm that, nor reveal the discount or the reward's scale.",
-        f"The anchor has a chance below {_RARE:.0%} in {rare:.0%} of steps."
-        + (" There the reward rests on the rules' form, not on evidence." if rare >= 0.01 else ""),
+        "Demonstrations do not reveal their scale.",
+        f"The policy rules give the anchor a chance below {RARE:.0%} in {rare:.0%} of steps.",
     ]
     for body in dict.fromkeys(rule.body for rule in fit.rules):
         where = feature(Rule(mdp.anchor, body), mdp.states, mdp.options).where

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ class Mdp:
         from_train: For each option of the training steps, the option that it is here. Left out
             where policy rules can be evaluated on `states` directly.
         outside: Columns that are no part of the state.
+        endings: The actions that were found to end their episode.
     """
 
     states: States
@@ -47,6 +48,7 @@ class Mdp:
     anchor: Action | None = None
     from_train: Array | None = None
     outside: Collection[str] = ()
+    endings: Sequence[Action] = ()
 
     @property
     def options(self) -> Options:
@@ -55,6 +57,10 @@ class Mdp:
     @property
     def on_anchor(self) -> Array:
         return self.options.kind == self.options.actions.index(self.anchor)
+
+    def sees_beyond_state(self, rule: Rule) -> bool:
+        """Whether a rule reads the past, or a column that is no part of the state."""
+        return any(t.looks_back or any(n in self.outside for n in t.names) for t in rule.terms)
 
     def fault(self, rule: Rule) -> str | None:
         """Why a user's rule cannot be a reward rule, if it cannot."""

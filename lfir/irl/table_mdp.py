@@ -34,6 +34,7 @@ class TableProcess:
         decision: Which of the decisions.
         split: (S,) each step's split, as an index into `names`; the first is training.
         ended: (S,) true where the episode ends after the step, rather than being cut off.
+        endings: The actions that always end it, also in states where nobody took them.
         features: The columns that make up the state.
     """
 
@@ -42,6 +43,7 @@ class TableProcess:
     split: Array
     names: tuple[str, ...]
     ended: Array
+    endings: list[Action]
     features: list[str]
     vocabulary: Vocabulary
     anchor: Action
@@ -67,7 +69,7 @@ class TableProcess:
         example = np.unique(state, return_index=True)[1]
         options = self.options.take(example)
         place = self._places(state, options)
-        taken, reached = self._moves(state, place)
+        taken, reached = self._moves(state, place, options)
         states = self.states.take(example)
         network = None
         if states.steps <= _MOST_SHRUNK and 0 < len(columns) <= _MOST_FACTORS:
@@ -96,7 +98,7 @@ class TableProcess:
         options = self.options.take(steps)
         place = np.full(len(self.options), -1)
         place[self.options.indices(steps)] = np.arange(len(options))
-        taken, reached = self._moves(number, place)
+        taken, reached = self._moves(number, place, options)
         kept = (taken >= 0) & (reached != -2)
         most = min(_MOST_COEFFICIENTS, kept.sum() // _PER_COEFFICIENT) // len(options.actions)
         basis = spline_basis(states, self.features, self.split[steps] == 0, most)
@@ -109,14 +111,16 @@ class TableProcess:
         lookup[options.step, options.kind] = np.arange(len(options))
         return lookup[state[self.options.step], self.options.kind]
 
-    def _moves(self, state: Array, place: Array) -> tuple[Array, Array]:
+    def _moves(self, state: Array, place: Array, options: Options) -> tuple[Array, Array]:
         """Training transitions. A cut-off episode's last step shows none."""
         goes_on = np.append(np.diff(self.data.episode) == 0, False)
         steps = np.flatnonzero((goes_on | self.ended) & (self.split == 0) & (self.data.weight > 0))
         if goes_on[steps].sum() < 2:
             raise InputError("A reward needs episodes of several steps. Check --data.episode.")
         reached = np.where(self.ended, ENDED, np.roll(state, -1))
-        return place[self.data.decisions[self.decision].chosen[steps]], reached[steps]
+        taken = place[self.data.decisions[self.decision].chosen[steps]]
+        untried = np.setdiff1d(np.flatnonzero(options.of_actions(self.endings)), taken)
+        return np.r_[taken, untried], np.r_[reached[steps], np.full(len(untried), ENDED)]
 
     def _mdp(
         self, states: States, dynamics: Dynamics, kind: str, place: Array, features: list[str]
@@ -130,7 +134,17 @@ class TableProcess:
         unusable = {*self.states.columns, *self.states.tests} - usable
         vocabulary = self.vocabulary.of_single_columns().without(unusable)
         from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
-        return Mdp(states, dynamics, kind, vocabulary, counts, self.anchor, from_train, unusable)
+        return Mdp(
+            states,
+            dynamics,
+            kind,
+            vocabulary,
+            counts,
+            self.anchor,
+            from_train,
+            unusable,
+            self.endings,
+        )
 
 
 def rows_by_state(states: States, state: Array, count: int, numbering: str) -> States:

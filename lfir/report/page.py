@@ -70,6 +70,7 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
         policy=policy,
         people=_people(conclusion, task),
         reward=[_card(rule, conclusion, task, reward=True) for rule in model.reward_rules],
+        verdict=conclusion.verdict,
         diagnostics=conclusion.rewards,
         definitions=definition_lines(model.definitions),
         figures=_figures(model.metrics) if enough else [],

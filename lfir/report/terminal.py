@@ -27,7 +27,7 @@ def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], wo
     return table
 
 
-def rule_tables(model: Model) -> list[RenderableType]:
+def rule_tables(model: Model, verdict: Sequence[str] = ()) -> list[RenderableType]:
     names = model.definitions
     differing = model.population.deviations if model.population else {}
     rows = [
@@ -46,6 +46,8 @@ def rule_tables(model: Model) -> list[RenderableType]:
             (f"{r.weight:+.5g}", f"{r.standard_error or 0:.2g}", rule_text(r.rule, names))
             for r in model.reward_rules
         ]
+        shown += [Text(line, "bold") for line in verdict[:1]]
+        shown += [Text(f" - {line}") for line in verdict[1:]]
         shown.append(_table("Why: the reward", ("reward", "std. error", "rule"), rows, 2))
     glosses = [g for r in [*model.rules, *model.reward_rules] for g in model.schema.glosses(r.rule)]
     return shown + [
@@ -80,7 +82,7 @@ def _print_people(console: Console, people: People) -> None:
 def print_summary(console: Console, conclusion: Conclusion, run_dir: Path | None) -> None:
     model = conclusion.model
     rewards = conclusion.rewards
-    console.print("", Group(*rule_tables(model)))
+    console.print("", Group(*rule_tables(model, conclusion.verdict)))
     if people := describe_people(conclusion):
         _print_people(console, people)
     notes = [note for found in rewards.values() for note in found["notes"]]

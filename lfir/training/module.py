@@ -343,7 +343,7 @@ class RuleLearner(LightningModule):
             if unfinished:
                 conclusion.model = replace(conclusion.model, metrics={UNFINISHED: 1.0})
                 for diagnostics in conclusion.rewards.values():
-                    diagnostics["notes"].insert(0, UNFINISHED_NOTE)
+                    diagnostics["failures"].insert(0, UNFINISHED_NOTE)
                 evaluation.warn_unfinished()
             self.conclusion = conclusion
             self.model = conclusion.model

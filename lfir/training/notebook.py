@@ -75,7 +75,8 @@ def fit_table(
         trainer = build_trainer(limits | {"callbacks": callbacks}, folder.path if folder else None)
         conclusion = run_fit(trainer, module, source, folder, config)
     hook = partial(suggest, module.generator.cpu(), source.task.vocabulary)
-    return replace(conclusion.model, suggest=hook), [*source.task.notes, *conclusion.notes]
+    notes = [*source.task.notes, *conclusion.notes, *conclusion.verdict[1:]]
+    return replace(conclusion.model, suggest=hook), notes
 
 
 def _sorted_options(
