@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 import lfir
 
@@ -25,6 +26,10 @@ class Run(NamedTuple):
     seconds: float
     gigabytes: float
     folder: Path
+
+    @property
+    def trees_to_best(self) -> float:
+        return pd.read_csv(next(self.folder.rglob("metrics.csv")))["search/scored_to_best"].max()
 
 
 def measured(command: Sequence[object], threads: int = 1) -> tuple[float, float]:

@@ -7,7 +7,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from lightning.pytorch import Trainer
 from torch import nn
@@ -148,10 +147,6 @@ def backbones() -> str:
     return table(["backbone", "parameters", "seconds to pretrain", "loss", *SUMMARY], rows)
 
 
-def _trees_to_best(run) -> float:
-    return pd.read_csv(next(run.folder.rglob("metrics.csv")))["search/scored_to_best"].max()
-
-
 def worlds() -> str:
     variants = {
         "generator and edits": ([], SEEDS[:3]),
@@ -174,7 +169,7 @@ def worlds() -> str:
                 [run.model.metrics.get(f"test/{key}_50", np.nan) for run in runs]
                 for key in ("solved", "moves")
             )
-            trees = [_trees_to_best(run) for run in runs]
+            trees = [run.trees_to_best for run in runs]
             rows.append(
                 [
                     world,

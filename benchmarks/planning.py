@@ -48,12 +48,10 @@ def _children_seconds() -> float:
 
 
 @cache
-def fitted(domain: str) -> Run:
-    """Its seconds are CPU seconds."""
+def fitted(domain: str, uniform: bool) -> Run:
     paths = {"domain": "domain.pddl", "problems": "train", "plans": "plans"}
     flags = [f"--data.{option}={ROOT / domain / path}" for option, path in paths.items()]
-    before = _children_seconds()
-    return run_fit("--config", "pddl", *flags)._replace(seconds=_children_seconds() - before)
+    return run_fit("--config=pddl", *["--config=backbones/uniform"] * uniform, *flags)
 
 
 @cache
@@ -63,9 +61,11 @@ def best_known() -> pd.Series:
 
 
 @cache
-def first_plan(domain: str, level: str, number: int, rules: bool = True) -> Result:
+def first_plan(
+    domain: str, level: str, number: int, rules: bool = True, uniform: bool = False
+) -> Result:
     """`lfir.solve` on the processor's clock, so that other load does not count."""
-    model = fitted(domain).model
+    model = fitted(domain, uniform).model
     problem = ROOT / domain / level / f"p{number:02}.pddl"
     began = time.process_time()
     with patch("time.monotonic", time.process_time):
@@ -99,10 +99,14 @@ def lama(domain: str, level: str, number: int) -> Result:
     return Result(moves, _children_seconds() - before)
 
 
+def _levels(domain: str) -> tuple[str, ...]:
+    return ("easy", "medium") if domain in DOMAINS[:5] else ("easy",)
+
+
 def fits() -> str:
     rows = []
     for domain in DOMAINS:
-        model, seconds, gigabytes, _ = fitted(domain)
+        model, seconds, gigabytes, _ = fitted(domain, False)
         solved = f"{model.metrics['test/solved']:.0%}"
         rows.append([domain, len(model.rules), solved, f"{seconds:.0f}", f"{gigabytes:.1f}"])
     return table(["domain", "rules", "held-out problems solved", "CPU seconds", "GB"], rows)
@@ -121,11 +125,12 @@ def solved() -> str:
     sets = {
         f"{domain}, {level}": [(domain, level, number) for number in EVERY_THIRD]
         for domain in DOMAINS
-        for level in ("easy", "medium")[: 2 if domain in DOMAINS[:5] else 1]
+        for level in _levels(domain)
     }
     rows = [_row(*item) for item in sets.items()]
     five = [problem for some in sets.values() for problem in some if problem[0] in DOMAINS[:5]]
-    rows.insert(10, _row("**these five**", five))
+    four = [problem for problem in five if problem[0] != "satellite"]
+    rows[10:10] = [_row("**these five**", five), _row("**without satellite**", four)]
     headers = ["problems", "solved", "by the rules alone", "moves / best known", "most CPU seconds"]
     return table(headers, rows)
 
@@ -136,7 +141,7 @@ def peers() -> str:
 
     rows = []
     for domain in DOMAINS:
-        for level, number in SAMPLE[: 2 if domain in DOMAINS[:5] else 1]:
+        for level, number in SAMPLE[: len(_levels(domain))]:
             problem = (domain, level, number)
             results = [first_plan(*problem), first_plan(*problem, rules=False), lama(*problem)]
             best = best_known()[domain, level, f"p{number:02}.pddl"]
@@ -144,5 +149,23 @@ def peers() -> str:
     return table(["problem", "best known", "lfir", "without rules", "LAMA's first plan"], rows)
 
 
+def control() -> str:
+    rows = []
+    for domain in DOMAINS:
+        problems = [(domain, level, n) for level in _levels(domain) for n in EVERY_THIRD]
+        played = np.array(
+            [[first_plan(*x, uniform=uniform) for x in problems] for uniform in (False, True)]
+        )
+        both = np.isfinite(played[:, :, 0]).all(0)
+        for uniform, (moves, _, alone) in zip((False, True), played.swapaxes(1, 2), strict=True):
+            run = fitted(domain, uniform)
+            found = f"{np.isfinite(moves).sum()} of {len(moves)}"
+            play = [len(run.model.rules), found, int(alone.sum()), f"{moves[both].sum():,.0f}"]
+            cost = [f"{run.trees_to_best:,.0f}", f"{run.seconds:.0f}"]
+            rows.append([domain, "uniform control" if uniform else "generator", *play, *cost])
+    headers = ["rules", "solved", "by the rules alone", "moves", "trees", "CPU seconds"]
+    return table(["domain", "trees from", *headers], rows)
+
+
 def rules() -> str:
-    return listing(fitted("transport").model.rules)
+    return listing(fitted("transport", False).model.rules)
