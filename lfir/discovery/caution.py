@@ -14,10 +14,13 @@ from lfir.logic.packed import Array
 from lfir.logic.printing import rule_text
 from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
+from lfir.people.dispersion import varies_within
+from lfir.search.dependence import Dependence
 from lfir.search.search import Weighted, weighted
 
 _CLUSTERED = 1.5  # The ratio of variances above which a rule's evidence comes in groups.
 _ENOUGH = 6.0  # The squared z-score over groups that such a rule then needs.
+_ENOUGH_FOR_WHO = 12.0  # That of a rule about who is deciding: about twice its price.
 _SELECTION = 4.0
 _DETERMINED = 0.15  # The share of the doubt about an action that may remain.
 _SAMPLE = 20_000
@@ -38,6 +41,35 @@ def held_by_groups(
             break
         rules = weighted(fit)
         del rules[fit.rules[int(np.where(doubtful, scores, np.inf).argmin())]]
+    return rules
+
+
+def held_without_the_past(
+    rules: Weighted, fixed: Collection[Rule], dependence: Dependence, decision: int, l2: float
+) -> Weighted:
+    """Drop, weakest first, the rules about who is deciding that a chance draw of people explains.
+
+    Rules on earlier choices take up people's own leanings, so that beside them the steps look
+    independent and such a rule comes cheap. It is therefore tested without them.
+    """
+    data = dependence.data
+    present = [r for r in rules if all(dependence.exempt.isdisjoint(t.names) for t in r.terms)]
+    if len(present) == len(rules):
+        return rules
+    doubted = {rule for rule in present if rule not in fixed and not varies_within(rule, data)}
+    problem = Problem(observed(data, decision), None, (), (), l2)
+    while doubted.intersection(present):
+        fit = problem.fit(present, [rules[rule] for rule in present])
+        dependence.update(fit.point.probabilities)
+        effects = np.array(
+            [max(map(dependence.design_effect, r.terms), default=1) for r in present]
+        )
+        scores = fit.weights**2 / (effects * fit.covariance.diagonal())
+        scores[(effects < _CLUSTERED) | [rule not in doubted for rule in present]] = np.inf
+        if scores.min() > _ENOUGH_FOR_WHO:
+            break
+        weakest = present.pop(int(scores.argmin()))
+        rules = {rule: weight for rule, weight in rules.items() if rule != weakest}
     return rules
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from lfir.discovery.caution import giveaways, held_by_groups, shrinkage
+from lfir.discovery.caution import giveaways, held_by_groups, held_without_the_past, shrinkage
 from lfir.discovery.findings import Conclusion
 from lfir.discovery.people import MOST_AUTO_RULES, KindSearch, wanted
 from lfir.discovery.practice import practised
@@ -24,6 +24,7 @@ from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.people.kinds import Kinds
 from lfir.people.selection import mean_intervals
+from lfir.search.dependence import Dependence
 from lfir.search.finish import Finished, complete, finish
 from lfir.search.search import Search, Weighted, starting_rules
 from lfir.search.stability import recurrence
@@ -82,6 +83,8 @@ def _policy(
     problem.signs = search.problem.signs
     fixed = search.selector.pinned
     if request.discover and search.cost.dependence:
+        dependence = Dependence(task.seen, decision, search.cost.dependence.exempt)
+        rules = held_without_the_past(rules, fixed, dependence, decision, problem.l2)
         rules = held_by_groups(rules, fixed, task.seen, decision, problem.l2)
     result.signs |= problem.signs
     result.l2.append(problem.l2)
