@@ -116,6 +116,12 @@ def test_own_base_rates_are_not_pinned_on_noise_but_a_real_effect_is_found(how):
     assert (model.population is not None) == (how == "auto")
 
 
+def test_rules_on_earlier_choices_do_not_make_room_for_a_noise_column():
+    model = fit(people.own_base_rates(30, 300, seed=6), **people.COLUMNS, people="same")
+    assert "act" in model.to_text().partition("<-")[2]
+    assert not re.findall(r"\bs\d", model.to_text())
+
+
 def test_auto_means_same_without_discovery_or_history_and_in_a_config_of_format_1():
     frame = people.kinds(60, 30, 0).frame
     assert fit(frame, **people.COLUMNS, **given_rules()).population is None
