@@ -78,6 +78,11 @@ class Concepts:
         for mask in self.costs:
             self.costs[mask] = np.array([self.cost.formula(c) for c in self.formulas[mask]])
 
+    def signed(self, mask: int, row: int) -> Formula:
+        """The concept in a row of a screen, which lists each one and then its negation."""
+        concept = f.swap(self.formulas[1][row // 2]) if mask == 2 else self.formulas[mask][row // 2]
+        return f.negate(concept) if row % 2 else concept
+
     def pick(self, scope: int, rng: Random) -> Formula | None:
         """A concept or its negation within a scope, favouring cheap ones."""
         masks = [m for m in (0, 1, 1, 2, 2) if not m & ~scope and self.formulas[min(m, 1)]]

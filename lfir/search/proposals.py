@@ -24,7 +24,7 @@ from lfir.search.settings import SearchSettings
 T = TypeVar("T")
 Gains = Callable[[Sums], Array]
 _SCALED_CELLS = 3_000_000  # Steps times quantities that a round screens for slopes and ramps.
-
+_PAIRED = 12
 
 GENERATOR, REGROWN, EDIT = ORIGINS = ("generator", "regrown", "edit")
 
@@ -127,9 +127,7 @@ class Proposer:
             order = np.argsort(-net, kind="stable")[: 8 * most]
             distinct = np.sort(np.unique(raw[order].round(3), return_index=True)[1])
             for row in order[distinct[:most]]:
-                concept = self.concepts.formulas[stored][row // 2]
-                concept = f.swap(concept) if mask == 2 else concept
-                body = f.conjoin(parent.body, f.negate(concept) if row % 2 else concept)
+                body = f.conjoin(parent.body, self.concepts.signed(mask, row))
                 if body != parent.body and self.allowed(body):
                     rule = Rule(parent.action, body)
                     moves.append(Move(raw[row] - self.cost(rule), rule))
@@ -167,6 +165,28 @@ class Proposer:
             leaders = top([move for level in found for move in level[:3]], 6 * wide)
             parents = [move.rule for move in leaders[:wide] + some(leaders[wide:], 2 * wide, rng)]
         return moves
+
+    def pairings(self, fit: Fit) -> list[Move]:
+        """Conjunctions of two concepts, neither of which need gain anything alone.
+
+        "X is a step up, and the target is above" is one. The first concept is therefore chosen for
+        its curvature: it tells apart the options that the policy is torn between.
+        """
+        if 1 not in self.concepts.stacks:
+            return []
+        splitting: dict[float, tuple[float, Rule]] = {}
+        costs = np.repeat(self.concepts.costs[1], 2)
+        for action in self.actions:
+            for mask in (1, 2)[: action.arity]:
+                sums = self.screen.of_extensions(Rule(action), mask, self.concepts.stacks[1])
+                _, mass, squares, _ = sums(fit.point.probabilities, 0.0).T
+                worth = (mass - squares) / costs
+                for row in np.argsort(-worth, kind="stable")[: 4 * _PAIRED]:
+                    rule = Rule(action, self.concepts.signed(mask, row))
+                    splitting.setdefault(round(mass[row], 2), (worth[row], rule))
+        gains = self.problem.addition_gains(fit)
+        parents = sorted(splitting.values(), key=lambda entry: -entry[0])[:_PAIRED]
+        return top((move for _, rule in parents for move in self.extend(gains, rule, 3)), 20)
 
     def _some_actions(self, most: int, rng: Random) -> list[Action]:
         """A sample of the heads, always with the last, which may be the one for any alternative."""
