@@ -166,7 +166,7 @@ class Proposer:
             parents = [move.rule for move in leaders[:wide] + some(leaders[wide:], 2 * wide, rng)]
         return moves
 
-    def pairings(self, fit: Fit) -> list[Move]:
+    def pairings(self, fit: Fit) -> list[Rule]:
         """Conjunctions of two concepts, neither of which need gain anything alone.
 
         "X is a step up, and the target is above" is one. The first concept is therefore chosen for
@@ -186,7 +186,7 @@ class Proposer:
                     splitting.setdefault(round(mass[row], 2), (worth[row], rule))
         gains = self.problem.addition_gains(fit)
         parents = sorted(splitting.values(), key=lambda entry: -entry[0])[:_PAIRED]
-        return top((move for _, rule in parents for move in self.extend(gains, rule, 3)), 20)
+        return [move.rule for _, rule in parents for move in self.extend(gains, rule, 4)]
 
     def _some_actions(self, most: int, rng: Random) -> list[Action]:
         """A sample of the heads, always with the last, which may be the one for any alternative."""

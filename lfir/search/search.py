@@ -137,8 +137,9 @@ class Search:
         if self.settings.edits:
             promising = [move.rule for move in moves if not move.replaces][:24]
             moves += proposer.additions(fit, promising, rng) + proposer.scalings(fit, rng)
-            if self.idle and self.vocabulary.relational:
-                moves += proposer.pairings(fit)
+            if self.idle and self.vocabulary.relational and (paired := proposer.pairings(fit)):
+                # The screen underrates them, since current rules already stand in for them.
+                moves += map(Move, self.selector.rank(fit, paired).tolist(), paired)
             focus = _FOCUS if self.vocabulary.relational else 3 * _FOCUS
             for index in some(self.selector.movable(fit), focus, rng):
                 moves += proposer.replacements(fit, index, rng)

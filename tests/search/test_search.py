@@ -129,7 +129,7 @@ def test_refits_report_how_often_a_rule_returns():
 
 @pytest.mark.parametrize("domain", [domains.Ferry, domains.Lift])
 def test_a_new_relational_domain_is_solved_at_a_larger_size(domain):
-    log = domains.write_jsonl(domains.demonstrate(domain, 2000, 11), Path("log.jsonl"))
+    log = domains.write_jsonl(domains.demonstrate(domain, 2000, 0), Path("log.jsonl"))
     run("fit", "--config=facts", "--data.path", log, "--run_dir=run", "--model.uniform=true")
     model = lfir.load("run")
     moves = [

@@ -62,7 +62,7 @@ def test_a_fit_fills_a_new_folder_and_its_config_repeats_it(capsys):
 
 
 def test_the_generator_alone_finds_rules_and_the_trainer_trains_it():
-    flags = ["--model.search.edits=0", "--trainer.max_epochs=3"]
+    flags = ["--model.search.edits=0", "--trainer.max_epochs=3", "--model.learning_rate=0.01"]
     flags += ["--trainer.gradient_clip_val=1", "--trainer.accumulate_grad_batches=2"]
     run("fit", "--config=blocksworld", *TINY, *flags, "--run_dir=run")
     log = pd.read_csv(next(Path("run").rglob("metrics.csv")))
