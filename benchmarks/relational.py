@@ -1,7 +1,6 @@
 """Relational logs with `facts.yaml` unchanged."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -18,9 +17,9 @@ PUZZLES = {
 }
 
 
-def _fit(records: list[dict], seed: int, *flags: str):
+def _fit(records: list[dict], seed: int):
     path = domains.write_jsonl(records, SCRATCH / "log.jsonl")
-    return run_fit("--config", "facts", "--data.path", path, "--seed_everything", seed, *flags)
+    return run_fit("--config", "facts", "--data.path", path, "--seed_everything", seed)
 
 
 def planning() -> str:
@@ -47,10 +46,10 @@ def planning() -> str:
     return table(["domain", "seed", "rules", "solved", "moves / expert's", "seconds"], rows)
 
 
-def gap_closed(name: str, seed: int, *flags: str) -> list:
+def gap_closed(name: str, seed: int) -> list:
     train = PUZZLES[name](20_000, seed)
     test = PUZZLES[name](10_000, 100 + seed)
-    model, seconds, *_ = _fit(train, seed, *flags)
+    model, seconds, *_ = _fit(train, seed)
     counts = defaultdict(Counter)
     losses = []
     for step in train:
@@ -65,18 +64,11 @@ def gap_closed(name: str, seed: int, *flags: str) -> list:
     uniform, lookup, rules = np.mean(losses, axis=0)
     figures = [f"{loss:.4f}" for loss in (uniform, lookup, rules)]
     closed = f"{(uniform - rules) / (uniform - lookup):.1%}"
-    return [name, seed, len(model.rules), *figures, closed, f"{seconds:.0f}"]
-
-
-def _players(seeds: Sequence[int], *flags: str) -> str:
-    headers = ["puzzle", "seed", "rules", "uniform", "look-up table", "lfir", "gap closed"]
-    rows = [gap_closed(name, seed, *flags) for name in PUZZLES for seed in seeds]
-    return table([*headers, "seconds"], rows)
+    nodes = sum(rule.nodes for rule in model.rules)
+    return [name, seed, len(model.rules), nodes, *figures, closed, f"{seconds:.0f}"]
 
 
 def puzzle() -> str:
-    return _players(SEEDS)
-
-
-def unnamed() -> str:
-    return _players(SEEDS[:2], "--data.objects", "[]")
+    headers = ["puzzle", "seed", "rules", "nodes", "uniform", "look-up table", "lfir", "gap closed"]
+    rows = [gap_closed(name, seed) for name in PUZZLES for seed in SEEDS[:2]]
+    return table([*headers, "seconds"], rows)

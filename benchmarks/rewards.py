@@ -1,13 +1,15 @@
 """Rewards against known truth, and on clinical data."""
 
+import time
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import shortest_path
 
+from benchmarks import people_data
 from benchmarks.common import DATA, SCRATCH, SEEDS, each, fit, listing, run_fit, table
-from benchmarks.synthetic import mdps
+from benchmarks.synthetic import mdps, taxi
 from lfir.data.demonstrations import Options, total
 from lfir.irl.building import graph_dynamics
 from lfir.irl.counting import Network, counted
@@ -108,7 +110,7 @@ def _anchor_estimate(policy: np.ndarray, mdp: mdps.Planted, frame: pd.DataFrame)
 
 def planted() -> str:
     rows = []
-    for seed in range(10):
+    for seed in range(20, 30):
         mdp = mdps.machine(seed)
         changed = mdps.machine(seed, changed=True)
         frame = mdps.demonstrate(mdp, 40_000, seed)
@@ -216,6 +218,21 @@ def toll() -> str:
     return table(["seed", "reward rules", "cost / cheapest"], rows)
 
 
+def taxi_plans() -> str:
+    world = taxi.taxi()
+    driver = taxi.expert(world, temperature=0.3)
+    options = {"episode": "trip", "time": "step", "action": "action", "ignore": "step"}
+    options |= {"state": "state", "terminal": "ended", "transitions": world.transitions}
+    rows = []
+    for seed, anchor in enumerate(("north", "east", "pickup")):
+        frame = taxi.demonstrate(world, driver, 1500, seed)
+        model = fit(frame, **options, anchor_action=anchor, discount=taxi.DISCOUNT, seed=seed)
+        plans = [model.plan(world.states, world.transitions, cautious=x) for x in (True, False)]
+        returns = [taxi.worth(world, x) for x in (driver, *map(np.asarray, plans))]
+        rows.append([seed, anchor, len(model.reward_rules), *(f"{x:.2f}" for x in returns)])
+    return table(["seed", "anchor", "reward rules", "expert", "plan", "without caution"], rows)
+
+
 def clinical() -> str:
     mimic = [
         "mimic4",
@@ -228,7 +245,8 @@ def clinical() -> str:
     ]
     rows = []
     shown = []
-    for name, flags in (("ICU-Sepsis", ["icu_sepsis"]), ("MIMIC-IV demo", mimic)):
+    icu = ["icu_sepsis", "--model.discount", 0.9]
+    for name, flags in (("ICU-Sepsis", icu), ("MIMIC-IV demo", mimic)):
         model, seconds, *_ = run_fit("--config", *flags)
         losses = [f"{model.metrics[key]:.3f}" for key in ("test/log_loss", "test/reward_log_loss")]
         rows.append([name, len(model.rules), len(model.reward_rules), *losses, f"{seconds:.0f}"])
@@ -243,4 +261,10 @@ def clinical() -> str:
         "log loss, implied policy",
         "seconds",
     ]
+    log = people_data.sepsis()
+    began = time.process_time()
+    model = fit(log.train, **log.options, anchor_action="none", discount=0.9)
+    losses = [f"{model.metrics[key]:.3f}" for key in ("test/log_loss", "test/reward_log_loss")]
+    sizes = len(model.rules), len(model.reward_rules)
+    rows.append(["Sepsis events", *sizes, *losses, f"{time.process_time() - began:.0f}"])
     return "\n\n".join([table(headers, rows), *shown])

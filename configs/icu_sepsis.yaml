@@ -9,3 +9,5 @@ model:
     max_nodes: 4
 data:
   class_path: lfir.datamodules.IcuSepsisData
+  init_args:
+    admissible: true

@@ -85,6 +85,7 @@ def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
         parser.add_argument("--output", type=Path, required=True, help="A new plan file.")
         parser.add_argument("--seconds", type=float, default=60.0, help="The time limit (60).")
         parser.add_argument("--first_plan", action="store_true", help="Seek no shorter plan.")
+        parser.add_argument("--by_reward", action="store_true", help="Follow the reward alone.")
         return
     if name not in ("predict", "explain"):
         parser.add_argument("-c", "--config", action="append", default=[])
@@ -184,7 +185,7 @@ def _open(options: argparse.Namespace, rest: list[str]) -> tuple[StoredRun, Mode
 
 def _solve(options: argparse.Namespace, rest: list[str]) -> int:
     _, model = _open(options, rest)
-    plan = solve(model, options.problem, options.seconds, options.first_plan)
+    plan = solve(model, options.problem, options.seconds, options.first_plan, options.by_reward)
     if plan is None:
         print(
             f"Found no plan for {options.problem}. It has none, or needs more than "
@@ -194,6 +195,7 @@ def _solve(options: argparse.Namespace, rest: list[str]) -> int:
         return 1
     write_text(options.output, str(plan))
     means = "The rules alone sufficed" if plan.rules_alone else "The rules needed search"
+    means = "It follows the reward alone" if options.by_reward else means
     print(f"Wrote {options.output}: {len(plan.actions)} moves, cost {plan.cost:g}. {means}.")
     return 0
 

@@ -4,29 +4,34 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
-from lfir.data.demonstrations import Demonstrations, total
+from lfir.data.demonstrations import Demonstrations, Options, total
 from lfir.data.schema import Log, Schema
-from lfir.errors import InputError
+from lfir.errors import InputError, nearest
 from lfir.explanation.explanation import Explanation
 from lfir.explanation.narration import Narrator, pick_decisions
 from lfir.files import write_text
 from lfir.irl.mdp import RewardScale, given_dynamics
 from lfir.irl.planning import plan
-from lfir.logic.formula import Formula, Rule
+from lfir.irl.support import Support, capped
+from lfir.logic.formula import GOAL, Formula, Rule
 from lfir.logic.packed import Array
 from lfir.logic.parsing import parse_rules
 from lfir.logic.printing import definition_lines, rule_text
+from lfir.logic.state_rules import about_states, state_reward, state_rule
+from lfir.logic.states import States
 from lfir.logic.weighted import WeightedRule
 from lfir.people import text as people_text
 from lfir.people.kinds import Kinds
 from lfir.people.population import Population
+from lfir.rewarding import Move, Moves, Situation, action_reward
+from lfir.sources.facts.scenes import Domain
 
 FORMAT = 2
 """The version of all that a run stores."""
@@ -48,6 +53,8 @@ class Model:
         metrics: The held-out figures of the fit.
         suggest: Asks the run's generator for a number of trees about some steps.
         population: How people differ in their weights, if they do. `rules` then has the means.
+        goal: What holds where episodes end, if a reward about states found that.
+        support: The moves that the demonstrations show, where a table's states repeat.
     """
 
     schema: Schema
@@ -58,6 +65,8 @@ class Model:
     metrics: Mapping[str, float] = field(default_factory=dict, compare=False)
     suggest: Suggest | None = field(default=None, compare=False)
     population: Population | None = None
+    goal: Formula | None = None
+    support: Support | None = None
 
     def __repr__(self) -> str:
         return self._text(lambda weight: f"{weight:+.3g}")
@@ -70,7 +79,11 @@ class Model:
                 line += "" if prefix else people_text.remark(self.population, rule.rule, number)
                 glosses = "; ".join(self.schema.glosses(rule.rule))
                 lines.append(f"{line}  # {glosses}" if glosses else line)
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.goal_lines()])
+
+    def goal_lines(self) -> list[str]:
+        """The goal as a line of rule text, if there is one."""
+        return [rule_text(state_rule(GOAL, self.goal), self.definitions)] if self.goal else []
 
     def to_text(self) -> str:
         """The rules as a text that a person can edit and `with_rules` reads."""
@@ -90,6 +103,7 @@ class Model:
             definitions=written.definitions,
             metrics={},
             population=people_text.read_kinds(text, written.lines),
+            goal=written.goal,
         )
 
     def to_json(self) -> str:
@@ -112,6 +126,8 @@ class Model:
             "metrics": dict(self.metrics),
             **self.schema.describe(),
             **({"people": self.population.describe()} if self.population else {}),
+            **({"goal": rule_text(state_rule(GOAL, self.goal))} if self.goal else {}),
+            **({"support": asdict(self.support)} if self.support else {}),
         }
         return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
@@ -165,29 +181,74 @@ class Model:
 
     def reward(self, frame: TableLike) -> pd.DataFrame:
         """Each action's reward for each row; NaN where the action is not legal."""
-        log = self.schema.read(frame, self._rewards())
-        values = [total(self.reward_rules, log.states, options) for options in log.options]
+        rules = self._rewards()
+        if any(map(about_states, rules)):
+            raise InputError("This reward depends on where a move leads. Call transition_reward.")
+        log = self.schema.read(frame, rules)
+        values = [self._action_reward(log.states, options) for options in log.options]
         return _indexed(log.frame(values, illegal=np.nan), frame)
 
-    def plan(self, states: TableLike, transitions: Array, soft: bool = False) -> pd.DataFrame:
+    def transition_reward(self, facts: Situation, action: str, next_facts: Situation) -> float:
+        """The reward for one move.
+
+        Args:
+            facts: The state before it, as strings such as `on(a,b)`; for a table, a row as a dict.
+            action: Such as `move(a,c)`.
+            next_facts: The state after it.
+        """
+        rules = self._rewards()
+        if isinstance(self.schema, Domain):
+            moves = Moves(self.schema, [facts, next_facts], [(0, action, 1)])
+            return float(moves.reward(self.reward_rules)[0])
+        if not all(hasattr(row, "keys") for row in (facts, next_facts)):
+            raise InputError("This model was fitted on a table. Give each state as a dict.")
+        log = self.schema.read_states(pd.DataFrame([facts, next_facts]), rules)
+        options = _only_decision(log)
+        names = [options.actions[kind].name for kind in options.kind[: options.starts[1]]]
+        if action not in names:
+            raise InputError(f"{action!r} is no legal action here. {nearest(action, names)}")
+        paid = state_reward(self.reward_rules, log.states, lambda x: x[1], options.step)
+        return float((paid + self._action_reward(log.states, options))[names.index(action)])
+
+    def plan(
+        self,
+        states: TableLike | Sequence[Situation],
+        transitions: Array | Sequence[Move],
+        soft: bool = False,
+        cautious: bool = True,
+    ) -> pd.DataFrame:
         """Each action's probability in each state, under the best policy for the learned reward.
 
         Args:
-            states: One row per state.
+            states: One row per state; for a relational reward, a list of each state's facts.
             transitions: Probabilities (action, state, next state), the actions ordered as in
-                `predict_proba`; for one yes/no column, no and then yes. They need not be those
-                of the demonstrations.
+                `predict_proba`; for one yes/no column, no and then yes. For a relational reward,
+                tuples (state, action, next state), where a state is its place in `states`. They
+                need not be those of the demonstrations.
             soft: Give the soft-optimal policy, as noisy as the expert, instead.
+            cautious: In a table, pay the best policy at most 0 for a move that nobody made.
         """
-        log = self.schema.read_states(states, self._rewards())
-        options, *others = log.options
-        if others or not self.reward_scale:
+        rules = self._rewards()
+        if not self.reward_scale:
             raise InputError("Planning needs a reward that was fitted for one action column.")
+        discount = self.reward_scale.discount
+        temperature = self.reward_scale.temperature if soft else 0.0
+        if isinstance(self.schema, Domain):
+            moves = Moves(self.schema, cast(Any, states), list(transitions))
+            return moves.plan(self.reward_rules, self.goal, discount, temperature)
+        support = self.support if cautious and not soft else None
+        log = self.schema.read_states(states, rules, support.columns if support else ())
+        options = _only_decision(log)
         dynamics = given_dynamics(options, np.asarray(transitions, float), "transitions")
-        discount, temperature, _ = self.reward_scale
-        reward = total(self.reward_rules, log.states, options)
-        policy = plan(dynamics, reward, discount, temperature if soft else 0.0)
+        reward = self._action_reward(log.states, options)
+        reward += state_reward(self.reward_rules, log.states, dynamics.expect, options.step)
+        if support:
+            reward = capped(reward, support.covers(log.states, options))
+        policy = plan(dynamics, reward, discount, temperature)
         return _indexed(log.frame([policy], illegal=0.0), states)
+
+    def _action_reward(self, states: States, options: Options) -> Array:
+        return action_reward(self.reward_rules, self.reward_scale, states, options)
 
     def action_probabilities(
         self,
@@ -241,7 +302,7 @@ class Model:
 
     def _rewards(self) -> list[Rule]:
         if not self.reward_rules:
-            raise InputError("This model has no reward. Fit with anchor_action and discount.")
+            raise InputError("This model has no reward. Fit it with a discount.")
         return _trees(self.reward_rules)
 
 
@@ -249,7 +310,13 @@ def _trees(rules: Sequence[WeightedRule]) -> list[Rule]:
     return [rule.rule for rule in rules]
 
 
-def _indexed(result: pd.DataFrame, data: TableLike) -> pd.DataFrame:
+def _only_decision(log: Log) -> Options:
+    if len(log.options) > 1:
+        raise InputError("Planning needs a reward that was fitted for one action column.")
+    return log.options[0]
+
+
+def _indexed(result: pd.DataFrame, data: object) -> pd.DataFrame:
     """Under the caller's own index, where there is a row of results for each row of a frame."""
     if isinstance(data, pd.DataFrame) and isinstance(result.index, pd.RangeIndex):
         return result.set_axis(data.index)

@@ -10,7 +10,10 @@ import numpy as np
 from lfir.data.demonstrations import total
 from lfir.errors import InputError
 from lfir.files import read_text
+from lfir.logic.packed import Array
+from lfir.logic.state_rules import progress
 from lfir.model import Model
+from lfir.planning.climbing import LOOK_AHEAD, climb
 from lfir.planning.rollouts import look_ahead, roll_out
 from lfir.planning.search import search
 from lfir.sources.facts.schema import FactSchema
@@ -39,7 +42,11 @@ class Plan:
 
 
 def solve(
-    model: Model, problem: str | Path, seconds: float = 60.0, first_plan: bool = False
+    model: Model,
+    problem: str | Path,
+    seconds: float = 60.0,
+    first_plan: bool = False,
+    by_reward: bool = False,
 ) -> Plan | None:
     """Follow the rules, search where they fail, and shorten the plan in the time that is left.
 
@@ -48,6 +55,7 @@ def solve(
         problem: A PDDL file with a problem of the same domain.
         seconds: The time limit. Shortening ends sooner once it stops finding anything.
         first_plan: Return the first plan, less its needless actions, without looking for a shorter.
+        by_reward: Use no policy rule and no search: follow the reward with a short look-ahead.
 
     Returns:
         None if the problem has no plan, or none was found in time.
@@ -64,6 +72,12 @@ def solve(
     start = Situation(parsed, parsed.start)
     score = partial(total, model.rules)
     rng = np.random.default_rng(0)
+    if by_reward:
+        if not model.reward_rules:
+            raise InputError("This model has no reward. Fit it with --model.discount 0.9.")
+        measure = partial(progress, model.reward_rules)
+        climbed = climb(world, start, measure, LOOK_AHEAD, rng, deadline)
+        return None if climbed is None else _spelled(world, start, climbed, False)
     halfway = began + seconds / 2  # Rules that wander must leave time for the search.
     (play,) = roll_out(world, [start], [world.step_limit(start)], score, rng, halfway)
     plan = play.actions if play.solved else search(world, start, score, rng, deadline)
@@ -75,6 +89,11 @@ def solve(
         before = world.cost(start, plan)
         plan = look_ahead(world, start, plan, score, rng, deadline)
         idle = 0 if world.cost(start, plan) < before else idle + 1
+    return _spelled(world, start, plan, play.solved)
+
+
+def _spelled(world: PddlWorld, start: Situation, plan: list[Array], rules_alone: bool) -> Plan:
+    parsed = start.problem
     moves = [world.move(parsed, action) for action in plan]
     actions = [parsed.spell(parsed.operators[x.kind].name, x.objects) for x in moves]
-    return Plan(actions, world.cost(start, plan), play.solved)
+    return Plan(actions, world.cost(start, plan), rules_alone)

@@ -8,6 +8,7 @@ from lfir.data.schema import Schema
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.irl.mdp import RewardScale
+from lfir.irl.support import Support
 from lfir.logic.parsing import parse_rules
 from lfir.logic.weighted import WeightedRule
 from lfir.model import FORMAT, Model
@@ -65,10 +66,9 @@ def from_json(text: str, source: str | Path) -> Model:
         check_format(document["format_version"], source)
         schema = _schema(document)
 
-        def rule(entry: dict[str, Any]) -> WeightedRule:
-            (line,) = parse_rules(
-                entry["text"], schema.signature, f"{source}, {entry['text']}"
-            ).lines
+        def rule(entry: dict[str, Any], mark: str = "") -> WeightedRule:
+            place = f"{source}, {entry['text']}"
+            (line,) = parse_rules(mark + entry["text"], schema.signature, place).lines
             interval = entry["interval"] and (entry["interval"][0], entry["interval"][1])
             return WeightedRule(
                 line.rule, float(entry["weight"]), entry["standard_error"], interval
@@ -78,11 +78,13 @@ def from_json(text: str, source: str | Path) -> Model:
         return Model(
             schema,
             policy,
-            [rule(entry) for entry in document["reward_rules"]],
+            [rule(entry, "reward ") for entry in document["reward_rules"]],
             document["reward_scale"] and RewardScale(**document["reward_scale"]),
             parse_rules("\n".join(document["definitions"]), None, str(source)).definitions,
             document["metrics"],
             population=_population(document, policy),
+            goal=parse_rules(document.get("goal", ""), schema.signature, f"{source}, goal").goal,
+            support=Support(**document["support"]) if "support" in document else None,
         )
     except InputError:
         raise

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lfir.errors import InputError
-from lfir.logic.formula import ANY_ACTION, Action, Rule, is_narrow
+from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Rule, is_narrow
 from lfir.logic.packed import Array
 from lfir.logic.states import States, evaluate, holds
 from lfir.logic.weighted import WeightedRule
@@ -37,6 +37,7 @@ class Options:
             and at least 2.
         alternatives: Whether each option is itself an object, the first of its `args`. Rules
             about `ANY_ACTION` then bear on all options.
+        anchor: If given, rules about `OTHERS` bear on the options of every other action.
     """
 
     actions: tuple[Action, ...]
@@ -44,6 +45,7 @@ class Options:
     kind: Array
     args: Array
     alternatives: bool = False
+    anchor: Action | None = None
 
     @classmethod
     def from_mask(
@@ -76,6 +78,8 @@ class Options:
         indices = dict(zip(self.actions, np.split(by_kind, ends[:-1]), strict=True))
         if self.alternatives:
             indices[ANY_ACTION] = np.arange(len(self), dtype=np.int32)
+        if self.anchor:
+            indices[OTHERS] = np.flatnonzero(~self.of_actions([self.anchor])).astype(np.int32)
         return {
             action: Groundings(index, self.step[index], *self.objects(index)[:2])
             for action, index in indices.items()
@@ -111,7 +115,7 @@ class Options:
     def take(self, steps: Array) -> Options:
         index = self.indices(steps)
         starts = np.concatenate([[0], np.cumsum(np.diff(self.starts)[steps])])
-        return Options(self.actions, starts, self.kind[index], self.args[index], self.alternatives)
+        return replace(self, starts=starts, kind=self.kind[index], args=self.args[index])
 
 
 class Feature(NamedTuple):

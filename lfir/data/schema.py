@@ -80,8 +80,8 @@ class Schema(ABC):
         """As `read`, in parts that fit in memory."""
         yield self.read(data, rules)
 
-    def read_states(self, data: Any, rules: Sequence[Rule]) -> Log:
-        """Read one state per row, without episodes or a past."""
+    def read_states(self, data: Any, rules: Sequence[Rule], also: Sequence[str] = ()) -> Log:
+        """Read one state per row, without episodes or a past; `also` some columns, if present."""
         raise InputError("Planning needs a reward that was fitted on a table of decisions.")
 
     def read_step(self, step: Mapping[str, Any], past: Iterable[Mapping[str, Any]]) -> Log:

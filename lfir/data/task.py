@@ -1,7 +1,7 @@
 """All that the learner sees: demonstrations, their split, and the words for rules about them."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.schema import Schema
-from lfir.data.transitions import Simulation, Successors
+from lfir.data.transitions import Arrivals, Simulation, Successors
 from lfir.errors import InputError
 from lfir.logic.packed import Array, Labels
 from lfir.logic.vocabulary import Vocabulary
@@ -34,6 +34,7 @@ class Task:
         successors: How steps follow one another, if a reward may rest on that.
         simulation: A simulator, if there is one.
         suspects: Columns that rules may read now, though they might be filled in after the choice.
+        arrivals: For a relational log: counts its transitions, if a reward is asked for.
     """
 
     schema: Schema
@@ -48,6 +49,7 @@ class Task:
     successors: Successors | None = None
     simulation: Simulation | None = None
     suspects: Sequence[str] = ()
+    arrivals: Callable[[], Arrivals] | None = None
     _parts: dict[tuple[str, ...], Demonstrations | None] = field(
         default_factory=dict, init=False, repr=False
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from lfir.data.demonstrations import Demonstrations, Options
 from lfir.logic.packed import Array
@@ -13,6 +14,7 @@ from lfir.logic.states import States
 
 Scorer = Callable[[States, Options], Array]
 """Gives a logit (P,) to each option."""
+MOST_STATES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,26 @@ class StateGraph(NamedTuple):
     visited: Array
 
 
+class Arrivals(NamedTuple):
+    """Relational states, and where their options lead.
+
+    Attributes:
+        states: First those that have `options`, and then those that are only arrived in.
+        options: The legal actions of the former.
+        moves: (P, states) the chance that each option leads to each state.
+        visited: (S,) the state of each demonstrated step; -1 where the step is left out.
+        ended: (states,) how often training shows an episode to end in each,
+        went_on: and how often to go on.
+    """
+
+    states: States
+    options: Options
+    moves: sparse.csr_array
+    visited: Array
+    ended: Array
+    went_on: Array
+
+
 class Practice(ABC):
     """Training problems, with the best plan for each so far. `rounds` says how long to practise."""
 
@@ -74,8 +96,16 @@ class Simulation(ABC):
     """A simulator, together with the problems that a task uses it on."""
 
     @abstractmethod
-    def explore(self) -> StateGraph:
-        """All that can be reached from the demonstrated steps."""
+    def explore(self) -> StateGraph | None:
+        """All that can be reached from the demonstrated steps, unless that is too much."""
+
+    @abstractmethod
+    def expand(self, split: Array) -> Arrivals:
+        """Demonstrated steps of each `split` (S,), and the states that are one move from them."""
+
+    @abstractmethod
+    def evaluate_progress(self, progress: Callable[[States], Array]) -> dict[str, float]:
+        """Figures from playing new problems by a measure of progress alone."""
 
     @abstractmethod
     def rollouts(self, score: Scorer, episodes: int, rng: np.random.Generator) -> Demonstrations:

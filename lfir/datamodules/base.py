@@ -1,7 +1,7 @@
 """What all DataModules share: the task, and the loaders that serve it to the learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -126,6 +126,9 @@ class DemonstrationData(LightningDataModule, ABC):
     def task(self) -> Task:
         """What `load` returns."""
         return self.load()
+
+    def name_objects(self, names: Collection[str]) -> None:
+        """Let rules name some objects, if this data names objects on request."""
 
     def export(self, run_dir: Path) -> None:
         """Leave the steps in the run folder, if they are not in a file of the user's."""

@@ -1,5 +1,7 @@
 """Relational logs in JSON Lines."""
 
+from collections.abc import Collection
+
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
 from lfir.sources.facts.task import facts_task
@@ -13,8 +15,8 @@ class FactsData(DemonstrationData):
         validation: The share of episodes that helps choose the number of rules.
         test: The share held out for the reported figures.
         split_seed: Chooses those episodes.
-        objects: Those that rules may name, such as the `red` of `colour(a,red)`. By default all
-            the pieces of a small puzzle, and none in any other log.
+        objects: Those that rules may name, such as the `red` of `colour(a,red)`. Those that
+            your own rules mention need no listing.
         history: With true, rules may look back at earlier facts and actions of the episode.
         test_path: A file to hold out instead of a share of this one.
     """
@@ -31,7 +33,17 @@ class FactsData(DemonstrationData):
     ) -> None:
         super().__init__()
         self.path = path
-        self.options = (validation, test, split_seed, objects, history, test_path)
+        self.shares = (validation, test, split_seed)
+        self.objects = objects or []
+        self.history = history
+        self.test_path = test_path
+        self.mentioned: set[str] = set()
+
+    def name_objects(self, names: Collection[str]) -> None:
+        if new := set(names) - {*self.objects, *self.mentioned}:
+            self.mentioned |= new
+            vars(self).pop("task", None)
 
     def load(self) -> Task:
-        return facts_task(self.path, *self.options)
+        options = (self.objects, self.history, self.test_path)
+        return facts_task(self.path, *self.shares, *options, mentioned=sorted(self.mentioned))

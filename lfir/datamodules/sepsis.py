@@ -29,12 +29,24 @@ class IcuSepsisData(PreparedTable):
     Args:
         stays: How many to sample.
         seed: For the sample. By default it follows `seed_everything`.
+        admissible: Allow only the actions that the package has seen often enough in a state to
+            know where they lead, and no treatment. The policy is renormalised over those.
     """
 
-    def __init__(self, stays: int = 2000, seed: int | None = None) -> None:
+    def __init__(
+        self, stays: int = 2000, seed: int | None = None, admissible: bool = False
+    ) -> None:
         super().__init__(
-            "", "stay", "action", "step", ignore=["step", "state"], terminal="ends", state="state"
+            "",
+            "stay",
+            "action",
+            "step",
+            ignore=["step", "state"],
+            legal="legal" if admissible else None,
+            terminal="ends",
+            state="state",
         )
+        self.admissible = admissible
         self.stays = stays
         self.seed = self.seed if seed is None else seed
 
@@ -43,7 +55,8 @@ class IcuSepsisData(PreparedTable):
         spec = find_spec("icu_sepsis")
         if spec is None or spec.origin is None:
             raise InputError("ICU-Sepsis needs its package. Run: pip install icu-sepsis")
-        with np.load(Path(spec.origin).parent / "envs/assets/dynamics.npz") as file:
+        assets = Path(spec.origin).parent / "envs/assets"
+        with np.load(assets / "dynamics.npz") as file:
             moves = file["tx_mat"]
             start = file["d_0"]
             policy = file["expert_policy"]
@@ -52,6 +65,14 @@ class IcuSepsisData(PreparedTable):
             )
         self._centres = centres.drop(columns=_DEFINE_THE_ACTION).round(3)
         self._matrix = moves[:_LIVING, :, :_LIVING].transpose(1, 0, 2)
+        known = np.ones((_LIVING, len(_ACTIONS)), bool)
+        if self.admissible:
+            lines = (assets / "admissible_actions.txt").read_text().splitlines()[1 : 1 + _LIVING]
+            listed = [[*map(int, line.split())] for line in lines]
+            known = np.array([np.isin(range(len(_ACTIONS)), some) for some in listed])
+            legal = known | (np.arange(len(_ACTIONS)) == 0)
+            policy = policy[:_LIVING] * legal
+            policy /= policy.sum(1, keepdims=True)
         rng = np.random.default_rng(self.seed)
         rows = []
         for stay in range(self.stays):
@@ -64,10 +85,20 @@ class IcuSepsisData(PreparedTable):
                 state = reached
                 step = step + 1
         steps = pd.DataFrame(rows, columns=["stay", "step", "state", "action", "ends"])
-        return steps.join(self._centres, on="state")
+        frame = steps.join(self._centres, on="state")
+        if self.admissible:
+            names = np.array(["|".join(np.array(_ACTIONS)[row]) for row in legal])
+            frame["legal"] = names[steps.state]
+        if guessed := int((~known[:, 0]).sum()):
+            frame.attrs["notes"] = [
+                f"In {guessed} of {_LIVING} states {_ACTIONS[0]} is too rare for the package to "
+                "know where it leads, so its transitions there are the other actions' mean."
+            ]
+        return frame
 
     def matrix(self) -> Array:
-        return self._matrix[np.isin(_ACTIONS, self.frame["action"])]
+        offered = self.frame["legal" if self.admissible else "action"].unique()
+        return self._matrix[np.isin(_ACTIONS, "|".join(offered).split("|"))]
 
     def state_rows(self) -> States:
         columns = {name: values.to_numpy() for name, values in self._centres.items()}

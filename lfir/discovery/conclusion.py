@@ -52,7 +52,9 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     reward = [r for d in rewarded for r in _reward(discovery, d, policy, result)]
     rules = [rule.rule for rule in policy + reward]
     names = define_long_parts(rules, request.given.definitions, task.schema.signature.names)
-    result.model = Model(task.schema, policy, reward, request.reward, names, population=kinds)
+    goal = next((mdp.arrivals.goal for mdp in discovery.mdps if mdp.arrivals), None)
+    model = Model(task.schema, policy, reward, request.reward, names, population=kinds)
+    result.model = replace(model, goal=goal, support=discovery.support)
     result.notes += giveaways(policy, task.train, task.suspects)
     return result
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from lfir.irl.mdp import ONE_MOVE
 from lfir.irl.verdict import verdict
 from lfir.logic.formula import Rule
 from lfir.logic.weighted import WeightedRule
@@ -48,4 +49,5 @@ class Conclusion:
             for failure in found["failures"]
         ]
         anchored = any(found["anchored"] for found in self.rewards.values())
-        return [verdict(failures, anchored), *failures] if self.rewards else []
+        discounted = all(found["transitions"] != ONE_MOVE for found in self.rewards.values())
+        return [verdict(failures, anchored, discounted), *failures] if self.rewards else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 from typing import Any, NamedTuple
 
@@ -12,14 +13,16 @@ from lfir.data.merging import merge_identical
 from lfir.data.task import Task
 from lfir.errors import InputError, nearest
 from lfir.irl.building import build_mdp
-from lfir.irl.mdp import Mdp, RewardScale
+from lfir.irl.mdp import ONE_MOVE, Mdp, RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.irl.problem import Problem
 from lfir.irl.reward import RewardProblem
-from lfir.logic.formula import ANY_ACTION, Rule
+from lfir.irl.support import Support
+from lfir.logic.formula import ANY_ACTION, OTHERS, REACH, Rule
 from lfir.logic.packed import Array
 from lfir.logic.parsing import Line, RuleFile
 from lfir.logic.printing import rule_text
+from lfir.logic.state_rules import about_states, state_rule
 from lfir.logic.vocabulary import Vocabulary
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
@@ -28,14 +31,17 @@ from lfir.search.proposals import Move, Sampled
 from lfir.search.sampling import TreeSampler
 from lfir.search.search import PATIENCE, Search, Weighted
 from lfir.search.settings import SearchSettings
+from lfir.search.state_search import StateSearch
 
 _MOST_CELLS = 1 << 23  # Steps times objects squared: the size of the kernel's arrays.
 _MOST_OPTIONS = 400_000
 
 
 class GuidedSearch(NamedTuple):
+    """A search, and its link to the generator. A search for rules about states has none."""
+
     search: Search
-    sampler: TreeSampler
+    sampler: TreeSampler | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Request:
     seed: int
     threads: int
     people: str = "auto"
+    reward_about: str = "auto"
 
 
 class Discovery:
@@ -63,9 +70,11 @@ class Discovery:
             if name not in names:
                 raise InputError(f"--model.search.forbid: no {name!r}. {nearest(name, names)}")
         self.decisions = range(len(self.task.data.decisions))
-        self.mdps = (
-            [build_mdp(task, d, request.reward) for d in self.decisions] if request.reward else []
-        )
+        self.mdps = [
+            build_mdp(task, decision, request.reward, request.reward_about)
+            for decision in self.decisions
+            if request.reward
+        ]
         self._check_given_rewards()
         train = task.train
         width = max(len(decision.options) for decision in train.decisions) / len(train)
@@ -91,10 +100,21 @@ class Discovery:
                 if fault := mdp.fault(line.rule):
                     raise InputError(f"--model.rules, reward {rule_text(line.rule)}: {fault}")
 
+    @cached_property
+    def support(self) -> Support | None:
+        """The moves that the steps show, for a reward on one decision whose states repeat."""
+        successors = self.task.successors
+        if not successors or [mdp.transitions for mdp in self.mdps] not in (["known"], ["counted"]):
+            return None
+        columns = [name for name in successors.features if name not in self.mdps[0].outside]
+        return Support.of(self.task.seen, columns)
+
     def given(self, decision: int, reward: bool) -> list[Line]:
-        actions = self.task.data.decisions[decision].options.groundings
+        actions = [*self.task.data.decisions[decision].options.groundings, OTHERS]
         lines = [
-            x for x in self.request.given.lines if x.reward == reward and x.rule.action in actions
+            x
+            for x in self.request.given.lines
+            if x.reward == reward and (x.rule.action in actions or about_states(x.rule))
         ]
         return lines if self.request.discover else [line._replace(pinned=True) for line in lines]
 
@@ -143,11 +163,29 @@ class Discovery:
             return
         for decision, mdp in enumerate(self.mdps):
             policy = self.policy_on(mdp, decision, self.policy[decision].search.best)
-            problem = RewardProblem(
-                mdp, policy, self.request.reward.discount, self.request.objective.l2
-            )
-            search = self._search(problem, mdp.vocabulary, self.given(decision, reward=True))
-            self.reward.append(_guided(search, np.arange(mdp.options.steps)))
+            discount = 0.0 if mdp.transitions == ONE_MOVE else self.request.reward.discount
+            problem = RewardProblem(mdp, policy, discount, self.request.objective.l2)
+            given = self.given(decision, reward=True)
+            if mdp.arrivals:
+                given = self._with_bonus(problem, given)
+                rules = self.policy[decision].search.best
+                search: Search = StateSearch(problem, self.request.settings, given, rules)
+                self.reward.append(GuidedSearch(search, None))
+            else:
+                search = self._search(problem, mdp.vocabulary, given)
+                if self.request.settings.edits:
+                    search.offered = _as_rewards(self.policy[decision].search.best, problem)
+                self.reward.append(_guided(search, np.arange(mdp.options.steps)))
+
+    def _with_bonus(self, problem: RewardProblem, given: list[Line]) -> list[Line]:
+        """The user's rules, and a bonus at the goal where choices can reveal one."""
+        mdp = problem.mdp
+        goal = mdp.arrivals and mdp.arrivals.goal
+        if not (goal and self.request.discover) or mdp.transitions == ONE_MOVE:
+            return given
+        bonus = Line(state_rule(REACH, goal), reward=True, pinned=True)
+        stated = any(line.rule.action == bonus.rule.action for line in given)
+        return given if stated or problem.discount == 1 else [*given, bonus]
 
     def policy_on(self, mdp: Mdp, decision: int, rules: Weighted) -> Array:
         """(P,) the chance that policy rules give each option of a decision process."""
@@ -184,12 +222,14 @@ class Discovery:
             shared = Random(str(key))
             own = Random(str((*key, rank)))
             search.begin(shared)
-            trees = sample(guided, np.random.default_rng([*key, rank]))
+            rng = np.random.default_rng([*key, rank])
+            trees = sample(guided, rng) if guided.sampler else Sampled()
             shares: list[list[Move]] = gather(search.propose(trees, own))
             before = search.fit
             search.select([move for share in shares for move in share], shared)
             search.adopt(gather(search.outcome())[0])  # Rounding may differ between machines.
-            guided.sampler.choose_targets(before, [*search.accepted, *search.elites])
+            if guided.sampler:
+                guided.sampler.choose_targets(before, [*search.accepted, *search.elites])
         self.round += 1
 
     def use_threads(self, threads: int) -> None:
@@ -233,6 +273,14 @@ class Discovery:
             self.start_reward()
         for guided, stored in zip(self.reward, state["reward"], strict=False):
             guided.search.restore(stored)
+
+
+def _as_rewards(policy: Weighted, problem: RewardProblem) -> list[Rule]:
+    """The policy rules that can be reward rules. At a discount of 0 they would be the reward."""
+    mdp = problem.mdp
+    others = problem.actions[-1]  # `OTHERS`, or the only other action.
+    rules = [rule._replace(action=others) if rule.action == mdp.anchor else rule for rule in policy]
+    return [rule for rule in rules if not rule.is_intercept and not mdp.fault(rule)]
 
 
 def _guided(search: Search, episode: Array | None = None) -> GuidedSearch:

@@ -1,32 +1,50 @@
 """Builds the decision process behind any task that says where its actions lead."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
-from lfir.data.demonstrations import Decision
+from lfir.data.demonstrations import Decision, Options
 from lfir.data.task import SPLITS, Task
-from lfir.data.transitions import Simulation, StateGraph, Successors
+from lfir.data.transitions import MOST_STATES, Arrivals, StateGraph, Successors
 from lfir.errors import InputError, nearest
 from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.endings import ended_by, ending_actions
-from lfir.irl.mdp import Mdp, RewardScale
+from lfir.irl.goals import find_goal
+from lfir.irl.mdp import ONE_MOVE, Destinations, Mdp, RewardScale
 from lfir.irl.table_mdp import TableProcess, rows_by_state
-from lfir.logic.formula import Action
+from lfir.logic.formula import GOAL, Action
+from lfir.logic.packed import Array
+from lfir.logic.state_rules import by_facts_alone, state_rule, tally
 
 _NO_ACTION = ("none", "no", "no order", "no_order")
 
 
-def build_mdp(task: Task, decision: int, scale: RewardScale) -> Mdp:
-    """The process in which the reward of one decision is sought."""
+def build_mdp(task: Task, decision: int, scale: RewardScale, about: str = "auto") -> Mdp:
+    """The process in which the reward of one decision is sought. `about` is `reward_about`."""
+    if about == "states" and len(task.data.decisions) > 1:
+        raise InputError("A reward about states needs one action column. Fit them one by one.")
+    if task.successors and not task.simulation:
+        return _observed(task, task.successors, decision, scale, about == "states")
+    if not task.simulation and not task.arrivals:
+        raise InputError(
+            "A reward needs a table with one row per decision, a relational log or a simulator. "
+            "Remove --model.discount."
+        )
+    if scale.anchor_action is not None:
+        raise InputError("A relational reward has no anchor. Remove --model.anchor_action.")
+    if task.simulation and about != "states" and (graph := task.simulation.explore()):
+        return _simulated(task, graph)
+    if about == "actions":
+        raise InputError(
+            f"A reward about actions needs a table, or a world with at most {MOST_STATES:,} states "
+            "and no dead end. Remove --model.reward_about."
+        )
     if task.simulation:
-        if scale.anchor_action is not None:
-            raise InputError("This world has no idle action. Remove --model.anchor_action.")
-        return _simulated(task, task.simulation)
-    if task.successors:
-        return _observed(task, task.successors, decision, scale)
-    raise InputError(
-        "A reward needs a table with one row per decision, or a simulator. Remove --model.discount."
-    )
+        return _about_states(task, task.simulation.expand(task.split), ONE_MOVE, scale)
+    assert task.arrivals
+    return _about_states(task, task.arrivals(), "counted", scale)
 
 
 def graph_dynamics(graph: StateGraph) -> MatrixDynamics:
@@ -36,19 +54,61 @@ def graph_dynamics(graph: StateGraph) -> MatrixDynamics:
     return MatrixDynamics(graph.options, matrix)
 
 
-def _simulated(task: Task, simulation: Simulation) -> Mdp:
-    graph = simulation.explore()
-    states, options, _, visited = graph
+def _counts(task: Task, options: Options, visited: Array) -> dict[str, Array]:
+    """By split, how often each option was chosen, given each step's state or -1."""
     made = task.data.decisions[0]
-    chosen = options.starts[visited] + made.chosen - made.options.starts[:-1]
-    counts = {
-        name: np.bincount(chosen, task.data.weight * (task.split == index), len(options))
+    kept = visited >= 0
+    chosen = (options.starts[visited] + made.chosen - made.options.starts[:-1])[kept]
+    return {
+        name: np.bincount(chosen, (task.data.weight * (task.split == index))[kept], len(options))
         for index, name in enumerate(SPLITS)
     }
-    return Mdp(states, graph_dynamics(graph), "known", task.vocabulary, counts)
 
 
-def _observed(task: Task, successors: Successors, decision: int, scale: RewardScale) -> Mdp:
+def _simulated(task: Task, graph: StateGraph) -> Mdp:
+    counts = _counts(task, graph.options, graph.visited)
+    return Mdp(graph.states, graph_dynamics(graph), "known", task.vocabulary, counts)
+
+
+def _about_states(task: Task, arrivals: Arrivals, transitions: str, scale: RewardScale) -> Mdp:
+    """A relational process. It ends at the goal, and wherever the log shows no way on."""
+    options = arrivals.options
+    deciding = np.arange(options.steps)
+    vocabulary = task.vocabulary.of_the_present()
+    states = by_facts_alone(arrivals.states)
+    goal = find_goal(states, vocabulary, arrivals.ended, arrivals.went_on)
+    ends = tally(state_rule(GOAL, goal), states) > 0 if goal else arrivals.ended > arrivals.went_on
+    onward = ~ends[deciding] * float(transitions != ONE_MOVE)
+    matrix = arrivals.moves[:, deciding] @ sparse.diags_array(onward)
+    if scale.discount == 1 and (matrix.sum(1) > 1 - 1e-9).all():
+        raise InputError('A discount of 1 needs episodes that end. Add lines with "done": true.')
+    training = arrivals.visited[task.split == 0]
+    return Mdp(
+        arrivals.states.take(deciding),
+        MatrixDynamics(options, matrix),
+        transitions,
+        vocabulary,
+        _counts(task, options, arrivals.visited),
+        from_train=None if transitions == ONE_MOVE else options.indices(training),
+        arrivals=Destinations(states, arrivals.moves.dot, goal),
+    )
+
+
+def _observed(
+    task: Task, successors: Successors, decision: int, scale: RewardScale, about_states: bool
+) -> Mdp:
+    if about_states and scale.anchor_action is not None:
+        raise InputError("A reward about states has no anchor. Remove --model.anchor_action.")
+    anchor = None if about_states else _anchor(task.data.decisions[decision], scale.anchor_action)
+    mdp = _table(task, successors, decision, scale, anchor)
+    if about_states:
+        return replace(mdp, arrivals=Destinations(mdp.states, mdp.dynamics.expect))
+    return mdp
+
+
+def _table(
+    task: Task, successors: Successors, decision: int, scale: RewardScale, anchor: Action | None
+) -> Mdp:
     endings = ending_actions(task.data, task.split == 0)
     if successors.matrix is not None:  # It says itself where episodes end.
         endings = [[] for _ in endings]
@@ -62,7 +122,7 @@ def _observed(task: Task, successors: Successors, decision: int, scale: RewardSc
         endings[decision],
         list(successors.features),
         task.vocabulary,
-        _anchor(task.data.decisions[decision], scale.anchor_action),
+        anchor,
     )
     if scale.discount == 1 and not ended.any():
         raise InputError("A discount of 1 needs episodes that end. Pass --data.terminal.")

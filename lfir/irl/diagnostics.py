@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from lfir.data.demonstrations import feature, logits
+from lfir.irl.mdp import ONE_MOVE
 from lfir.irl.problem import Fit
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import anchor_reward
 from lfir.irl.verdict import RARE, Policy, failed_checks, rare_anchor_share
-from lfir.logic.formula import Rule
+from lfir.logic.formula import REACH, Rule
 from lfir.logic.printing import formula_text, rule_text
+from lfir.logic.state_rules import state_rule
 
 _FEW = 10
 
@@ -24,6 +26,10 @@ def diagnose(
     found: dict[str, Any] = {"transitions": mdp.transitions, "rules": [*map(rule_text, fit.rules)]}
     found |= {"failures": failed_checks(problem, fit, policy), "anchored": bool(mdp.anchor)}
     found["log_likelihood"] = log_likelihood(problem.counts, fit)
+    if test.any():
+        found["log_loss"] = -log_likelihood(test, fit) / test.sum()
+    if mdp.transitions == ONE_MOVE:
+        return found | {"by_discount": {}, "notes": [_PROGRESS, *_vague_notes(problem, fit)]}
     fits = {problem.discount: fit}
     horizon = 1 - problem.discount
     for discount in (0.0, max(0.0, 1 - 2 * horizon), 1 - horizon / 2) if horizon else (0.9, 0.99):
@@ -33,10 +39,10 @@ def diagnose(
     by_discount = {discount: fits[discount].weights for discount in sorted(fits)}
     found["by_discount"] = {f"{d:.6g}": (temperature * w).tolist() for d, w in by_discount.items()}
     notes = _anchor_notes(problem, fit, policy) if mdp.anchor else [_SHAPING]
+    notes += _state_notes(problem, fit, temperature)
     notes += [f"{x.name!r} always ends its episode, so nothing follows it." for x in mdp.endings]
     if test.any():
         losses = {d: -log_likelihood(test, fits[d]) / test.sum() for d in by_discount}
-        found["log_loss"] = losses[problem.discount]
         shown = ", ".join(f"{loss:.3f} at {discount:.6g}" for discount, loss in losses.items())
         notes.append(f"Held-out log loss by discount, with these rules refitted: {shown}.")
     found["notes"] = [*notes, *_discount_notes(fit, by_discount), *_vague_notes(problem, fit)]
@@ -47,6 +53,30 @@ _SHAPING = (
     "There is no anchor action, so this reward holds only up to shaping: adding any potential of "
     "the next state and taking away that of this one explains the same behaviour."
 )
+_PROGRESS = (
+    "This reward is a measure of progress: the expert prefers moves that raise these counts. It "
+    "shapes a reward that is paid only at the goal. The discount and a move's cost are not "
+    "identified."
+)
+
+
+def _state_notes(problem: RewardProblem, fit: Fit, temperature: float) -> list[str]:
+    arrivals = problem.mdp.arrivals
+    if not arrivals or not problem.mdp.vocabulary.relational:
+        return []
+    if arrivals.goal is None:
+        return [
+            'No short formula says where episodes end. If they have a goal, end each with a "done" '
+            "line that gives its last state."
+        ]
+    bonus = state_rule(REACH, arrivals.goal)
+    if bonus not in fit.rules or not 0 < problem.discount < 1:
+        return []
+    cost = temperature * fit.weights[fit.rules.index(bonus)] * (1 / problem.discount - 1)
+    return [
+        "A bonus at the goal and a cost for every move cause the same haste, so only their sum "
+        f"shows. The bonus could as well be a cost of {cost:.3g} a move."
+    ]
 
 
 def _anchor_notes(problem: RewardProblem, fit: Fit, policy: Policy) -> list[str]:

@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lfir.data.demonstrations import Options
+from lfir.data.demonstrations import Feature, Options, feature
 from lfir.errors import InputError
 from lfir.irl.dynamics import Dynamics, MatrixDynamics
-from lfir.logic.formula import Action, Rule
+from lfir.logic.formula import GAIN, OTHERS, Action, Formula, Rule
 from lfir.logic.packed import Array
+from lfir.logic.state_rules import Expectation, about_states, payment, tally
 from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
+
+ONE_MOVE = "simulated one move ahead"
 
 
 class RewardScale(NamedTuple):
@@ -26,18 +29,34 @@ class RewardScale(NamedTuple):
     anchor_action: str | None = None
 
 
+class Destinations(NamedTuple):
+    """What reward rules about states are evaluated on.
+
+    Attributes:
+        states: The process's own states, and then any that are only arrived in.
+        expect: From a value for each of them to its mean after each option.
+        goal: What holds where episodes end, if that was found.
+    """
+
+    states: States
+    expect: Expectation
+    goal: Formula | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Mdp:
     """States with their dynamics, and where each demonstrated option falls among them.
 
     Attributes:
-        transitions: `known`, `counted` or `fitted`.
+        transitions: `known`, `counted` or `fitted`; or `ONE_MOVE`, if only the states that are one
+            move from the demonstrated ones are known.
         counts: By split, (P,) how often each option was chosen.
         anchor: The action whose reward is zero, if there is one.
         from_train: For each option of the training steps, the option that it is here. Left out
             where policy rules can be evaluated on `states` directly.
         outside: Columns that are no part of the state.
         endings: The actions that were found to end their episode.
+        arrivals: Given if the reward is about states.
     """
 
     states: States
@@ -49,6 +68,7 @@ class Mdp:
     from_train: Array | None = None
     outside: Collection[str] = ()
     endings: Sequence[Action] = ()
+    arrivals: Destinations | None = None
 
     @property
     def options(self) -> Options:
@@ -58,6 +78,15 @@ class Mdp:
     def on_anchor(self) -> Array:
         return self.options.kind == self.options.actions.index(self.anchor)
 
+    def feature(self, rule: Rule) -> Feature:
+        """What a unit of a reward rule's weight pays for each option."""
+        if not (self.arrivals and about_states(rule)):
+            return feature(rule, self.states, self.options)
+        states, expect, _ = self.arrivals
+        paid = payment(rule, tally(rule, states), expect, self.options.step)
+        where = np.flatnonzero(paid).astype(np.int32)
+        return Feature(where, paid[where])
+
     def sees_beyond_state(self, rule: Rule) -> bool:
         """Whether a rule reads the past, or a column that is no part of the state."""
         return any(t.looks_back or any(n in self.outside for n in t.names) for t in rule.terms)
@@ -65,8 +94,14 @@ class Mdp:
     def fault(self, rule: Rule) -> str | None:
         """Why a user's rule cannot be a reward rule, if it cannot."""
         if rule.action == self.anchor:
-            return "the anchor's reward is 0. Put the opposite weight on the other actions."
-        if rule.action not in self.options.actions:
+            return "the anchor's reward is 0. Put the opposite weight on @others."
+        if self.transitions == ONE_MOVE and rule.action.name != GAIN:
+            return f"this reward is a measure of progress. Write it with {GAIN} rules alone."
+        if about_states(rule) and not self.arrivals:
+            return "this reward is about actions. Pass --model.reward_about states."
+        if rule.action == OTHERS and not self.anchor:
+            return "this reward has no anchor. Write the rule once for each action."
+        if rule.action not in (*self.options.actions, OTHERS) and not about_states(rule):
             return "a reward rule is about one action. Write it once for each."
         if any(term.looks_back for term in rule.terms):
             return "a reward depends on the present state alone. Make that history a column."

@@ -113,9 +113,12 @@ class Problem:
             if self._entries > _CACHED_ENTRIES:
                 self._features = {}
                 self._entries = 0
-            self._features[rule] = feature(rule, self.states, self.options)
+            self._features[rule] = self._feature(rule)
             self._entries += len(self._features[rule].where) + 50
         return self._features[rule]
+
+    def _feature(self, rule: Rule) -> Feature:
+        return feature(rule, self.states, self.options)
 
     def features(self, rules: Sequence[Rule]) -> sparse.csc_array:
         """(P, K) what a unit of each weight adds to the logits."""

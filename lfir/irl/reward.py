@@ -9,9 +9,9 @@ from scipy.special import entr
 from lfir.data.demonstrations import Feature
 from lfir.irl.dynamics import averaging
 from lfir.irl.logit import Point, by_rule, tempered_gain
-from lfir.irl.mdp import Mdp
+from lfir.irl.mdp import ONE_MOVE, Mdp
 from lfir.irl.problem import ROUGH, Fit, Observed, Problem, Sums
-from lfir.logic.formula import Rule
+from lfir.logic.formula import OTHERS, Action, Rule
 from lfir.logic.packed import Array
 
 _CACHED_ENTRIES = 20_000_000
@@ -48,7 +48,8 @@ class RewardProblem(Problem):
         legal = [a for a in mdp.options.actions if len(mdp.options.groundings[a].where)]
         actions = [action for action in legal if action != mdp.anchor]
         train = Observed(mdp.states, mdp.options, counts)
-        super().__init__(train, None, actions, [Rule(action) for action in actions], l2)
+        heads = actions + [OTHERS] * bool(mdp.anchor and len(actions) > 1)
+        super().__init__(train, None, heads, _costs(mdp, actions, discount), l2)
         self.mdp = mdp
         self.start = policy
         self.discount = discount
@@ -56,6 +57,13 @@ class RewardProblem(Problem):
         self.thoroughness = 6 if len(self.options) < _SMALL else 1
         self._most_lost = 0.05 * counts.sum()
         self._first = self.options.starts[:-1][self.options.step]
+
+    def _feature(self, rule: Rule) -> Feature:
+        return self.mdp.feature(rule)
+
+    def rewards(self, fit: Fit) -> Array:
+        """(P,) what each option pays at once."""
+        return super().features(fit.rules) @ fit.weights
 
     def _follow(self, policy: Array) -> None:
         self._policy = policy
@@ -78,6 +86,8 @@ class RewardProblem(Problem):
         return now + self._future.after(self._mean @ now)
 
     def features(self, rules: Sequence[Rule]) -> sparse.csc_array:
+        if not self.discount:
+            return super().features(rules)
         if len(self._sums) * len(self.options) > _CACHED_ENTRIES:
             self._sums = {}
         new = [rule for rule in rules if rule not in self._sums]
@@ -108,7 +118,7 @@ class RewardProblem(Problem):
         if not self.mdp.dynamics.halves:
             return 1.0
         weights = np.append(fit.weights, 1)
-        cells = self.mdp.dynamics.cells * len(self.actions)
+        cells = self.mdp.dynamics.cells * len(set(self.actions) - {OTHERS})
         return 1 + float(weights @ self._error_products(fit.rules) @ weights) / cells
 
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
@@ -185,6 +195,22 @@ class RewardProblem(Problem):
         weight = fit.weights[index]
         change = weight * gradient - weight**2 / 2 * curvature * (1 - 2 * old)
         return lambda sums: sums(change, 0)[:, 1]
+
+
+def _costs(mdp: Mdp, actions: Sequence[Action], discount: float) -> list[Rule]:
+    """The actions' intercepts, as far as choices can reveal them.
+
+    A cost that all actions share shows only in the haste to end an episode. Under a discount, a
+    bonus at the goal causes the same haste. So the commonest action is then taken to be free.
+    """
+    if mdp.transitions == ONE_MOVE:
+        return []
+    if mdp.arrivals:
+        ends = (mdp.dynamics.expect(np.ones(mdp.options.steps)) < 1 - 1e-3).any()
+        if not (ends and discount) or (mdp.arrivals.goal and discount < 1):
+            taken = np.bincount(mdp.options.kind, mdp.counts["train"])
+            actions = [x for x in actions if x != mdp.options.actions[taken.argmax()]]
+    return [Rule(action) for action in actions]
 
 
 def log_likelihood(counts: Array, fit: Fit) -> float:

@@ -23,6 +23,11 @@ def soft_policy(options: Options, q: Array, temperature: float = 1.0) -> Array:
     return best / options.per_step(best)[options.step]
 
 
+def agreement(options: Options, counts: Array, scores: Array) -> float:
+    """How often the option with the highest score, ties at random, is the one that was chosen."""
+    return float(counts @ soft_policy(options, scores, 0.0) / counts.sum())
+
+
 def policy_q(
     dynamics: Dynamics, reward: Array, policy: Array, discount: float, temperature: float = 1.0
 ) -> Array:

@@ -1,7 +1,7 @@
 """Builds a table's decision process: its states, and known, counted or fitted transitions."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +14,7 @@ from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, with_halves
 from lfir.irl.mdp import Mdp, given_dynamics
 from lfir.logic.formula import Action
 from lfir.logic.packed import Array, Labels
+from lfir.logic.predicates import Column, Missing
 from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
 
@@ -46,15 +47,15 @@ class TableProcess:
     endings: list[Action]
     features: list[str]
     vocabulary: Vocabulary
-    anchor: Action
+    anchor: Action | None
 
     @property
     def states(self) -> States:
         return self.data.states
 
-    @property
+    @cached_property
     def options(self) -> Options:
-        return self.data.decisions[self.decision].options
+        return replace(self.data.decisions[self.decision].options, anchor=self.anchor)
 
     def estimated(self) -> Mdp:
         """Counted transitions if states repeat, else fitted ones."""
@@ -85,7 +86,7 @@ class TableProcess:
         legal = np.ones((rows.steps, len(self.options.actions)), bool)
         legal[state] = False
         legal[state[self.options.step], self.options.kind] = True
-        options = Options.from_mask(self.options.actions, legal)
+        options = replace(Options.from_mask(self.options.actions, legal), anchor=self.anchor)
         dynamics = given_dynamics(options, matrix, source)
         features = [name for name in self.features if name in rows.columns]
         return self._mdp(rows, dynamics, "known", self._places(state, options), features)
@@ -133,6 +134,11 @@ class TableProcess:
         usable = states.readable(features, history=False)
         unusable = {*self.states.columns, *self.states.tests} - usable
         vocabulary = self.vocabulary.of_single_columns().without(unusable)
+        # A policy rule says `ever(x)` where a reward rule must say that the time since x is known.
+        gaps = [x for x in features if np.isnan(self.states.numbers(x)[self.split == 0]).any()]
+        tested = {name for test in vocabulary.arities for name in test.names}
+        missing = {Missing(Column(name)): 0 for name in gaps if name in tested}
+        vocabulary = replace(vocabulary, arities={**vocabulary.arities, **missing})
         from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
         return Mdp(
             states,

@@ -8,10 +8,12 @@ from scipy.special import chdtri
 
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.irl.dynamics import MatrixDynamics
+from lfir.irl.mdp import ONE_MOVE
 from lfir.irl.objectives import observed
 from lfir.irl.planning import plan
 from lfir.irl.problem import Fit, Observed, Problem
 from lfir.irl.reward import RewardProblem, log_likelihood
+from lfir.irl.soft import agreement
 from lfir.logic.printing import rule_text
 from lfir.logic.weighted import WeightedRule
 
@@ -37,15 +39,19 @@ class Policy(NamedTuple):
 
 def failed_checks(problem: RewardProblem, fit: Fit, policy: Policy) -> list[str]:
     """For each check that failed, what was found and what to try."""
-    checks = (_rare_anchor, _poor_fit, _history, _plans_leave)
+    checks = [_rare_anchor, _poor_fit, _history, _plans_leave]
+    if problem.mdp.transitions == ONE_MOVE:
+        checks = [_poor_ranking]
     return [failure for check in checks if (failure := check(problem, fit, policy))]
 
 
-def verdict(failures: Sequence[str], anchored: bool) -> str:
+def verdict(failures: Sequence[str], anchored: bool, discounted: bool = True) -> str:
     """The sentence that a reward opens with."""
     if failures:
         checks = "1 check" if len(failures) == 1 else f"{len(failures)} checks"
         return f"Do not rely on this reward yet: {checks} failed."
+    if not discounted:
+        return "No check failed. None can confirm that the facts hold all that the expert knew."
     anchor = "that the anchor is worth 0 everywhere, " if anchored else ""
     return (
         f"No check failed. None can confirm {anchor}that the expert plans with this discount, "
@@ -76,8 +82,11 @@ def _poor_fit(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
     held_out = problem.mdp.counts["test"]
     counts, steps = (held_out, policy.test) if held_out.any() else (problem.counts, policy.train)
     assert steps
-    states, options, chosen = observed(steps, policy.decision)
-    direct = -chosen @ options.log_softmax(total(policy.rules, states, options)) / chosen.sum()
+    if problem.mdp.from_train is None:  # The process may hold only a sample of the steps.
+        direct = -counts @ np.log(np.maximum(problem.start, 1e-300)) / counts.sum()
+    else:
+        states, options, chosen = observed(steps, policy.decision)
+        direct = -chosen @ options.log_softmax(total(policy.rules, states, options)) / chosen.sum()
     implied = -log_likelihood(counts, fit) / counts.sum()
     if implied - direct < max(_FAR_WORSE * direct, _LEAST_LOSS):
         return None
@@ -85,6 +94,22 @@ def _poor_fit(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
         f"The reward fits far worse than the policy rules: a log loss of {implied:.3f} against "
         f"{direct:.3f}. Try another --model.discount, a larger --model.search.max_rules, or more "
         "columns of the state."
+    )
+
+
+def _poor_ranking(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
+    """A measure of progress claims only which moves are best, and not by what odds."""
+    counts = problem.mdp.counts["test"] if problem.mdp.counts["test"].any() else problem.counts
+    implied, direct = (
+        agreement(problem.options, counts, chances)
+        for chances in (fit.point.probabilities, problem.start)
+    )
+    if implied >= (1 - _FAR_WORSE) * direct:
+        return None
+    return (
+        "The reward fits far worse than the policy rules: its best-paying move is the expert's in "
+        f"{implied:.0%} of steps, against {direct:.0%}. Look a few moves ahead when acting on it, "
+        "or try a larger --model.search.max_nodes."
     )
 
 
@@ -120,8 +145,7 @@ def _plans_leave(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None
     if not isinstance(mdp.dynamics, MatrixDynamics):
         return None
     options = mdp.options
-    rewards = [*map(WeightedRule, fit.rules, fit.weights.tolist())]
-    planned = plan(mdp.dynamics, total(rewards, mdp.states, options), problem.discount)
+    planned = plan(mdp.dynamics, problem.rewards(fit), problem.discount)
     future = mdp.dynamics.future(planned, min(problem.discount, _LONGEST))
     visits = problem.visits + future.transposed(problem.visits[options.step] * planned)
     unseen = (problem.start < RARE) & (problem.counts == 0)
@@ -132,5 +156,5 @@ def _plans_leave(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None
         return None
     return (
         f"Plans leave the data: {share:.0%} of the best plan's steps are moves that nobody made. "
-        "Act on the policy rules instead, or restrict the actions with --data.legal."
+        "Act on the policy rules, or in a table on model.plan, which does not pay for those."
     )

@@ -92,6 +92,11 @@ class Ramp(NamedTuple):
 Scale: TypeAlias = Slope | Ramp
 ANY_ACTION = Action("choose", 1)
 """The head of a rule about whichever of a table's alternatives X is."""
+OTHERS = Action("@others")
+"""The head of a reward rule about every action but the anchor."""
+GAIN, REACH, GOAL = STATE_HEADS = ("@gain", "@reach", "@goal")
+"""The heads that are about states; see `lfir.logic.state_rules`."""
+SPECIAL_HEADS = (OTHERS.name, *STATE_HEADS)
 
 
 class Rule(NamedTuple):

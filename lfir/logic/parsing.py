@@ -20,7 +20,7 @@ line: (rule | definition)?
 rule: flags [NUMBER] head ["<-" formula] ["per" scale]
 !flags: ("reward" | "pin" | "positive" | "negative")*
 definition: "define" head ":" formula
-head: name ["(" NAME ("," NAME)* ")"]
+head: (name | SPECIAL_HEAD) ["(" NAME ("," NAME)* ")"]
 ?scale: term | "(" sum ")"
 
 ?formula: either | either "->" formula -> implies
@@ -42,6 +42,7 @@ head: name ["(" NAME ("," NAME)* ")"]
 ?argument: formula | NUMBER NAME -> span
 ?name: NAME | QUOTED
 
+SPECIAL_HEAD: /@\w+/
 CLOSURE.2: /[+*](?=\s*\()/
 NAME: /{BARE_NAME}|\?[\w-]+/
 QUOTED: /`[^`]*`/
@@ -67,6 +68,7 @@ class Line(NamedTuple):
 class RuleFile:
     lines: list[Line] = field(default_factory=list)
     definitions: dict[Formula, str] = field(default_factory=dict)
+    goal: Formula | None = None
 
 
 @cache
@@ -97,6 +99,7 @@ class _Reader(FormulaReader):
     def __init__(self, signature: Signature | None, source: str) -> None:
         super().__init__(signature, source)
         self.result = RuleFile()
+        self.marked = signature is not None  # The search's own rules are stored without marks.
 
     def parse(self, text: str, start: str) -> Any:
         try:
@@ -131,21 +134,34 @@ class _Reader(FormulaReader):
             return
         flags, weight, call, body, scale = tree.children
         token, slots = self.head(call, f.MAX_ACTION_ARITY)
-        name = self.text(token)
+        name = str(token) if token.type == "SPECIAL_HEAD" else self.text(token)
         parameters = tuple(slots) if all(variable[0] == "?" for variable in slots) else ()
         if self.signature:
             parameters = tuple(self.signature.parameters.get(name, ()))
         action = Action(name, len(slots), parameters)
-        if self.signature and (fault := self.signature.action_fault(action)):
+        marks = set(flags.children)
+        if token.type == "SPECIAL_HEAD":
+            self.check_special_head(token, len(slots), "reward" in marks)
+        elif self.signature and (fault := self.signature.action_fault(action)):
             self.fail(token.column, fault)
         formula = self.formula(body, slots) if body else f.TRUE
         rule = Rule(action, formula, self.scale(scale, slots) if scale else None)
-        marks = set(flags.children)
+        if name == f.GOAL:
+            self.result.goal = formula
+            return
         if {"positive", "negative"} <= marks:
             self.fail(1, "a weight cannot be both positive and negative. Remove one.")
         sign = ("positive" in marks) - ("negative" in marks)
         start = self.value(weight) if weight else 0.0
         self.result.lines.append(Line(rule, start, "reward" in marks, "pin" in marks, sign))
+
+    def check_special_head(self, token: Token, variables: int, reward: bool) -> None:
+        if token not in f.SPECIAL_HEADS:
+            self.fail(token.column, f"unknown head {token}. Use {', '.join(f.SPECIAL_HEADS)}.")
+        if variables > (most := int(token in (f.GAIN, f.REACH))):
+            self.fail(token.column, f"{token} takes at most {most} variable(s). Use 'exists'.")
+        if self.marked and token != f.GOAL and not reward:
+            self.fail(1, f"a rule about {token} is a reward rule. Start it with 'reward'.")
 
     def definition(self, call: Any, body: Any) -> None:
         token, slots = self.head(call, 2)

@@ -10,6 +10,7 @@ from lfir.logic import predicates as p
 from lfir.logic.formula import (
     CACHED,
     FALSE,
+    SPECIAL_HEADS,
     TRUE,
     Action,
     Formula,
@@ -249,7 +250,8 @@ def quantity_text(quantity: Quantity, given: Sequence[str] = ("X", "Y")) -> str:
 
 
 def head_text(rule: Rule) -> str:
-    return call_text(name_text(rule.action.name), rule.action.variables)
+    name = rule.action.name
+    return call_text(name if name in SPECIAL_HEADS else name_text(name), rule.action.variables)
 
 
 def rule_text(rule: Rule, definitions: Definitions | None = None) -> str:

@@ -23,8 +23,11 @@ _DENIED = {"<=": "above", ">": "at most", "<": "at least", ">=": "below", "=": "
 def effect(rule: Rule, weight: float, reward: bool = False) -> str:
     """The whole rule as a sentence."""
     names = rule.action.variables
+    if rule.action.name in f.STATE_HEADS:
+        return _state_effect(rule, weight)
     action = call_text(rule.action.name, names)
     action = "choosing an option X" if rule.action == f.ANY_ACTION else action
+    action = "Every action but the anchor" if rule.action == f.OTHERS else action
     if reward:
         text = f"{action} {'earns' if weight >= 0 else 'costs'} {abs(weight):.3g}"
     elif rule.is_intercept:
@@ -38,6 +41,28 @@ def effect(rule: Rule, weight: float, reward: bool = False) -> str:
         text += "," * isinstance(rule.scale, Ramp)
         text += f" when {_clause(rule.body, names, [*names], False)}"
     return text + "."
+
+
+def _state_effect(rule: Rule, weight: float) -> str:
+    names = rule.action.variables
+    clause = _clause(rule.body, names, [*names], False)
+    pays = f"{'earns' if weight >= 0 else 'costs'} {abs(weight):.3g}"
+    pays += _scaling(rule.scale, names) if rule.scale else ""
+    if rule.action.name == f.REACH:
+        which = "for each X such that" if names else "if there"
+        return f"Arriving in a state {pays}" + (
+            "." if rule.body == f.TRUE else f" {which} {clause}."
+        )
+    if rule.body == f.TRUE:
+        return f"A rise {pays}, and a fall does the opposite."
+    if names:
+        return f"One more X such that {clause} {pays}, and one fewer does the opposite."
+    return f"Bringing about that {clause} {pays}, and undoing it does the opposite."
+
+
+def goal_sentence(goal: Formula) -> str:
+    """Where episodes end."""
+    return f"Episodes end when {_clause(goal, ('X', 'Y'), [], False)}."
 
 
 def odds(weight: float) -> str:

@@ -42,7 +42,6 @@ class Vocabulary:
         spans: How far rules may look back, by unit.
         events: Literals that may join a test of the past. Outcomes are among them.
         outcomes: The names of the decision and of what follows it.
-        few_states: Whether the steps are a few states over and over, as in a small puzzle.
         alternatives: Whether the objects are a table's alternatives. Nothing quantifies over those.
         wide: Facts that are offered on three or four of an action's arguments.
         joins: Whether to propose joins of two relations beside the two-variable formulas.
@@ -58,7 +57,6 @@ class Vocabulary:
     spans: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     events: Sequence[Literal] = ()
     outcomes: Collection[str] = ()
-    few_states: bool = False
     alternatives: bool = False
     wide: Sequence[p.Projection] = ()
     joins: bool = False
@@ -178,6 +176,11 @@ class Vocabulary:
         """Only what reads none of these facts and columns."""
         barred = set(names)
         return self._only(lambda term: barred.isdisjoint(term.names))
+
+    def of_the_present(self) -> Vocabulary:
+        """Only what one relational state can say in two variables."""
+        present = self._only(lambda term: not term.looks_back)
+        return replace(present, spans={}, events=(), wide=(), joins=False, typed=False)
 
     def of_single_columns(self) -> Vocabulary:
         """Only what one column of a single row can say."""

@@ -25,7 +25,7 @@ class Environment(ABC, Generic[State]):
 
     @abstractmethod
     def observe(self, states: Sequence[State]) -> tuple[States, Options]:
-        """The facts and the legal actions of unsolved states. A dead end has no options."""
+        """The facts and the legal actions of some states. A dead end has no options."""
 
     @abstractmethod
     def after(self, state: State, action: Array) -> State:

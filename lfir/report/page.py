@@ -9,10 +9,10 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
 from lfir.discovery.caution import against_raw_rates
 from lfir.discovery.findings import Conclusion
-from lfir.logic.formula import TRUE
+from lfir.logic.formula import GAIN, OTHERS, REACH, SPECIAL_HEADS, TRUE
 from lfir.logic.packed import Array
 from lfir.logic.printing import definition_lines, head_text, rule_text
-from lfir.logic.sentences import effect, odds
+from lfir.logic.sentences import effect, goal_sentence, odds
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.pages import render
@@ -31,6 +31,7 @@ _FIGURES = {
     "given_rules_log_loss": ("Log loss of your rules alone", "With their weights fitted."),
     "reward_log_loss": ("Log loss of the reward", "For the policy that the reward implies."),
 }
+_HEADINGS = {GAIN: "Changes in the state", REACH: "States", OTHERS.name: "All but the anchor"}
 _CURVE_STEPS = 20_000
 
 
@@ -71,6 +72,7 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
         people=_people(conclusion, task),
         reward=[_card(rule, conclusion, task, reward=True) for rule in model.reward_rules],
         verdict=conclusion.verdict,
+        goal=model.goal and (goal_sentence(model.goal), *model.goal_lines()),
         diagnostics=conclusion.rewards,
         definitions=definition_lines(model.definitions),
         figures=_figures(model.metrics) if enough else [],
@@ -85,7 +87,7 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
 
 def _card(rule: WeightedRule, conclusion: Conclusion, task: Task, reward: bool) -> dict[str, Any]:
     inner = rule.rule
-    facts = evidence.evidence(inner, task)
+    facts = {} if rule.action in SPECIAL_HEADS else evidence.evidence(inner, task)
     if reward:
         facts = {"Standard error": f"{rule.standard_error or 0:.2g}"} | facts
     else:
@@ -102,7 +104,7 @@ def _card(rule: WeightedRule, conclusion: Conclusion, task: Task, reward: bool) 
             bounds += " (not confirmed)"
         facts = {"95% interval": bounds} | facts
     return {
-        "action": rule.action,
+        "action": _HEADINGS.get(rule.action, rule.action),
         "sentence": effect(inner, rule.weight, reward),
         "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model.definitions)}",
         "badge": f"{rule.weight:+.3g}" if reward else f"\u00d7{odds(rule.weight)}",
@@ -140,15 +142,17 @@ def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
     rows = []
     for key, value in metrics.items():
         name = key.removeprefix("test/")
-        kind, _, size = name.partition("_")
+        kind, _, size = name.removeprefix("reward_").partition("_")
+        by = "the reward alone" if name.startswith("reward_") else "the policy rules"
+        where = f" at size {size}" if size.isdigit() else ""
         if name in _FIGURES:
             rows.append((_FIGURES[name][0], f"{value:.3f}", _FIGURES[name][1]))
         elif kind == "solved":
-            rows.append(
-                (f"Solved at size {size}", f"{value:.1%}", "New problems, played greedily.")
-            )
+            rows.append((f"Solved{where}", f"{value:.1%}", f"New problems, played by {by}."))
+        elif size == "ratio":
+            rows.append(("Moves over the given plans'", f"{value:.3f}", f"Where {by} solved them."))
         elif kind == "moves":
-            rows.append((f"Moves at size {size}", f"{value:.1f}", "The mean over those solved."))
+            rows.append((f"Moves{where}", f"{value:.1f}", f"The mean where {by} solved them."))
     return rows
 
 

@@ -49,6 +49,7 @@ def rule_tables(model: Model, verdict: Sequence[str] = ()) -> list[RenderableTyp
         shown += [Text(line, "bold") for line in verdict[:1]]
         shown += [Text(f" - {line}") for line in verdict[1:]]
         shown.append(_table("Why: the reward", ("reward", "std. error", "rule"), rows, 2))
+        shown += [Text(f" {line}") for line in model.goal_lines()]
     glosses = [g for r in [*model.rules, *model.reward_rules] for g in model.schema.glosses(r.rule)]
     return shown + [
         Text(f" {line}") for line in [*definition_lines(names), *dict.fromkeys(glosses)]

@@ -126,8 +126,6 @@ class Cost:
         self._names = [math.log(2 * max(n, 2)) + 0.1 * tier for tier, n in enumerate(totals)]
         self._rows = not vocabulary.relational
         self._weight = math.log(max(steps, 2)) / 2
-        # On few states most formulas coincide, so a body was chosen among fewer alternatives.
-        self._share = 0.5 if vocabulary.few_states else 1.0
         self._direct = direct
         self._further = max(_FURTHER, math.sqrt(steps) / 10)
         self._main_effects = 0
@@ -193,10 +191,10 @@ class Cost:
 
     def _formula(self, formula: Formula) -> float:
         if isinstance(formula, Literal):
-            return self._for_groups(formula.predicate, self._share * self._literal(formula))
+            return self._for_groups(formula.predicate, self._literal(formula))
         if isinstance(formula, Junction):
             return sum(map(self.formula, formula.parts))
-        return self._share * _CHOICE + self.formula(formula.body)
+        return _CHOICE + self.formula(formula.body)
 
     def _for_groups(self, term: Term, cost: float) -> float:
         """Chance gains are larger by the design effect, so the evidence has to be too."""

@@ -8,6 +8,7 @@ from lfir.logic.formula import Ramp, Rule
 from lfir.logic.printing import formula_text
 from lfir.search.cost import is_main_effect
 from lfir.search.search import Search, Weighted, weighted
+from lfir.search.state_search import StateSearch
 
 _COMPLETIONS = 3
 
@@ -36,7 +37,9 @@ def finish(search: Search, rules: Weighted) -> Finished:
         if not (weakest := selector.weakest(fit)):
             break
         fit = max((selector.without(fit, index) for _, index in weakest[:2]), key=selector.score)
-    chosen = path[scores.index(max(scores))]
+    chosen = path[best := scores.index(max(scores))]
+    if isinstance(search, StateSearch):
+        chosen = search.shortest(path[best:])
     return Finished(plainest(search, problem.fit(list(chosen), list(chosen.values()))), path)
 
 
@@ -63,7 +66,7 @@ def plainest(search: Search, fit: Fit) -> Weighted:
     given = {line.rule for line in search.given}
     forms = [r if r in given else _plainest(search, r, w) for r, w in weighted(fit).items()]
     fit = problem.fit(list(dict.fromkeys(forms)), [0.0] * len(set(forms)))
-    if search.vocabulary.relational:
+    if search.vocabulary.relational and not isinstance(search, StateSearch):
         fit = _without_idle_intercepts(search, fit, given)
     return weighted(fit)
 
@@ -72,6 +75,8 @@ def _plainest(search: Search, rule: Rule, weight: float) -> Rule:
     """The rule or its opposite, which the intercepts make equivalent: whichever reads better."""
     if rule.is_intercept:
         return rule
+    if isinstance(search, StateSearch):
+        return search.plainest(rule, weight)
     forms = [(rule._replace(body=search.vocabulary.plain(rule.body)), weight)]
     if rule.body != f.TRUE and not rule.scale:
         forms.append((rule._replace(body=search.vocabulary.plain(f.negate(rule.body))), -weight))

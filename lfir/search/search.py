@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from lfir.irl.problem import Fit, Problem
-from lfir.logic.formula import ANY_ACTION, TRUE, Action, Rule, is_narrow
+from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Rule, is_narrow
 from lfir.logic.parsing import Line, parse_rule
 from lfir.logic.printing import stored_text
 from lfir.logic.vocabulary import Vocabulary
@@ -44,6 +44,7 @@ class Search:
         fit: The current rules, as fitted by `begin`.
         best: The best rule set so far.
         elites: The most promising rules that are not in it, with their origins.
+        offered: Rules from elsewhere, which every round may take.
         accepted: The new rules that the last round took, before it simplified them, by origin.
         best_gain: What that round's best proposal promised, net of its cost.
         hopeless: The rounds in a row that began at the best rules and saw no promising proposal.
@@ -76,14 +77,15 @@ class Search:
         self.proposer = proposer(problem, self.concepts, self.cost, settings, threads)
         problem.signs = {line.rule: line.sign for line in given}
         pinned = {line.rule for line in given if line.pinned or line.sign}
-        limit = settings.max_rules or max(40, 2 * len(set(problem.actions) - {ANY_ACTION}))
-        self.selector = Selector(problem, self.cost, limit, pinned)
+        limit = settings.max_rules or max(40, 2 * len(set(problem.actions) - {ANY_ACTION, OTHERS}))
+        self.selector = Selector(problem, self.cost, limit, pinned, settings.max_total_nodes)
         self.current: Weighted = dict.fromkeys(starting_rules(problem, given), 0.0)
         self.current |= {line.rule: line.weight for line in given}
         self.best = dict(self.current)
         self.best_value = -float("inf")
         self.elites: dict[Rule, str] = {}
         self.archive: list[Rule] = []
+        self.offered: Sequence[Rule] = ()
         self.barred: list[Rule] = []
         self.idle = 0
         self.accepted: dict[Rule, str] = {}
@@ -154,7 +156,7 @@ class Search:
         swaps = top([move for move in moves if move.replaces], 40)
         scaled = [move for move in moves if move.rule.scale and not move.replaces]
         offered = [move.rule for move in [*new, *swaps, *scaled]]
-        offered += [rule for rule in self.archive if rule not in self.barred]
+        offered += [rule for rule in [*self.archive, *self.offered] if rule not in self.barred]
         fit = selector.replace(before, swaps, slack=10)
         fit = selector.add(fit, list(dict.fromkeys(offered)))
         origins = {move.rule: move.origin for move in reversed(moves)}
@@ -267,6 +269,6 @@ def weighted(fit: Fit) -> Weighted:
 
 def starting_rules(problem: Problem, given: Sequence[Line]) -> list[Rule]:
     """The intercepts, less one for each that the user gave on the action that needs none."""
-    own = [line.rule for line in given if line.rule.body == TRUE and not line.rule.scale]
+    own = [line.rule for line in given if line.rule.is_intercept]
     extra = sum(rule not in problem.intercepts for rule in own)
     return [*own, *[rule for rule in problem.intercepts if rule not in own][extra:]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from lfir.irl.logit import candidate_terms, tempered_gain
 from lfir.irl.problem import Fit, Problem
-from lfir.logic.formula import Rule
+from lfir.logic.formula import Rule, size
 from lfir.logic.packed import Array
 from lfir.search.cost import Cost
 from lfir.search.proposals import Move
@@ -18,9 +18,20 @@ _FAILURES = 5
 
 
 class Selector:
-    """Local search over rule sets. Rules in `pinned`, and intercepts, always stay."""
+    """Local search over rule sets. Rules in `pinned`, and intercepts, always stay.
 
-    def __init__(self, problem: Problem, cost: Cost, limit: int, pinned: Collection[Rule]) -> None:
+    A set has at most `limit` rules, and its other rules at most `nodes` nodes in all.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        cost: Cost,
+        limit: int,
+        pinned: Collection[Rule],
+        nodes: int | None = None,
+    ) -> None:
+        self.nodes = nodes
         self.problem = problem
         self.cost = cost
         self.limit = limit
@@ -31,6 +42,12 @@ class Selector:
 
     def movable(self, fit: Fit) -> list[int]:
         return [i for i, r in enumerate(fit.rules) if not r.is_intercept and r not in self.pinned]
+
+    def crowded(self, fit: Fit) -> bool:
+        """Whether there are too many rules, or too many nodes."""
+        if self.nodes and sum(size(fit.rules[i].body) for i in self.movable(fit)) > self.nodes:
+            return True
+        return len(fit.rules) > self.limit
 
     def without(self, fit: Fit, index: int) -> Fit:
         shift = fit.covariance[index] * fit.weights[index] / fit.covariance[index, index]
@@ -46,7 +63,7 @@ class Selector:
     def prune(self, fit: Fit, keep: Rule | None = None, tries: int = 2) -> Fit:
         """Drop rules while that pays, or while there are too many."""
         while True:
-            crowded = len(fit.rules) > self.limit
+            crowded = self.crowded(fit)
             doubtful = [i for net, i in self.weakest(fit, keep)[:tries] if net < 3 or crowded]
             best = max((self.without(fit, i) for i in doubtful), key=self.score, default=None)
             if best is None or not (crowded or self.score(best) > self.score(fit)):
@@ -55,6 +72,8 @@ class Selector:
 
     def twins(self, rule: Rule, others: Sequence[Rule]) -> list[Rule]:
         """Those of `others` that hold, and fail, on nearly the same options as `rule`."""
+        if rule.action not in self.problem.options.groundings:  # It is about states.
+            return []
         mine = self.problem.fires(rule).where
         total = len(self.problem.options.groundings[rule.action].where)
         found = []
@@ -84,7 +103,7 @@ class Selector:
             start += weights.pop(twin)
         trial = self.problem.fit([*weights, rule], [*weights.values(), start])
         trial = self.prune(trial, rule, tries=1 if replaces else 2)
-        better = len(trial.rules) <= self.limit and self.score(trial) > self.score(fit) + MARGIN
+        better = not self.crowded(trial) and self.score(trial) > self.score(fit) + MARGIN
         return trial if better else None
 
     def regroup(self, fit: Fit, dropped: Sequence[Rule], added: dict[Rule, float]) -> Fit:

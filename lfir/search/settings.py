@@ -23,6 +23,7 @@ class SearchSettings:
             few as 3 where there are many yes/no decisions, or 2 once no proposal comes near
             its cost.
         max_steps: Search on at most this many steps. The last refit uses them all.
+        max_total_nodes: Most nodes in all the discovered rules of a decision together.
     """
 
     max_rules: int | None = None
@@ -34,9 +35,11 @@ class SearchSettings:
     edits: int = 800
     patience: int | None = None
     max_steps: int = 60_000
+    max_total_nodes: int | None = None
 
     def __post_init__(self) -> None:
         least = {"max_rules": 1, "max_nodes": 1, "patience": 1, "max_steps": 64}
+        least["max_total_nodes"] = 1
         for name, bound in (least | {"penalty": 0, "proposals": 0, "edits": 0}).items():
             if getattr(self, name) is not None and getattr(self, name) < bound:
                 raise InputError(f"--model.search.{name} must be at least {bound}.")

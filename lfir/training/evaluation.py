@@ -11,7 +11,9 @@ from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.task import Task
 from lfir.datamodules.base import HeldOutBatch
 from lfir.discovery.findings import Conclusion
+from lfir.irl.mdp import ONE_MOVE
 from lfir.logic.parsing import parse_rules
+from lfir.logic.state_rules import progress
 from lfir.model import Model
 from lfir.people.choices import as_strangers
 from lfir.stored_run import UNFINISHED_NOTE
@@ -49,7 +51,7 @@ def _uses_the_past(model: Model) -> bool:
 
 
 def comparisons(conclusion: Conclusion, batch: HeldOutBatch) -> dict[str, float]:
-    """On a fit's own test steps, the log loss of the user's rules alone and of the reward."""
+    """On a fit's own test steps, how the user's rules do alone, and how the reward does."""
     if "test" not in batch.steps:
         return {}
     figures = {}
@@ -61,6 +63,12 @@ def comparisons(conclusion: Conclusion, batch: HeldOutBatch) -> dict[str, float]
         found["log_loss"] for found in conclusion.rewards.values() if "log_loss" in found
     ]:
         figures["test/reward_log_loss"] = float(np.mean(implied))
+    climbs = any(found["transitions"] == ONE_MOVE for found in conclusion.rewards.values())
+    if batch.simulation and climbs:
+        played = batch.simulation.evaluate_progress(
+            partial(progress, conclusion.model.reward_rules)
+        )
+        figures |= {f"test/reward_{name}": value for name, value in played.items()}
     return figures
 
 

@@ -38,6 +38,7 @@ from lfir.model import FORMAT, Model
 from lfir.people.network import PersonalWeights
 from lfir.search.proposals import Sampled
 from lfir.search.settings import SearchSettings
+from lfir.sources.facts.naming import mentioned_objects
 from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 from lfir.training import checkpoints, evaluation
 from lfir.training.arguments import (
@@ -57,6 +58,7 @@ UNTRAINED_NOTE = (
 )
 _log = logging.getLogger(__name__)
 People = Literal["auto", "same", "kinds", "reader"]
+RewardAbout = Literal["auto", "actions", "states"]
 
 
 class RuleLearner(LightningModule):
@@ -87,6 +89,8 @@ class RuleLearner(LightningModule):
         people: How people's weights may differ: not at all (same), by a few kinds, or by traits
             that a reader finds in their past. With auto, by kinds if held-out groups favour that.
         people_reader: The causal trajectory reader for `people: reader`. By default a small GRU.
+        reward_about: What reward rules pay for. With auto, actions in a table and in a world small
+            enough to explore, and states in all other relational data.
     """
 
     discovery: Discovery
@@ -110,9 +114,13 @@ class RuleLearner(LightningModule):
         entropy_weight: float = 0.2,
         people: People = "auto",
         people_reader: TrajectoryReader | None = None,
+        reward_about: RewardAbout = "auto",
     ) -> None:
         super().__init__()
-        if (discount is None and anchor_action is not None) or not 0 <= (discount or 0) <= 1:
+        if reward_about not in get_args(RewardAbout):
+            raise InputError(f"--model.reward_about is one of {', '.join(get_args(RewardAbout))}.")
+        asked = anchor_action is not None or reward_about != "auto"
+        if (discount is None and asked) or not 0 <= (discount or 0) <= 1:
             raise InputError("A reward needs --model.discount from 0 to 1, such as 0.9.")
         if temperature <= 0 or refits < 0:
             raise InputError("Keep --model.temperature above 0, and --model.refits at 0 or more.")
@@ -143,7 +151,15 @@ class RuleLearner(LightningModule):
         seed = torch.initial_seed() % (1 << 32)
         threads = torch.get_num_threads()
         self.request = Request(
-            parts["objective"], settings, RuleFile(), scale, discover, seed, threads, people
+            parts["objective"],
+            settings,
+            RuleFile(),
+            scale,
+            discover,
+            seed,
+            threads,
+            people,
+            reward_about,
         )
         self.rules_path = rules
         self.refits = refits
@@ -183,6 +199,14 @@ class RuleLearner(LightningModule):
 
     # Fitting
 
+    def name_objects(self, data: DemonstrationData) -> None:
+        """Have the data name the objects that the user's rules, or loaded ones, may mention."""
+        names = set(self._model.schema.signature.objects) if self._model else set()
+        if self.rules_path and not self._model:
+            lines = parse_rules(read_text(self.rules_path), None, self.rules_path).lines
+            names |= mentioned_objects(line.rule for line in lines)
+        data.name_objects(names)
+
     def prepare(self, task: Task) -> None:
         """Read and check all input, and set up the searches. `Trainer.fit` calls it if need be."""
         if self.rules_path:
@@ -198,6 +222,7 @@ class RuleLearner(LightningModule):
         self._task = task
 
     def setup(self, stage: str) -> None:
+        self.name_objects(self.data)
         task = self.data.task
         if stage == "fit":
             seed = self.trainer.strategy.broadcast(self.request.seed)
@@ -247,7 +272,7 @@ class RuleLearner(LightningModule):
             return
         searches = self.search_round()
         self.effort.searches = [guided.search for guided in searches]
-        samplers = [] if self.uniform else [guided.sampler for guided in searches]
+        samplers = [] if self.uniform else [x.sampler for x in searches if x.sampler]
         self.data.trees.fill(samplers, self.request.seed, self.discovery.round, self.global_rank)
 
     def search_round(self) -> list[GuidedSearch]:
@@ -269,6 +294,7 @@ class RuleLearner(LightningModule):
         return epochs
 
     def _propose(self, guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
+        assert guided.sampler
         generator = None if self.uniform else self.generator
         count = guided.search.proposals
         self.generator.eval()

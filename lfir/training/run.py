@@ -12,6 +12,7 @@ import yaml
 from lightning.pytorch import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from lfir import storage
 from lfir.configuration import read_config
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
@@ -53,7 +54,10 @@ def run_fit(
         config: The text of the run's `config.yaml`.
         checkpoint: One to resume from.
     """
+    module.name_objects(data)
     if checkpoint:
+        stored = storage.from_json(checkpoints.read(checkpoint)["lfir"]["model"], checkpoint)
+        data.name_objects(stored.schema.signature.objects)
         _check_resume(checkpoint, module, data.task, config)
         module.pretrained = None
     module.prepare(data.task)
@@ -157,6 +161,7 @@ def run_evaluation(
     """
     run = StoredRun.of(source) if source.suffix == ".ckpt" else StoredRun(source)
     checkpoint = source if source.suffix == ".ckpt" else run.checkpoint
+    module.name_objects(data)
     check_rules(module.model, data.task)
     if run.split.exists():
         module.split = StoredSplit.read(run.split)

@@ -117,3 +117,37 @@ def test_an_ill_posed_reward_is_refused(frame, options, rules, message):
             **REWARD | options,
             rules="rules.txt",
         )
+
+
+def test_one_rule_can_pay_for_every_action_but_the_anchor():
+    truth = MDP._replace(reward=np.outer(2.0 * (MDP.states.demand > 1), [0, 1, 1]))
+    model = fit(mdps.demonstrate(truth, 8000, 0), **REWARD, run_dir="run")
+    assert [
+        rule.action for rule in model.reward_rules if rule.nodes and "true" not in str(rule)
+    ] == ["@others"]
+    assert np.abs(lfir.load("run").reward(MDP.states).to_numpy() - truth.reward).max() < 0.3
+
+
+def test_a_plan_is_not_paid_for_moves_that_nobody_made():
+    never = MDP.states.demand == 0
+    frame = mdps.demonstrate(
+        MDP._replace(reward=MDP.reward - np.outer(30 * never, [0, 1, 0])), 8000, 0
+    )
+    fit(frame, **REWARD, discover=False, run_dir="run")
+    model = lfir.load("run").with_rules("reward 9 run <- true\nreward 1 service <- true")
+    common = (
+        never
+        & (frame.groupby([*MDP.states]).machine.nunique() >= 10)
+        .reindex(pd.MultiIndex.from_frame(MDP.states), fill_value=False)
+        .to_numpy()
+    )
+    still = np.tile(np.eye(len(never)), (3, 1, 1))
+    assert (model.plan(MDP.states, still, cautious=False).run == 1).all()
+    assert common.any() and (model.plan(MDP.states, still).service[common] == 1).all()
+
+
+def test_the_state_column_is_offered_only_where_nothing_else_describes_the_state(frame):
+    numbered = frame.merge(MDP.states.reset_index(names="state"))
+    for columns, offered in ((numbered, False), (numbered.drop(columns=[*MDP.states]), True)):
+        task = TableData(columns, **mdps.COLUMNS, state="state").task
+        assert any("state" in test.names for test in task.vocabulary.arities) == offered

@@ -139,3 +139,16 @@ def test_looking_ahead_beats_the_expert_in_a_built_in_world():
             assert (world.scene(state).legal == action).all(axis=1).any()
             state = world.after(state, action)
         assert world.solved(state)
+
+
+def test_the_reward_alone_solves_a_larger_problem(fitted, capsys):
+    flags = [*courier.write(Path(), 12), *QUICK, "--trainer.max_epochs=4", "--data.practice=0"]
+    run("fit", "--config=pddl", *flags, "--model.discount=0.9", "--run_dir=run")
+    problem = write_problem(6)
+    solve = ["solve", "--problem=p.pddl", "--output=p.plan", "--by_reward"]
+    assert "has no reward" in refusal(capsys, *solve, f"--run_dir={fitted}")
+    run(*solve, "--run_dir=run")
+    plan = Path("p.plan").read_text()
+    assert is_valid(fitted / "domain.pddl", problem, plan)
+    assert plan.count("(") <= 4 * 6
+    assert lfir.load("run").goal_lines() == ["@goal <- not exists Z: unmet(Z)"]

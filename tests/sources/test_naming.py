@@ -26,16 +26,19 @@ def picking(steps):
     return records
 
 
-def test_only_the_pieces_of_a_small_puzzle_are_named_unasked():
-    log = written(puzzles.hanoi(1000, 0, discs=2))
-    task = FactsData(log).task
-    assert task.schema.objects == ["d0", "d1", "p0", "p1", "p2"]
-    assert "--data.objects" in task.notes[0]
-    assert not FactsData(log, objects=[]).task.schema.objects
-    seldom_repeated = domains.demonstrate(domains.Ferry, 2000, 0, (4, 4))
-    larger = [step | {"episode": -step["episode"]} for step in puzzles.hanoi(1000, 0, discs=3)]
-    for records in (seldom_repeated, puzzles.hanoi(1000, 0, discs=2) + larger):
-        assert not FactsData(written(records)).task.schema.objects
+def test_no_object_is_named_unasked():
+    assert not FactsData(written(puzzles.hanoi(1000, 0, discs=2))).task.schema.objects
+
+
+def test_objects_that_given_rules_mention_are_named_in_the_fit_and_its_test(capsys):
+    Path("mine.txt").write_text('take(X) <- colour(X, "red")')
+    flags = ["--config=facts", "--data.path", written(picking(300)), "--model.rules=mine.txt"]
+    run("fit", *flags, "--model.discover=false", "--run_dir=run")
+    model = lfir.load("run")
+    assert model.schema.objects == ["red"] and model.rules[0].weight > 2
+    run("test", "--run_dir=run")
+    Path("mine.txt").write_text('take(X) <- colour(X, "redd")')
+    assert "cannot name the object 'redd'" in refusal(capsys, "fit", *flags)
 
 
 def test_a_rule_finds_the_listed_object_and_keeps_it_when_stored():

@@ -169,3 +169,10 @@ def test_a_lost_expert_and_unseen_facts_get_notes():
     unseen, lost = SimulatorData(simulator, **SMALL).task.notes
     assert unseen.endswith("lack: long.")
     assert "unsolved at the step limit" in lost
+
+
+def test_a_simulator_gets_a_measure_of_progress():
+    flags = [f"--data.simulator={__name__}.Swaps", "--data.sizes=[3,5]", "--data.test_sizes=[7]"]
+    flags += ["--model.discount=0.9", "--model.reward_about=states", "--trainer.max_epochs=4"]
+    run(*FIT, *flags, "--run_dir=run")
+    assert lfir.load("run").metrics["test/reward_solved_7"] == 1

@@ -45,8 +45,8 @@ class EventSchema(Schema):
         steps = step_table(read_source(data, self.recipe.keys), self.recipe, upcoming=True)
         return EventLog(self.table.read(steps, rules, whole, ordered), self.recipe)
 
-    def read_states(self, data: Any, rules: Sequence[Rule]) -> Log:
-        return self.table.read_states(data, rules)
+    def read_states(self, data: Any, rules: Sequence[Rule], also: Sequence[str] = ()) -> Log:
+        return self.table.read_states(data, rules, also)
 
     def glosses(self, rule: Rule) -> list[str]:
         return self.table.glosses(rule)

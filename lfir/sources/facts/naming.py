@@ -1,33 +1,37 @@
 """Which objects of a relational log its rules may name."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from lfir.errors import InputError, nearest
+from lfir.logic.formula import Rule
+from lfir.logic.predicates import Fact, Identity
+from lfir.logic.terms import Term
 from lfir.sources.facts.records import Step, atoms
 
 MAX_NAMED = 40
-_VISITS = 10
-_SHARED = 0.9
 
 
 def _objects(step: Step) -> set[str]:
     return {name for atom in atoms([*step.facts, *step.legal], step.place) for name in atom[1:]}
 
 
-def puzzle_pieces(steps: Sequence[Step]) -> list[str]:
-    """The objects, if this is one small puzzle played over and over; otherwise none.
+def occurring(names: Sequence[str], steps: Sequence[Step]) -> set[str]:
+    """Those of some names that are objects of a log."""
+    return {name for step in steps for name in _objects(step)} & set(names) if names else set()
 
-    Elsewhere names tend to be arbitrary, and a rule that used them would not carry over.
-    """
-    states = {frozenset(atoms(step.facts, step.place)) for step in steps}
-    if len(steps) < _VISITS * len(states):
-        return []
-    appearances = {(name, step.episode) for step in steps for name in _objects(step)}
-    episodes = Counter(name for name, _ in appearances)
-    enough = _SHARED * len({step.episode for step in steps})
-    shared = len(episodes) <= MAX_NAMED and all(count >= enough for count in episodes.values())
-    return sorted(episodes) if shared else []
+
+def mentioned_objects(rules: Iterable[Rule]) -> set[str]:
+    """The objects that some rules name, in tests of the past too."""
+
+    def within(term: Term) -> Iterator[str]:
+        if isinstance(term, Identity):
+            yield term.name
+        elif isinstance(term, Fact):
+            yield from filter(None, term.objects)
+        for part in term.parts:
+            yield from within(part)
+
+    return {name for rule in rules for term in rule.terms for name in within(term)}
 
 
 def check_named(objects: Sequence[str], steps: Sequence[Step], source: str) -> None:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from numbers import Real
 from pathlib import Path
@@ -27,7 +27,10 @@ Atom = tuple[str, ...]
 
 
 class Step(NamedTuple):
-    """A step as its source spells it; `place` is for error messages."""
+    """A step as its source spells it; `place` is for error messages.
+
+    An episode's last step has as its `ending` the state in which the episode ended, if known.
+    """
 
     facts: Sequence[str]
     legal: Sequence[str]
@@ -36,6 +39,7 @@ class Step(NamedTuple):
     place: str = "the step"
     numbers: Mapping[str, float] = MappingProxyType({})
     group: str | None = None
+    ending: "Step | None" = None
 
 
 @lru_cache(1 << 18)
@@ -61,9 +65,13 @@ def atoms(texts: Iterable[Any], place: str, most: int = MAX_ACTION_ARITY) -> lis
     return found
 
 
-def step_from(record: Any, place: str, labelled: bool) -> Step:
-    """Check one decoded line. `labelled` demands its episode and action."""
-    keys = ("episode", "facts", "legal", "action") if labelled else ("facts", "legal")
+def step_from(record: Any, place: str, labelled: bool, ending: bool = False) -> Step:
+    """Check one decoded line. `labelled` demands its episode and action; an `ending` has none."""
+    keys: tuple[str, ...] = ("episode", "facts", "legal", "action")
+    keys = keys if labelled else ("facts", "legal")
+    if ending:
+        record = {**record, "legal": []}
+        keys = keys[:-1]
     for key in keys:
         if not isinstance(record, Mapping) or record.get(key) is None:
             raise InputError(f'{place}: no "{key}". Give each step the keys {", ".join(keys)}.')
@@ -72,7 +80,7 @@ def step_from(record: Any, place: str, labelled: bool) -> Step:
             raise InputError(f'{place}: "{key}" must be a list of strings.')
     facts = list(record["facts"])
     legal = list(record["legal"])
-    if not legal:
+    if not legal and not ending:
         raise InputError(f'{place}: "legal" is empty. Leave out steps with nothing to choose.')
     numbers = record.get("numbers") or {}
     if not isinstance(numbers, Mapping) or not all(map(_is_number, numbers.values())):
@@ -96,8 +104,22 @@ def _is_ending(record: Any) -> bool:
     )
 
 
-def read_steps(path: str | Path, labelled: bool = True) -> list[Step]:
-    steps = []
+def _with_endings(records: Iterable[tuple[Any, str]], labelled: bool) -> list[Step]:
+    """The steps of some records and their places. Each ending joins the step before it."""
+    steps: list[Step] = []
+    latest: dict[str, int] = {}
+    for record, place in records:
+        if not _is_ending(record):
+            steps.append(step_from(record, place, labelled))
+            latest[steps[-1].episode] = len(steps) - 1
+        elif record.get("facts") is not None:
+            ending = step_from(record, place, labelled, ending=True)
+            if (index := latest.get(ending.episode)) is not None:
+                steps[index] = steps[index]._replace(ending=ending)
+    return steps
+
+
+def _decoded(path: str | Path) -> Iterator[tuple[Any, str]]:
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -110,8 +132,11 @@ def read_steps(path: str | Path, labelled: bool = True) -> list[Step]:
                 raise InputError(
                     f"{place}: not JSON ({reason}). Put one complete object on each line."
                 ) from error
-            if not _is_ending(record):
-                steps.append(step_from(record, place, labelled))
+            yield record, place
+
+
+def read_steps(path: str | Path, labelled: bool = True) -> list[Step]:
+    steps = _with_endings(_decoded(path), labelled)
     if not steps:
         raise InputError(f"{path} has no steps. Write one JSON object per line.")
     return steps
@@ -121,11 +146,7 @@ def steps_of(data: str | Path | Iterable[Mapping[str, Any]], labelled: bool = Tr
     """The steps of a file, or of its decoded lines."""
     if isinstance(data, str | Path):
         return read_steps(data, labelled)
-    steps = [
-        step_from(record, f"record {n}", labelled)
-        for n, record in enumerate(data, 1)
-        if not _is_ending(record)
-    ]
+    steps = _with_endings(((record, f"record {n}") for n, record in enumerate(data, 1)), labelled)
     if not steps:
         raise InputError("There are no steps. Give at least one record.")
     return steps
@@ -137,7 +158,7 @@ def infer_domain(steps: Sequence[Step]) -> Domain:
     actions: dict[str, int] = {}
     numbers: dict[str, int] = {}
     most = 0
-    for step in steps:
+    for step in [*steps, *(step.ending for step in steps if step.ending)]:
         objects: set[str] = set()
         for arities, texts in ((facts, step.facts), (actions, step.legal), (numbers, step.numbers)):
             for atom in atoms(texts, step.place):
@@ -213,7 +234,8 @@ def scene_of(step: Step, domain: Domain) -> tuple[Scene, list[str], list[int]]:
     numbers: dict[str, dict[tuple[int, ...], float]] = {}
     for (name, *args), value in zip(amounts, step.numbers.values(), strict=True):
         numbers.setdefault(name, {})[tuple(map(number.__getitem__, args))] = value
-    scene = Scene(len(names), arrays, np.array(rows, np.int16), named, numbers)
+    offered = np.array(rows, np.int16).reshape(len(rows), 1 + domain.width)
+    scene = Scene(len(names), arrays, offered, named, numbers)
     return scene, names, [position[atom] for atom in legal]
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lfir.data.task import SPLITS, Task, split_groups
-from lfir.sources.facts.naming import check_named, puzzle_pieces
+from lfir.sources.facts.arrivals import counted_arrivals
+from lfir.sources.facts.naming import check_named, occurring
 from lfir.sources.facts.records import infer_domain, steps_of
 from lfir.sources.facts.scenes import fact_vocabulary
 from lfir.sources.facts.schema import FactLog, FactSchema
@@ -23,33 +25,29 @@ def facts_task(
     objects: Sequence[str] | None = None,
     history: bool = False,
     test_path: str | Path | Iterable[Mapping[str, Any]] | None = None,
+    mentioned: Sequence[str] = (),
 ) -> Task:
-    """A task from a facts file or from its records. `FactsData` documents the arguments."""
+    """A task from a facts file or from its records. `FactsData` documents the arguments.
+
+    Of the objects that some rules have `mentioned`, those that occur in the log are named too.
+    """
     steps = steps_of(data)
     own = len(steps)
     for step in () if test_path is None else steps_of(test_path):
         group = None if step.group is None else f"{step.group} (test file)"
         steps.append(step._replace(episode=f"{step.episode} (test file)", group=group))
     domain = infer_domain(steps)
-    schema = FactSchema(domain.facts, domain.actions, (), domain.numbers, history)
+    check_named(objects or [], steps, str(data) if isinstance(data, str | Path) else "the log")
+    named = sorted({*(objects or ()), *occurring(mentioned, steps)})
+    schema = FactSchema(domain.facts, domain.actions, named, domain.numbers, history)
     log = FactLog(steps, schema)
     shown = log.demonstrations()
     rest = shown.row < own
     split = np.full(len(shown), SPLITS.index("test"))
     split[rest] = split_groups(shown.group[rest], validation, test * rest.all(), split_seed)
-    pieces = puzzle_pieces([steps[row] for row in shown.row[split == 0]])
-    check_named(objects or [], steps, str(data) if isinstance(data, str | Path) else "the log")
-    if named := pieces if objects is None else objects:
-        schema = replace(schema, objects=sorted(set(named)))
-        shown = FactLog(steps, schema).demonstrations()
-    notes = []
-    if pieces and objects is None:
-        notes.append(
-            f"The same {len(pieces)} objects and few states recur, so rules may name objects. "
-            "For rules that carry over to other objects, pass --data.objects '[]'."
-        )
     train = shown.take(np.flatnonzero(split == 0))
-    facts = replace(fact_vocabulary(train.states, schema), few_states=bool(pieces), joins=True)
+    facts = replace(fact_vocabulary(train.states, schema), joins=True)
     vocabulary = invent(train, schema.signature, facts=facts)
     unit = "episodes" if log.groups.names == log.episodes else "groups"
-    return Task(schema, vocabulary, shown, split, log.groups.names, unit, notes=notes)
+    arrivals = partial(counted_arrivals, steps, shown, split == 0, schema)
+    return Task(schema, vocabulary, shown, split, log.groups.names, unit, arrivals=arrivals)

@@ -16,6 +16,7 @@ from lfir.logic.packed import Array
 from lfir.logic.predicates import Fact
 from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
+from lfir.planning.climbing import LOOK_AHEAD, Progress, climb
 from lfir.planning.rollouts import roll_out
 from lfir.sources.facts.records import MAX_OBJECTS
 from lfir.sources.facts.scenes import fact_vocabulary
@@ -58,7 +59,19 @@ class PddlSimulation(WorldSimulation):
     def evaluate(self, score: Scorer) -> dict[str, float]:
         if not self.held_out:
             return {}
-        moves = self._moves(self.held_out, score)
+        return self._figures(self._moves(self.held_out, score))
+
+    def explore(self) -> None:
+        """A reward for PDDL is always a measure of progress, so that it serves any size."""
+
+    def evaluate_progress(self, progress: Progress) -> dict[str, float]:
+        rng = np.random.default_rng([self.seed, 2])
+        starts = [Situation(x.problem, x.problem.start) for x in self.held_out]
+        plans = [climb(self.world, start, progress, LOOK_AHEAD, rng) for start in starts]
+        moves = [np.inf if plan is None else len(plan) for plan in plans]
+        return self._figures(np.array(moves)) if moves else {}
+
+    def _figures(self, moves: Array) -> dict[str, float]:
         solved = np.isfinite(moves)
         found = {"solved": float(solved.mean())}
         if solved.any():

@@ -31,10 +31,13 @@ class TableSchema(TableLayout, Schema):
         ordered = self.history and (ordered or history or whole)
         return Table(cells, self, list(dict.fromkeys(columns)), ordered)
 
-    def read_states(self, data: Any, rules: Sequence[Rule]) -> Table:
+    def read_states(self, data: Any, rules: Sequence[Rule], also: Sequence[str] = ()) -> Table:
         source = self._source(data)
         frame = source.frame.drop(columns=self.episode, errors="ignore")
-        return self.read(replace(source, frame=frame), rules)
+        columns, history = self.columns_used(term for rule in rules for term in rule.terms)
+        columns += [name for name in also if name in frame]
+        cells = Cells(replace(source, frame=frame), self.decimal, tuple(self.missing))
+        return Table(cells, self, list(dict.fromkeys(columns)), self.history and history)
 
     def glosses(self, rule: Rule) -> list[str]:
         used, _ = self.columns_used(rule.terms)

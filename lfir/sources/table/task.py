@@ -91,9 +91,12 @@ def table_task(
     )
     ended = _endings(table, data, options.terminal)
     successors = Successors(ended, present, state, matrix, rows, options.state)
+    vocabulary = invent(train, schema.signature, summaries, options.timers)
+    if options.state and set(present) - {options.state}:  # Its numbers then only name the states.
+        vocabulary = vocabulary.without([options.state])
     return Task(
         schema,
-        invent(train, schema.signature, summaries, options.timers),
+        vocabulary,
         data,
         split,
         table.groups.names,

@@ -40,8 +40,10 @@ class CheckedSimulator:
         )
 
     def step(self, state: Hashable) -> Step:
-        """An unsolved state's facts and legal actions, sorted so that sets give repeatable runs."""
+        """A state's facts and legal actions, sorted so that sets give repeatable runs."""
         facts = self._strings(self.simulator.facts(state), "facts")
+        if self.simulator.solved(state):
+            return Step(facts, [], place=self.name)
         legal = self._strings(self.simulator.legal(state), "legal")
         if not legal:
             raise InputError(

@@ -4,17 +4,22 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task, split_groups
-from lfir.data.transitions import Scorer, Simulation, StateGraph
+from lfir.data.transitions import MOST_STATES, Arrivals, Scorer, Simulation, StateGraph
 from lfir.errors import InputError
 from lfir.logic.packed import Array
+from lfir.planning.climbing import Progress, climb
 from lfir.planning.rollouts import look_ahead, roll_out
 from lfir.sources.facts.scenes import Scene, demonstrate, fact_vocabulary, pack_scenes
 from lfir.sources.worlds.world import ExpertWorld, World, play, record
 
-MAX_SIMULATED_STATES = 100_000
+_MOST_CELLS = 8_000_000  # Successors times objects squared, for a measure of progress.
+_LEAST_CELLS = 144
+_SHARES = (0.7, 0.15, 0.15)  # Of those, for training, validation and test.
+_CLIMBED = 50  # Test problems. Each move needs the facts of every successor.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +76,59 @@ class WorldSimulation(Simulation):
         scenes, choices = zip(*trace, strict=True)
         return demonstrate(scenes, choices, [0] * len(trace), self.world.schema)
 
-    def explore(self) -> StateGraph:
+    def evaluate_progress(self, progress: Progress) -> dict[str, float]:
+        size = min(self.test_sizes, default=None)
+        if size is None:
+            return {}
+        rng = np.random.default_rng([self.seed, 2])
+        starts = self.problems(size)[:_CLIMBED]
+        plans = [climb(self.world, start, progress, 1, rng) for start in starts]
+        moves = [len(plan) for plan in plans if plan is not None]
+        found = {f"solved_{size}": len(moves) / len(plans)} if plans else {}
+        return found | ({f"moves_{size}": float(np.mean(moves))} if moves else {})
+
+    def _states(self) -> Sequence[Hashable]:
         if self.visited is None:
             raise InputError(
                 "A reward needs the simulator's state at each step, which a log does not hold. "
                 "Remove --model.discount, or give the simulator an expert and remove --data.path."
             )
+        return self.visited
+
+    def expand(self, split: Array) -> Arrivals:
         world = self.world
-        number = {state: index for index, state in enumerate(dict.fromkeys(self.visited))}
+        demonstrated = self._states()
+        visited = np.full(len(split), -1)
+        deciding: dict[Hashable, int] = {}
+        scenes: list[Scene] = []
+        for part, share in enumerate(_SHARES):
+            cells = 0
+            for step in np.random.default_rng(0).permutation(np.flatnonzero(split == part)):
+                if demonstrated[step] not in deciding:
+                    deciding[demonstrated[step]] = len(scenes)
+                    scenes.append(scene := world.scene(demonstrated[step]))
+                    cells += len(scene.legal) * max(scene.objects**2, _LEAST_CELLS)
+                visited[step] = deciding[demonstrated[step]]
+                if cells > share * _MOST_CELLS:
+                    break
+        number = dict(deciding)
+        reached = [
+            number.setdefault(world.after(state, action), len(number))
+            for state, scene in zip(deciding, scenes, strict=True)
+            for action in scene.legal
+        ]
+        scenes += map(world.scene, list(number)[len(deciding) :])
+        states, options = pack_scenes(scenes, world.schema)
+        options = options.take(np.arange(len(deciding)))
+        entries = np.ones(len(reached)), reached, np.arange(len(reached) + 1)
+        moves = sparse.csr_array(entries, (len(reached), len(number)))
+        arrivals = moves.T @ np.isin(options.step, visited[split == 0])
+        solved = np.array([world.solved(state) for state in number])
+        return Arrivals(states, options, moves, visited, arrivals * solved, arrivals * ~solved)
+
+    def explore(self) -> StateGraph | None:
+        world = self.world
+        number = {state: index for index, state in enumerate(dict.fromkeys(self._states()))}
         queue = list(number)
         scenes = []
         moves = []
@@ -86,10 +136,7 @@ class WorldSimulation(Simulation):
         for state in queue:
             scenes.append(world.scene(state))
             if not len(scenes[-1].legal):
-                raise InputError(
-                    "A reward needs a legal action in every unsolved state, and this world has "
-                    "states with none. Remove --model.discount."
-                )
+                return None
             for action in scenes[-1].legal:
                 if not world.solved(reached := world.after(state, action)):
                     if reached not in number:
@@ -97,12 +144,9 @@ class WorldSimulation(Simulation):
                         queue.append(reached)
                     moves.append((option, number[reached]))
                 option += 1
-            if len(queue) > MAX_SIMULATED_STATES:
-                raise InputError(
-                    f"A reward needs every reachable state, and this world has more than "
-                    f"{MAX_SIMULATED_STATES:,}. Use smaller problems, as in --data.sizes '[3, 4]'."
-                )
-        visited = np.array([number[state] for state in self.visited])
+            if len(queue) > MOST_STATES:
+                return None
+        visited = np.array([number[state] for state in self._states()])
         pairs = np.array(moves, int).reshape(-1, 2).T
         return StateGraph(*pack_scenes(scenes, world.schema), pairs, visited)
 

@@ -34,7 +34,7 @@ class World(Environment[State]):
 
     @abstractmethod
     def scene(self, state: State) -> Scene:
-        """The facts and the legal actions of an unsolved state."""
+        """The facts of a state and, unless it is solved, its legal actions."""
 
     def observe(self, states: Sequence[State]) -> tuple[States, Options]:
         return pack_scenes([self.scene(state) for state in states], self.schema)

@@ -1,0 +1,67 @@
+"""Which moves the demonstrations show. They say nothing about what nobody did."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lfir.data.demonstrations import Demonstrations, Options
+from lfir.logic.packed import Array, Labels
+from lfir.logic.states import States
+
+_FEWEST = 10  # Groups. A rarer state is little evidence, and storing it could point to someone.
+
+Row = Sequence[float | str | None]
+
+
+@dataclass(frozen=True)
+class Support:
+    """By action, the states in which it was taken, as values of some columns."""
+
+    columns: Sequence[str]
+    taken: Mapping[str, Sequence[Row]]
+
+    @classmethod
+    def of(cls, data: Demonstrations, columns: Sequence[str]) -> "Support":
+        """From the steps of one decision, keeping the states that enough groups were in."""
+        (made,) = data.decisions
+        groups: dict[Row, set[int]] = {}
+        taken: dict[str, dict[Row, None]] = {action.name: {} for action in made.options.actions}
+        rows = _rows(data.states, columns)
+        for step in np.flatnonzero(data.weight).tolist():
+            groups.setdefault(rows[step], set()).add(data.group[step])
+            taken[made.options.actions[made.options.kind[made.chosen[step]]].name][rows[step]] = (
+                None
+            )
+        kept = {
+            name: sorted(([*row] for row in some if len(groups[row]) >= _FEWEST), key=repr)
+            for name, some in taken.items()
+        }
+        return cls([*columns], kept)
+
+    def covers(self, states: States, options: Options) -> Array:
+        """(P,) whether each option was taken, judged by those of the columns that `states` has."""
+        shared = [index for index, name in enumerate(self.columns) if name in states.columns]
+        rows = _rows(states, [self.columns[index] for index in shared])
+        known = {
+            (name, tuple(row[index] for index in shared))
+            for name, some in self.taken.items()
+            for row in some
+        }
+        pairs = zip(options.kind.tolist(), options.step.tolist(), strict=True)
+        return np.array([(options.actions[kind].name, rows[step]) in known for kind, step in pairs])
+
+
+def capped(reward: Array, covered: Array) -> Array:
+    """(P,) a move that nobody made keeps its cost, but is never worth more than 0."""
+    return np.where(covered, reward, np.minimum(reward, 0.0))
+
+
+def _rows(states: States, columns: Sequence[str]) -> list[Row]:
+    def cells(name: str) -> list[float | str | None]:
+        column = states.columns[name]
+        if isinstance(column, Labels):
+            return [column.names[code] if code >= 0 else None for code in column.codes.tolist()]
+        return [None if np.isnan(value) else value for value in column.tolist()]
+
+    return list(zip(*map(cells, columns), strict=True)) if columns else [()] * states.steps
