@@ -8,13 +8,13 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import softmax
 
+from benchmarks.synthetic import planners
+from benchmarks.synthetic.planners import Stacks
+
 State = TypeVar("State", bound=Hashable)
 
 Pegs = tuple[int, ...]
 """Towers of Hanoi: the peg of each disc, smallest first. The goal is peg 2."""
-
-Stacks = tuple[tuple[str, ...], ...]
-"""Tower of London: the balls on each peg, lowest first. The pegs hold 3, 2 and 1."""
 
 
 def _distances(goal: State, moves: Callable[[State], dict[str, State]]) -> dict[State, int]:
@@ -82,16 +82,7 @@ def hanoi(steps: int, seed: int, discs: int) -> list[dict]:
 def london(steps: int, seed: int) -> list[dict]:
     rng = np.random.default_rng(seed)
     goal = (("red",), ("green", "blue"), ())
-
-    def moves(state: Stacks) -> dict[str, Stacks]:
-        found = {}
-        for a, b in permutations(range(3), 2):
-            if state[a] and len(state[b]) < 3 - b:
-                after = list(state)
-                after[a] = state[a][:-1]
-                after[b] = state[b] + state[a][-1:]
-                found[f"move({state[a][-1]},p{b})"] = tuple(after)
-        return found
+    moves = planners.moves
 
     def placed(name: str, state: Stacks) -> list[str]:
         return [f"{name}({ball},p{peg})" for peg, stack in enumerate(state) for ball in stack]

@@ -137,8 +137,9 @@ class TableProcess:
         # A policy rule says `ever(x)` where a reward rule must say that the time since x is known.
         gaps = [x for x in features if np.isnan(self.states.numbers(x)[self.split == 0]).any()]
         tested = {name for test in vocabulary.arities for name in test.names}
-        missing = {Missing(Column(name)): 0 for name in gaps if name in tested}
-        vocabulary = replace(vocabulary, arities={**vocabulary.arities, **missing})
+        arities = dict(vocabulary.arities)
+        arities.update((Missing(Column(name)), 0) for name in gaps if name in tested)
+        vocabulary = replace(vocabulary, arities=arities)
         from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
         return Mdp(
             states,
