@@ -10,13 +10,18 @@ from lfir.solving import solve
 from lfir.sources.facts.task import facts_task
 
 if TYPE_CHECKING:
+    from lfir.estimator import RuleClassifier as RuleClassifier
     from lfir.training.module import RuleLearner
 
 __all__ = ["InputError", "Model", "RuleLearner", "Task", "facts_task", "fit", "load", "solve"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports PyTorch and Lightning only for a program that asks for `RuleLearner`."""
+    """Imports PyTorch and Lightning, or scikit-learn, only for a program that needs them."""
+    if name == "RuleClassifier":
+        from lfir.estimator import RuleClassifier
+
+        return RuleClassifier
     if name == "RuleLearner":
         from lfir.training.module import RuleLearner
 

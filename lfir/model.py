@@ -27,6 +27,7 @@ from lfir.logic.printing import definition_lines, rule_text
 from lfir.logic.state_rules import about_states, state_reward, state_rule
 from lfir.logic.states import States
 from lfir.logic.weighted import WeightedRule
+from lfir.pages import render
 from lfir.people import text as people_text
 from lfir.people.kinds import Kinds
 from lfir.people.population import Population
@@ -70,6 +71,16 @@ class Model:
 
     def __repr__(self) -> str:
         return self._text(lambda weight: f"{weight:+.3g}")
+
+    def _repr_html_(self) -> str:
+        """A table, for a notebook."""
+        rows = [
+            (kind, f"{rule.weight:+.3g}", rule_text(rule.rule, self.definitions), rule.interval)
+            for kind, rules in (("policy", self.rules), ("reward", self.reward_rules))
+            for rule in rules
+        ]
+        notes = [*people_text.heading(self.population, "{:.2g}".format), *self.goal_lines()]
+        return render("model.html", rows=rows, notes=[*notes, *definition_lines(self.definitions)])
 
     def _text(self, number: Callable[[float], str]) -> str:
         lines = [*people_text.heading(self.population, number), *definition_lines(self.definitions)]

@@ -1,10 +1,12 @@
 import os
 import warnings
 
+import matplotlib
 import pytest
 
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["MPLCONFIGDIR"] = matplotlib.get_cachedir()  # Subprocesses then share its list of fonts.
 
 import lfir
 from benchmarks.synthetic import tables
@@ -15,6 +17,15 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("XDG_CACHE_HOME", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
+
+
+@pytest.fixture(autouse=True)
+def plain_reports(request, monkeypatch):
+    """Pictures and boosting take seconds, so only shared runs and the report's tests have them."""
+    if request.path.parent.name != "report":
+        monkeypatch.setattr("lfir.report.scores.can_boost", lambda task: False)
+        for name in ("along", "over", "kinds", "line"):
+            monkeypatch.setattr(f"lfir.report.pictures.{name}", lambda *args: "")
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,8 @@ class Task:
         simulation: A simulator, if there is one.
         suspects: Columns that rules may read now, though they might be filled in after the choice.
         arrivals: For a relational log: counts its transitions, if a reward is asked for.
+        folds: Into how many folds cross-validation divides the groups; 0 for none.
+        invent: Makes the vocabulary from training steps, if it depends on them.
     """
 
     schema: Schema
@@ -50,6 +52,8 @@ class Task:
     simulation: Simulation | None = None
     suspects: Sequence[str] = ()
     arrivals: Callable[[], Arrivals] | None = None
+    folds: int = 0
+    invent: Callable[[Demonstrations], Vocabulary] | None = None
     _parts: dict[tuple[str, ...], Demonstrations | None] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -66,6 +70,16 @@ class Task:
         if (torn := split_of[group] != self.split).any():
             name = self.groups[group[torn][0]] if self.groups else group[torn][0]
             raise InputError(f"Group {name} lies in two splits. Keep its steps together.")
+        most = len(np.unique(group[self.split == 0])) if self.folds else 0
+        if self.folds and not 2 <= self.folds <= most:
+            raise InputError(f"--data.folds is {self.folds}. Give 0, or from 2 to {most}.")
+
+    def with_split(self, split: Array) -> "Task":
+        """The same steps in another split, with a vocabulary from its training steps alone."""
+        vocabulary = self.vocabulary
+        if self.invent:
+            vocabulary = self.invent(self.data.take(np.flatnonzero(split == 0)))
+        return replace(self, split=split, vocabulary=vocabulary, arrivals=None, folds=0)
 
     def steps(self, *names: str) -> Array:
         """The indices of the steps in some splits."""

@@ -40,6 +40,7 @@ class EventsData(DemonstrationData):
         test_path: A log to hold out instead.
         split_seed: Chooses those cases or groups.
         subgroups: Columns by which the report breaks down the held-out figures.
+        folds: Cross-validate in this many folds instead of holding out a test share.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class EventsData(DemonstrationData):
         test_path: str | None = None,
         split_seed: int = 0,
         subgroups: list[str] | None = None,
+        folds: int = 0,
     ) -> None:
         super().__init__()
         self.path = path
@@ -96,6 +98,7 @@ class EventsData(DemonstrationData):
             test=test,
             split_seed=split_seed,
             subgroups=subgroups or (),
+            folds=folds,
         )
 
     def load(self) -> Task:

@@ -19,6 +19,7 @@ class FactsData(DemonstrationData):
             your own rules mention need no listing.
         history: With true, rules may look back at earlier facts and actions of the episode.
         test_path: A file to hold out instead of a share of this one.
+        folds: Cross-validate in this many folds instead of holding out a test share.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class FactsData(DemonstrationData):
         objects: list[str] | None = None,
         history: bool = False,
         test_path: str | None = None,
+        folds: int = 0,
     ) -> None:
         super().__init__()
         self.path = path
@@ -37,6 +39,7 @@ class FactsData(DemonstrationData):
         self.objects = objects or []
         self.history = history
         self.test_path = test_path
+        self.folds = folds
         self.mentioned: set[str] = set()
 
     def name_objects(self, names: Collection[str]) -> None:
@@ -45,5 +48,12 @@ class FactsData(DemonstrationData):
             vars(self).pop("task", None)
 
     def load(self) -> Task:
-        options = (self.objects, self.history, self.test_path)
-        return facts_task(self.path, *self.shares, *options, mentioned=sorted(self.mentioned))
+        return facts_task(
+            self.path,
+            *self.shares,
+            objects=self.objects,
+            history=self.history,
+            test_path=self.test_path,
+            folds=self.folds,
+            mentioned=sorted(self.mentioned),
+        )

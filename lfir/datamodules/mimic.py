@@ -37,6 +37,7 @@ class MimicData(PreparedTable):
         min_age: Keep visits of patients at least this old on admission. 0 keeps newborns too.
         lab_delay: Hours until a lab result is known, where the files do not say, as in MIMIC-III.
         premixed: A regular expression for carrier fluids that hold a drug, and so can be orders.
+        folds: Cross-validate in this many folds instead of holding out a test share.
     """
 
     unit = "patients"
@@ -62,6 +63,7 @@ class MimicData(PreparedTable):
         min_age: int = 18,
         lab_delay: float = 2,
         premixed: str = "potassium|kcl",
+        folds: int = 0,
     ) -> None:
         super().__init__(
             "",
@@ -78,6 +80,7 @@ class MimicData(PreparedTable):
             later_from=later_from,
             later_column="year",
             terminal="ends",
+            folds=folds,
         )
         _check_patterns(drugs | {"ignored_routes": ignored_routes, "premixed": premixed})
         if not 0 <= lab_delay < math.inf:

@@ -51,6 +51,7 @@ class TableData(DemonstrationData):
             episode and time are one choice, and the action column is yes on the chosen one.
         attributes: For wide format: the columns that are one attribute of the actions, as in
             {cost: {train: train_fare, car: fuel}}.
+        folds: Cross-validate in this many folds instead of holding out a test share.
     """
 
     unit: str | None = None
@@ -86,6 +87,7 @@ class TableData(DemonstrationData):
         test_path: str | None = None,
         alternative: str | None = None,
         attributes: dict[str, dict[str | int, str]] | None = None,
+        folds: int = 0,
     ) -> None:
         super().__init__()
         self.path = path
@@ -124,6 +126,7 @@ class TableData(DemonstrationData):
             later_column=later_column,
             terminal=terminal,
             state=state,
+            folds=folds,
         )
 
     def source(self) -> Source:

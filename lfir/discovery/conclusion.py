@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from lfir.discovery.caution import giveaways, held_by_groups, held_without_the_past, shrinkage
+from lfir.discovery.effects import MOST_STEPS, effect_of
 from lfir.discovery.findings import Conclusion
 from lfir.discovery.people import MOST_AUTO_RULES, KindSearch, wanted
 from lfir.discovery.practice import practised
@@ -56,6 +57,9 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     model = Model(task.schema, policy, reward, request.reward, names, population=kinds)
     result.model = replace(model, goal=goal, support=discovery.support)
     result.notes += giveaways(policy, task.train, task.suspects)
+    sample = task.data.sample(MOST_STEPS)
+    log_policy = result.model.log_policy(sample)
+    result.effects = {x.rule: found for x in policy if (found := effect_of(x, sample, log_policy))}
     return result
 
 
@@ -88,7 +92,7 @@ def _policy(
         dependence = Dependence(task.seen, decision, search.cost.dependence.exempt)
         rules = held_without_the_past(rules, fixed, dependence, decision, problem.l2)
         rules = held_by_groups(rules, fixed, task.seen, decision, problem.l2)
-    result.signs |= problem.signs
+    result.signs |= {rule: problem.signs.get(rule, 0) for rule in rules}
     result.l2.append(problem.l2)
     if problem.l2 and not task.vocabulary.relational:
         found = [rule for rule in rules if not rule.is_intercept and rule not in fixed]

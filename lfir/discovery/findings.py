@@ -1,14 +1,23 @@
 """What a fit hands to the report."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from lfir.discovery.effects import Effect
 from lfir.irl.mdp import ONE_MOVE
 from lfir.irl.verdict import verdict
 from lfir.logic.formula import Rule
+from lfir.logic.packed import Array
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.search.search import Weighted
+
+
+class Fold(NamedTuple):
+    """A split (S,) of the task's steps, and the rules that were found without its test steps."""
+
+    split: Array
+    model: Model
 
 
 @dataclass
@@ -19,13 +28,15 @@ class Conclusion:
         paths: Per decision, ever smaller rule sets.
         rewards: Per decision, the reward's diagnostics.
         given: The user's policy rules alone, with fitted weights.
-        stability: How often each policy rule came back in refits.
+        stability: How often each policy rule came back in refits, or else in folds.
         l2: Per decision, the ridge strength of the final weights.
         signs: The policy rules whose weight was kept positive (1) or negative (-1).
         shrinkage: The further ridge strength of each discovered rule.
         sizes: Where people differ, how much a unit of each rule's weight matters to a choice.
         losses_without: With kinds of people, the held-out log loss that each rule's removal adds.
         notes: What the user should know about the result.
+        effects: What each policy rule does to its action's chance.
+        folds: The results of cross-validation.
     """
 
     model: Model
@@ -39,6 +50,8 @@ class Conclusion:
     sizes: dict[Rule, float] = field(default_factory=dict)
     losses_without: dict[Rule, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    effects: dict[Rule, Effect] = field(default_factory=dict)
+    folds: list[Fold] = field(default_factory=list)
 
     @property
     def verdict(self) -> list[str]:

@@ -69,6 +69,7 @@ class Discovery:
         for name in request.settings.forbid:
             if name not in names:
                 raise InputError(f"--model.search.forbid: no {name!r}. {nearest(name, names)}")
+        self._check_monotone()
         self.decisions = range(len(self.task.data.decisions))
         self.mdps = [
             build_mdp(task, decision, request.reward, request.reward_about)
@@ -91,6 +92,24 @@ class Discovery:
                 )
         self.reward: list[GuidedSearch] = []
         self.round = 0
+
+    def _check_monotone(self) -> None:
+        signature = self.task.schema.signature
+        actions = [*signature.actions, *[ANY_ACTION.name] * signature.alternatives]
+        columns = [
+            *signature.numbers,
+            *(x for x in signature.facts if x in self.task.data.states.columns),
+        ]
+        for option in ("rising", "falling"):
+            for action, names in getattr(self.request.settings, option).items():
+                for name, known, kind in [
+                    (action, actions, "action"),
+                    *((x, columns, "numeric or yes/no column") for x in names),
+                ]:
+                    if name not in known:
+                        raise InputError(
+                            f"--model.search.{option}: no {kind} {name!r}. {nearest(name, known)}"
+                        )
 
     def _check_given_rewards(self) -> None:
         for line in self.request.given.lines:

@@ -31,7 +31,7 @@ def effect(rule: Rule, weight: float, reward: bool = False) -> str:
     if reward:
         text = f"{action} {'earns' if weight >= 0 else 'costs'} {abs(weight):.3g}"
     elif rule.is_intercept:
-        return f"Before any other rule applies, {action} has odds of {odds(weight)}."
+        return f"The level for {action}, to which the other rules add. It means little by itself."
     else:
         text = f"The odds of {action} are {'multiplied' if weight >= 0 else 'divided'} by "
         text += "up to " * isinstance(rule.scale, Ramp) + odds(abs(weight))
@@ -39,13 +39,13 @@ def effect(rule: Rule, weight: float, reward: bool = False) -> str:
         text += _scaling(rule.scale, names)
     if rule.body != f.TRUE:
         text += "," * isinstance(rule.scale, Ramp)
-        text += f" when {_clause(rule.body, names, [*names], False)}"
+        text += f" when {condition(rule)}"
     return text + "."
 
 
 def _state_effect(rule: Rule, weight: float) -> str:
     names = rule.action.variables
-    clause = _clause(rule.body, names, [*names], False)
+    clause = condition(rule)
     pays = f"{'earns' if weight >= 0 else 'costs'} {abs(weight):.3g}"
     pays += _scaling(rule.scale, names) if rule.scale else ""
     if rule.action.name == f.REACH:
@@ -58,6 +58,17 @@ def _state_effect(rule: Rule, weight: float) -> str:
     if names:
         return f"One more X such that {clause} {pays}, and one fewer does the opposite."
     return f"Bringing about that {clause} {pays}, and undoing it does the opposite."
+
+
+def condition(rule: Rule) -> str:
+    """The rule's body as a clause."""
+    return _clause(rule.body, rule.action.variables, [*rule.action.variables], False)
+
+
+def subject(rule: Rule) -> str:
+    """The quantity that scales a rule."""
+    assert rule.scale
+    return _quantity(rule.scale.quantity, [rule.action.variables[slot] for slot in rule.scale.args])
 
 
 def goal_sentence(goal: Formula) -> str:

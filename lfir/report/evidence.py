@@ -7,6 +7,7 @@ import numpy as np
 
 from lfir.data.demonstrations import Decision, Demonstrations, feature, logits
 from lfir.data.task import Task
+from lfir.discovery.effects import decision_of
 from lfir.discovery.findings import Conclusion
 from lfir.irl.objectives import observed
 from lfir.irl.problem import Problem
@@ -38,10 +39,6 @@ def rate(hits: Array, groups: Array) -> str:
     return HIDDEN if few(groups[hits]) or few(groups[~hits]) else f"{hits.mean():.1%}"
 
 
-def decision_of(rule: Rule, data: Demonstrations) -> int:
-    return next(i for i, d in enumerate(data.decisions) if rule.action in d.options.groundings)
-
-
 class _Cases(NamedTuple):
     """For each option of a rule's action: whether it fires, was chosen, its step and group."""
 
@@ -62,9 +59,25 @@ def _cases(rule: Rule, data: Demonstrations) -> _Cases:
     return _Cases(fires[where], decision.chosen[step] == where, step, data.group[step])
 
 
+def _sides(cases: _Cases) -> list[str]:
+    """The share of options chosen where the rule fires, and where it does not."""
+    rates = [rate(cases.chosen[side], cases.group[side]) for side in (cases.fires, ~cases.fires)]
+    return [HIDDEN] * 2 if HIDDEN in rates else rates  # With the overall rate, one gives the other.
+
+
+def _followed(cases: _Cases) -> str:
+    """Of the steps at which the rule fires, the share in which such an option was chosen."""
+    fires, chosen, step, group = cases
+    steps, first = np.unique(step[fires], return_index=True)
+    return rate(np.isin(steps, step[fires & chosen]), group[fires][first])
+
+
 def evidence(rule: Rule, task: Task) -> dict[str, str]:
-    """Support and raw rates over all steps; precision and recall over held-out ones."""
-    fires, chosen, step, group = _cases(rule, task.data)
+    """Support and raw rates over all steps; precision and recall over held-out ones.
+
+    Where a step can hold several of the action's options, a rate says which of the two it counts.
+    """
+    fires, chosen, step, group = cases = _cases(rule, task.data)
     steps = np.unique(step[fires])
     elsewhere = np.delete(task.data.group, steps)
     support = HIDDEN
@@ -73,24 +86,24 @@ def evidence(rule: Rule, task: Task) -> dict[str, str]:
         exact = not 0 < len(np.unique(task.data.episode)) - episodes < FEWEST
         support = f"{len(steps):,} steps in {f'{episodes:,}' if exact else 'nearly all'} episodes"
     found = {"Applies to": support}
-    rates = [rate(chosen[side], group[side]) for side in (fires, ~fires)]
-    if HIDDEN in rates:  # With the overall rate, one gives the other.
-        rates = [HIDDEN, HIDDEN]
+    rates = _sides(cases)
     if rule.is_intercept:
-        return {"Chosen overall": rates[0]}
+        return {"Chosen where it is allowed": _followed(cases)}
     if rule.scale and rule.body == TRUE:
         cut = _middle(rule.scale, task)
         above = Literal(Compare(rule.scale.quantity, ">", cut), rule.scale.args)
-        halves = evidence(Rule(rule.action, above), task)
-        found = {f"Chosen above {number_text(cut)}": halves["Chosen when it applies"]}
-        found["Chosen otherwise"] = halves["Chosen otherwise"]
+        rates = _sides(_cases(Rule(rule.action, above), task.data))
+        chosen_is = "Options chosen" if rule.action.arity else "Chosen"
+        found = {f"{chosen_is} above {number_text(cut)}": rates[0]}
+        found[f"{chosen_is} otherwise"] = rates[1]
     elif rule.body != TRUE:
-        found |= {"Chosen when it applies": rates[0], "Chosen otherwise": rates[1]}
+        if rule.action.arity:
+            found["Of those, an option that it holds for is chosen"] = _followed(cases)
+        else:
+            found |= {"Chosen when it applies": rates[0], "Chosen otherwise": rates[1]}
         if test := task.part("test"):
-            fires, chosen, step, group = _cases(rule, test)
-            steps, first = np.unique(step[fires], return_index=True)
-            followed = np.isin(steps, step[fires & chosen])
-            found["Held-out precision"] = rate(followed, group[fires][first])
+            fires, chosen, step, group = cases = _cases(rule, test)
+            found["Held-out precision"] = _followed(cases)
             found["Held-out recall"] = rate(fires[chosen], group[chosen])
     return found
 

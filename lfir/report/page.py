@@ -1,25 +1,28 @@
 """`report.html`: aggregates only, in one file that works offline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
-from lfir.discovery.caution import against_raw_rates
+from lfir.discovery.effects import MOST_STEPS
 from lfir.discovery.findings import Conclusion
-from lfir.logic.formula import GAIN, OTHERS, REACH, SPECIAL_HEADS, TRUE
+from lfir.logic.formula import ANY_ACTION, Rule
 from lfir.logic.packed import Array
-from lfir.logic.printing import definition_lines, head_text, rule_text
-from lfir.logic.sentences import effect, goal_sentence, odds
+from lfir.logic.printing import definition_lines
+from lfir.logic.sentences import goal_sentence
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.pages import render
-from lfir.report import evidence
+from lfir.report import evidence, pictures
+from lfir.report.cards import Card, policy_cards, reward_cards
+from lfir.report.curves import Axis, Curves
 from lfir.report.evidence import FEWEST, HIDDEN, count, few
-from lfir.report.figures import Branch, chart, tree
 from lfir.report.people import describe_people
+from lfir.report.scores import held_out_scores
+from lfir.report.wording import quality_sentence
 
 _FIGURES = {
     "log_loss": ("Log loss", "Average surprise at the action taken, in nats. Lower is better."),
@@ -31,8 +34,9 @@ _FIGURES = {
     "given_rules_log_loss": ("Log loss of your rules alone", "With their weights fitted."),
     "reward_log_loss": ("Log loss of the reward", "For the policy that the reward implies."),
 }
-_HEADINGS = {GAIN: "Changes in the state", REACH: "States", OTHERS.name: "All but the anchor"}
-_CURVE_STEPS = 20_000
+_LEADING = 3
+_MOST_PATHS = 3
+_MOST_PANELS = 6
 
 
 class Measure(Protocol):
@@ -46,37 +50,40 @@ class Measure(Protocol):
 def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
     model = conclusion.model
     test = task.part("test")
-    population = model.population
-    losses = conclusion.losses_without if population else evidence.losses_without(conclusion, task)
-    sample = task.seen.sample(_CURVE_STEPS)
-    given = {rule.rule for rule in conclusion.given}
-    policy = [_card(rule, conclusion, task, reward=False) for rule in model.rules]
-    for card, rule in zip(policy, model.rules, strict=True):
-        if reason := against_raw_rates(rule, model.rules, sample):
-            card["glosses"].append(reason)
-        if population:
-            differs = rule.rule in population.deviations
-            card["facts"]["People"] = "differ; this is their mean" if differs else "all share it"
-        if rule.rule in losses:
-            card["facts"]["Log loss added without it"] = f"{losses[rule.rule]:+.4f}"
-        if rule.rule in conclusion.stability:
-            card["facts"]["Found again in refits"] = f"{conclusion.stability[rule.rule]:.0%}"
-        if given and not rule.rule.is_intercept:
-            card["facts"]["Source"] = "your rules" if rule.rule in given else "discovered"
+    losses = conclusion.losses_without
+    if not model.population:
+        losses = evidence.losses_without(conclusion, task)
+    importance = losses or {rule: found.size for rule, found in conclusion.effects.items()}
+    policy = policy_cards(conclusion, task, losses)
+    reward = reward_cards(conclusion, task)
+    scores = held_out_scores(conclusion, task)
     enough = test is not None and not few(test.group)
+    curves = Curves(model, task.data.sample(MOST_STEPS), importance)
+    certainty = {x.rule: abs(x.weight) / (x.standard_error or 1) for x in model.reward_rules}
     return render(
         "report.html",
         unit=task.unit,
         fewest=FEWEST,
+        leading=_leading(model.rules, policy, importance),
+        leading_reward=_leading(model.reward_rules, reward, certainty, intercepts=True),
+        objects=any(rule.rule.action.arity for rule in model.rules),
+        alternatives=task.vocabulary.alternatives,
+        rewardable=bool(task.successors or task.simulation or task.arrivals),
+        anchor=model.reward_scale and model.reward_scale.anchor_action,
+        scores=scores,
+        quality=scores and quality_sentence(scores),
+        folds=len(conclusion.folds),
+        solved=[row for row in _figures(model.metrics) if row[0].startswith("Solved")],
         policy=policy,
         people=_people(conclusion, task),
-        reward=[_card(rule, conclusion, task, reward=True) for rule in model.reward_rules],
+        pictures=_pictures(curves),
+        reward=reward,
         verdict=conclusion.verdict,
         goal=model.goal and (goal_sentence(model.goal), *model.goal_lines()),
         diagnostics=conclusion.rewards,
         definitions=definition_lines(model.definitions),
-        figures=_figures(model.metrics) if enough else [],
-        charts=_charts(conclusion, test.sample(_CURVE_STEPS)) if test and enough else [],
+        figures=_figures(model.metrics) if scores else [],
+        charts=_charts(conclusion, test.sample(MOST_STEPS)) if test and enough else [],
         breakdown=_breakdown(model, task, measure),
         cohort=_cohort(task.cohort),
         splits=_splits(task),
@@ -85,36 +92,44 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
     )
 
 
-def _card(rule: WeightedRule, conclusion: Conclusion, task: Task, reward: bool) -> dict[str, Any]:
-    inner = rule.rule
-    facts = {} if rule.action in SPECIAL_HEADS else evidence.evidence(inner, task)
-    if reward:
-        facts = {"Standard error": f"{rule.standard_error or 0:.2g}"} | facts
-    else:
-        bounds = (
-            " to ".join(map(odds, rule.interval))
-            if rule.interval
-            else "too few cases or exceptions"
-        )
-        if (
-            rule.interval
-            and not inner.is_intercept
-            and min(rule.weight * end for end in rule.interval) <= 0
-        ):
-            bounds += " (not confirmed)"
-        facts = {"95% interval": bounds} | facts
-    return {
-        "action": _HEADINGS.get(rule.action, rule.action),
-        "sentence": effect(inner, rule.weight, reward),
-        "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model.definitions)}",
-        "badge": f"{rule.weight:+.3g}" if reward else f"\u00d7{odds(rule.weight)}",
-        "tone": "base" if inner.is_intercept else "for" if rule.weight >= 0 else "against",
-        "tree": Branch(head_text(inner), [tree(inner.body, inner.action.variables)])
-        if inner.body != TRUE
-        else None,
-        "glosses": conclusion.model.schema.glosses(inner),
-        "facts": facts,
-    }
+def _leading(
+    rules: Sequence[WeightedRule],
+    cards: Sequence[Card],
+    importance: Mapping[Rule, float],
+    intercepts: bool = False,
+) -> list[tuple[int, Card]]:
+    """The few cards that matter most, with their numbers. Intercepts come last, if at all."""
+    order = sorted(
+        (i for i, x in enumerate(rules) if intercepts or not x.rule.is_intercept),
+        key=lambda i: (rules[i].rule.is_intercept, -importance.get(rules[i].rule, 0.0)),
+    )
+    return [(index, cards[index]) for index in order[:_LEADING]]
+
+
+def _rate(value: float | None) -> str:
+    return HIDDEN if value is None else f"{value:.1%}"
+
+
+def _title(axis: Axis) -> str:
+    what = "choosing X" if axis.action == ANY_ACTION else axis.action.name
+    return f"The chance of {what}"
+
+
+def _pictures(curves: Curves) -> list[dict[str, Any]]:
+    """Each with its numbers as a table, whose first row is the header."""
+    found = []
+    for curve in curves.curves():
+        rows = [[curve.axis.name, "The rules", "Observed"]]
+        rows += [[point.label, *map(_rate, point.cell)] for point in curve.points]
+        found.append({"title": _title(curve.axis), "svg": pictures.along(curve), "rows": rows})
+    if grid := curves.map():
+        rows = [[*(axis.name for axis in grid.axes), "The rules", "Observed"]]
+        for up, row in zip(grid.labels[1], grid.cells, strict=True):
+            cells = zip(grid.labels[0], row, strict=True)
+            rows += [[across, up, *map(_rate, cell)] for across, cell in cells if cell]
+        title = f"{_title(grid.axes[0])}: the rules (observed)"
+        found.append({"title": title, "svg": pictures.over(grid), "rows": rows})
+    return found
 
 
 def _people(conclusion: Conclusion, task: Task) -> dict[str, Any] | None:
@@ -128,7 +143,13 @@ def _people(conclusion: Conclusion, task: Task) -> dict[str, Any] | None:
         [text, *(f"{portrait.numbers[index]:+.3g}" for portrait in shown)]
         for index, text in enumerate(people.differing)
     ]
+    names = [portrait.name for portrait in shown]
+    drawn = [
+        pictures.kinds(text, names, [portrait.numbers[index] for portrait in shown])
+        for index, text in enumerate(people.differing[: _MOST_PANELS * bool(shown)])
+    ]
     return {
+        "pictures": drawn,
         "kinds": people.kinds,
         "shared": people.shared,
         "sentences": [portrait.sentence for portrait in shown],
@@ -141,7 +162,7 @@ def _people(conclusion: Conclusion, task: Task) -> dict[str, Any] | None:
 def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
     rows = []
     for key, value in metrics.items():
-        name = key.removeprefix("test/")
+        name = key.removeprefix("cv/" if "cv/log_loss" in metrics else "test/")
         kind, _, size = name.removeprefix("reward_").partition("_")
         by = "the reward alone" if name.startswith("reward_") else "the policy rules"
         where = f" at size {size}" if size.isdigit() else ""
@@ -158,15 +179,24 @@ def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
 
 def _charts(conclusion: Conclusion, test: Demonstrations) -> list[dict[str, Any]]:
     charts = []
-    for path, decision in zip(conclusion.paths, test.decisions, strict=False):
-        losses = [
+    pairs = zip(conclusion.paths, test.decisions, strict=False)
+    for path, decision in sorted(pairs, key=lambda pair: -len(pair[0]))[:_MOST_PATHS]:
+        losses = sorted(
             (len(s), evidence.log_loss(list(s), list(s.values()), test, decision)) for s in path
-        ]
+        )
         if len(losses) > 1:
+            labels = ("number of rules", "held-out log loss")
+            rows = [labels, *((str(size), f"{loss:.4f}") for size, loss in losses)]
             title = "What each further rule buys" + f": {decision.name}" * decision.binary
-            charts.append(chart(title, ("number of rules", "held-out log loss"), sorted(losses)))
+            charts.append(
+                {"title": title, "svg": pictures.line(losses, labels, False), "rows": rows}
+            )
     if points := evidence.calibration(conclusion.model, test):
-        charts.append(chart("Calibration", ("predicted rate", "observed rate"), points, True))
+        labels = ("predicted rate", "observed rate")
+        rows = [labels, *((_rate(x), _rate(y)) for x, y in points)]
+        charts.append(
+            {"title": "Calibration", "svg": pictures.line(points, labels, True), "rows": rows}
+        )
     return charts
 
 

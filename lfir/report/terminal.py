@@ -10,9 +10,9 @@ from rich.text import Text
 
 from lfir.discovery.findings import Conclusion
 from lfir.logic.printing import definition_lines, rule_text
-from lfir.logic.sentences import odds
 from lfir.model import Model
 from lfir.report.people import People, describe_people
+from lfir.report.wording import change, doubts, shown_effect
 
 _COLUMNS = ("log_loss", "auroc", "auprc", "calibration_error")
 
@@ -27,19 +27,21 @@ def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], wo
     return table
 
 
-def rule_tables(model: Model, verdict: Sequence[str] = ()) -> list[RenderableType]:
+def rule_tables(model: Model, conclusion: Conclusion | None = None) -> list[RenderableType]:
+    """With a conclusion, also each rule's effect and doubts, and the reward's verdict."""
     names = model.definitions
     differing = model.population.deviations if model.population else {}
-    rows = [
-        (
-            "* " * (r.rule in differing) + f"{r.weight:+.3g}",
-            odds(r.weight),
-            rule_text(r.rule, names),
-        )
-        for r in model.rules
-    ]
+    verdict = conclusion.verdict if conclusion else []
+    rows = []
+    for rule in model.rules:
+        effect = shown_effect(rule, conclusion) if conclusion else None
+        chance = change(effect) if effect else ""
+        chance += f"\nper {effect.amount:g} more" if effect and effect.amount else ""
+        marks = "".join(f" [{doubt}]" for doubt in doubts(rule, conclusion)) if conclusion else ""
+        weight = "* " * (rule.rule in differing) + f"{rule.weight:+.3g}"
+        rows.append((weight, chance, rule_text(rule.rule, names) + marks))
     shown: list[RenderableType] = [
-        _table("What the expert does", ("weight", "odds", "rule"), rows, 2)
+        _table("What the expert does", ("weight", "chance", "rule"), rows, 2)
     ]
     if model.reward_rules:
         rows = [
@@ -83,7 +85,7 @@ def _print_people(console: Console, people: People) -> None:
 def print_summary(console: Console, conclusion: Conclusion, run_dir: Path | None) -> None:
     model = conclusion.model
     rewards = conclusion.rewards
-    console.print("", Group(*rule_tables(model, conclusion.verdict)))
+    console.print("", Group(*rule_tables(model, conclusion)))
     if people := describe_people(conclusion):
         _print_people(console, people)
     notes = [note for found in rewards.values() for note in found["notes"]]

@@ -10,7 +10,7 @@ which many things matter a little gets many gentle rules, and data in which noth
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -32,6 +32,7 @@ _FURTHER = 2.0
 _RAMP = 1.25
 _STEP = 1.5
 _FEW_VALUES = 3
+_BARRED = 1e9
 _MAIN_EFFECT = 1.5  # Schwarz's price is for a weight that could be anything; these are moderate.
 
 
@@ -103,6 +104,7 @@ class Cost:
     Attributes:
         formula: Prices a body.
         plain: Prices it as if the steps were independent. Unlike `formula`, it never changes.
+        bars: Tells the rules that no evidence can pay for.
     """
 
     def __init__(
@@ -115,6 +117,7 @@ class Cost:
     ) -> None:
         self.vocabulary = vocabulary
         self.penalty = penalty
+        self.bars: Callable[[Rule], bool] | None = None
         self.dependence = dependence
         general = [x for x in vocabulary.in_scope[3] if not any(x.places)]
         families = {(family(x.predicate), x.args) for x in general}
@@ -153,6 +156,8 @@ class Cost:
     def _price(self, rule: Rule) -> float:
         if rule.is_intercept:
             return 0.0
+        if self.bars and self.bars(rule):
+            return _BARRED
         rest = _at_any_time(rule)
         if rest != rule and not rest.is_intercept:
             # Many things are done only once, so this test was not picked from among them all.

@@ -5,6 +5,7 @@ from itertools import repeat
 from random import Random
 from typing import Any
 
+from lfir.errors import InputError
 from lfir.irl.problem import Fit, Problem
 from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Rule, is_narrow
 from lfir.logic.parsing import Line, parse_rule
@@ -14,6 +15,7 @@ from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, informative_steps
 from lfir.search.dependence import Dependence
 from lfir.search.joins import proposer_for
+from lfir.search.monotone import Monotone
 from lfir.search.proposals import EDIT, GENERATOR, REGROWN, Move, Sampled, some, top
 from lfir.search.regrouping import bends, mergers, splits
 from lfir.search.selection import Selector
@@ -76,6 +78,15 @@ class Search:
         proposer = proposer_for(vocabulary, problem.actions, [line.rule for line in given])
         self.proposer = proposer(problem, self.concepts, self.cost, settings, threads)
         problem.signs = {line.rule: line.sign for line in given}
+        wishes = settings.wishes({action.name for action in problem.options.groundings})
+        if wishes and problem.direct:
+            problem.signs = monotone = Monotone(wishes, problem.states.tests, problem.signs)
+            self.cost.bars = monotone.bars
+            for rule in filter(monotone.bars, (line.rule for line in given)):
+                raise InputError(
+                    f"--model.rules, {stored_text(rule)}: it goes against --model.search.rising or "
+                    "falling. Change one of the two."
+                )
         pinned = {line.rule for line in given if line.pinned or line.sign}
         limit = settings.max_rules or max(40, 2 * len(set(problem.actions) - {ANY_ACTION, OTHERS}))
         self.selector = Selector(problem, self.cost, limit, pinned, settings.max_total_nodes)

@@ -131,6 +131,7 @@ class Selector:
         units = problem.units(rules)
         fresh = np.maximum(own - (overlap * cross).sum(1), 0) + (problem.l2 + 1e-3) * units**2
         gradient = gradient - overlap @ fit.point.gradient
+        gradient[gradient * [problem.signs.get(rule, 0) for rule in rules] < 0] = 0
         gain = tempered_gain(gradient / units, fresh / units**2)
         best = gain if len(fit.rules) < self.limit else np.full(len(rules), -np.inf)
         if movable := self.movable(fit):

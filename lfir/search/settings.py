@@ -1,5 +1,6 @@
 """The search's options."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from lfir.errors import InputError
@@ -24,6 +25,8 @@ class SearchSettings:
             its cost.
         max_steps: Search on at most this many steps. The last refit uses them all.
         max_total_nodes: Most nodes in all the discovered rules of a decision together.
+        rising: By action, the columns with which its score may only rise, as in {treat: [lactate]}.
+        falling: Likewise, only fall.
     """
 
     max_rules: int | None = None
@@ -36,6 +39,8 @@ class SearchSettings:
     patience: int | None = None
     max_steps: int = 60_000
     max_total_nodes: int | None = None
+    rising: dict[str, list[str]] = field(default_factory=dict)
+    falling: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         least = {"max_rules": 1, "max_nodes": 1, "patience": 1, "max_steps": 64}
@@ -45,3 +50,18 @@ class SearchSettings:
                 raise InputError(f"--model.search.{name} must be at least {bound}.")
         if self.max_nodes > 100:
             raise InputError("--model.search.max_nodes must be at most 100.")
+        for option in ("rising", "falling"):
+            given = getattr(self, option).items()
+            setattr(self, option, {str(k): [v] if isinstance(v, str) else [*v] for k, v in given})
+        for action, columns in self.rising.items():
+            for column in set(columns) & set(self.falling.get(action, ())):
+                raise InputError(f"{action!r} cannot both rise and fall with {column!r}. Keep one.")
+
+    def wishes(self, actions: Collection[str]) -> dict[str, dict[str, int]]:
+        """By column, 1 or -1 for each of some actions that must rise or fall with it."""
+        found: dict[str, dict[str, int]] = {}
+        for sign, asked in ((1, self.rising), (-1, self.falling)):
+            for action in filter(actions.__contains__, asked):
+                for column in asked[action]:
+                    found.setdefault(column, {})[action] = sign
+        return found

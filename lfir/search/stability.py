@@ -17,9 +17,14 @@ _MOST_ROUNDS = 30
 
 
 def overlap(problem: Problem, first: Rule, second: Rule) -> float:
-    """The Jaccard index of the options on which two rules hold."""
-    if (first.action, first.scale) != (second.action, second.scale):
+    """The Jaccard index of the options on which two rules hold; for scaled ones, a correlation."""
+    quantities = [rule.scale and rule.scale[:2] for rule in (first, second)]
+    if first.action != second.action or quantities[0] != quantities[1]:
         return 0.0
+    if first.scale != second.scale:
+        where = problem.options.groundings[first.action].where
+        values = [problem.fires(x).dense(len(problem.options))[where] for x in (first, second)]
+        return abs(np.corrcoef(values)[0, 1]) if all(map(np.ptp, values)) else 0.0
     mine = problem.fires(first).where
     theirs = problem.fires(second).where
     both = len(np.intersect1d(mine, theirs, assume_unique=True))

@@ -1,6 +1,7 @@
 """What the learner's validation, test and prediction steps compute."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from lightning.pytorch.utilities import rank_zero_only
 
 from lfir.data.demonstrations import Demonstrations, total
-from lfir.data.task import Task
+from lfir.data.task import SPLITS, Task
 from lfir.datamodules.base import HeldOutBatch
 from lfir.discovery.findings import Conclusion
 from lfir.irl.mdp import ONE_MOVE
@@ -17,7 +18,7 @@ from lfir.logic.state_rules import progress
 from lfir.model import Model
 from lfir.people.choices import as_strangers
 from lfir.stored_run import UNFINISHED_NOTE
-from lfir.training.metrics import measure
+from lfir.training.metrics import figures_of, measure
 
 
 @rank_zero_only
@@ -70,6 +71,21 @@ def comparisons(conclusion: Conclusion, batch: HeldOutBatch) -> dict[str, float]
         )
         figures |= {f"test/reward_{name}": value for name, value in played.items()}
     return figures
+
+
+def cross_validated(conclusion: Conclusion, task: Task) -> dict[str, float]:
+    """Figures over all the folds' steps, each predicted by the rules that did not see it."""
+    data = task.data
+    policy = [np.zeros(len(decision.options)) for decision in data.decisions]
+    weight = np.zeros(len(data))
+    for split, model in conclusion.folds:
+        steps = np.flatnonzero(split == SPLITS.index("test"))
+        weight[steps] = data.weight[steps]
+        parts = model.log_policy(data.take(steps))
+        for whole, part, decision in zip(policy, parts, data.decisions, strict=True):
+            whole[decision.options.indices(steps)] = part
+    figures = figures_of(policy, replace(data, weight=weight)) if weight.any() else {}
+    return {f"cv/{name}": value for name, value in figures.items()}
 
 
 def predictions(model: Model, data: Demonstrations) -> pd.DataFrame:

@@ -16,7 +16,6 @@ from lfir.data.task import Task
 from lfir.discovery.findings import Conclusion
 from lfir.errors import InputError
 from lfir.files import read_text, unwritable, write_text
-from lfir.report.page import render_report
 from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 from lfir.training import checkpoints
 from lfir.training.metrics import measure
@@ -94,6 +93,8 @@ class RunFolder:
 
     def fill(self, conclusion: Conclusion, task: Task) -> None:
         """Write the final rules, their figures and the report."""
+        from lfir.report.page import render_report  # Only a fit with a folder loads Matplotlib.
+
         model = conclusion.model
         last = StoredRun(self.path).checkpoint
         if last.exists():  # Its loop, optimiser and search stay as the last round left them.

@@ -31,9 +31,12 @@ def measure(
 
     With `counted` (S,), the other steps serve only as the past of those.
     """
-    policy = model.log_policy(data)
-    if counted is not None:
-        data = replace(data, weight=data.weight * counted)
+    scored = data if counted is None else replace(data, weight=data.weight * counted)
+    return figures_of(model.log_policy(data), scored, ranking)
+
+
+def figures_of(policy: list[Array], data: Demonstrations, ranking: bool = True) -> dict[str, float]:
+    """As `measure`, from each decision's log-probabilities (P,)."""
     pooled: dict[str, list[float]] = defaultdict(list)
     separate = {}
     decided = data.weight > 0

@@ -23,6 +23,7 @@ from lfir.datamodules.base import (
 )
 from lfir.discovery.conclusion import conclude
 from lfir.discovery.findings import Conclusion
+from lfir.discovery.folds import cross_validate
 from lfir.discovery.reading import READER_EPOCHS, Reading
 from lfir.discovery.rounds import Discovery, GuidedSearch, Request
 from lfir.discovery.vocabularies import vocabulary_state
@@ -365,7 +366,10 @@ class RuleLearner(LightningModule):
         """Choose the final rules from the searches as they stand. The end of a fit calls it."""
         if self.conclusion is None:
             unfinished = self._reward_unfinished()
-            conclusion = self._gather(conclude(self.discovery, self.refits))[0]
+            conclusion = conclude(self.discovery, self.refits)
+            if self.discovery.task.folds:
+                cross_validate(self.discovery, conclusion, self._most_rounds)
+            conclusion = self._gather(conclusion)[0]
             if unfinished:
                 conclusion.model = replace(conclusion.model, metrics={UNFINISHED: 1.0})
                 for diagnostics in conclusion.rewards.values():
@@ -408,6 +412,7 @@ class RuleLearner(LightningModule):
         figures = evaluation.held_out_figures(self.model, batch)
         if self.conclusion and self.data.task is self._task:
             figures |= evaluation.comparisons(self.conclusion, batch)
+            figures |= evaluation.cross_validated(self.conclusion, self.data.task)
             self.model = replace(self.model, metrics={**self.model.metrics, **figures})
             self.conclusion.model = self.model
         self._record(figures)

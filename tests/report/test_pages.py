@@ -18,7 +18,7 @@ from lfir.report.evidence import evidence
 from tests.support import fit, run
 
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
-SCRIPT, FORMULA = "<script>x</script>", "=1+1"
+SCRIPT, FORMULA = "<script>$x$</script>", "=1+1"
 
 
 def in_browser(page, profile):
@@ -65,7 +65,7 @@ def test_the_report_tells_each_rules_story_and_needs_no_network(planted_run, pla
     page = html.unescape((planted_run / "report.html").read_text())
     for rule in planted_model.rules:
         assert str(rule) in page
-    wanted = ["not advice", "when pressure is at most 95", "Held-out precision", "95% interval"]
+    wanted = ["not advice", "When pressure is at most 95", "Held-out precision", "95% interval"]
     wanted += [
         "Log loss added without it",
         "Calibration",
@@ -115,6 +115,8 @@ def test_the_later_period_gets_its_own_figures_and_rare_subgroups_are_not_named(
 
 
 def test_users_text_stays_text_in_every_file(hostile):
+    drawn = re.findall("<text[^>]*>(.*?)</text>", (hostile / "run/report.html").read_text())
+    assert html.escape(SCRIPT) in drawn
     for page in (hostile / "run/report.html", hostile / "episode.html"):
         assert html.escape(SCRIPT) in page.read_text()
         assert not re.search("<script|<img", page.read_text())
@@ -132,7 +134,7 @@ def test_a_browser_shows_the_rules_and_runs_none_of_the_users_text(hostile, tmp_
     dom = in_browser(hostile / "run/report.html", tmp_path)
     assert dom.count('<article class="card') == len(lfir.load(hostile / "run").rules)
     assert html.escape(SCRIPT) in dom
-    assert "<svg" in dom
+    assert re.search(f"<text[^>]*>{re.escape(html.escape(SCRIPT))}</text>", dom)
     assert not re.search("<script|<img", dom)
 
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task, split_groups
+from lfir.logic.vocabulary import Vocabulary
 from lfir.sources.facts.arrivals import counted_arrivals
 from lfir.sources.facts.naming import check_named, occurring
 from lfir.sources.facts.records import infer_domain, steps_of
@@ -25,6 +27,7 @@ def facts_task(
     objects: Sequence[str] | None = None,
     history: bool = False,
     test_path: str | Path | Iterable[Mapping[str, Any]] | None = None,
+    folds: int = 0,
     mentioned: Sequence[str] = (),
 ) -> Task:
     """A task from a facts file or from its records. `FactsData` documents the arguments.
@@ -44,10 +47,22 @@ def facts_task(
     shown = log.demonstrations()
     rest = shown.row < own
     split = np.full(len(shown), SPLITS.index("test"))
-    split[rest] = split_groups(shown.group[rest], validation, test * rest.all(), split_seed)
-    train = shown.take(np.flatnonzero(split == 0))
+    share = test if rest.all() and not folds else 0
+    split[rest] = split_groups(shown.group[rest], validation, share, split_seed)
+    words = partial(_vocabulary, schema)
+    return Task(
+        schema,
+        words(shown.take(np.flatnonzero(split == 0))),
+        shown,
+        split,
+        log.groups.names,
+        "episodes" if log.groups.names == log.episodes else "groups",
+        arrivals=partial(counted_arrivals, steps, shown, split == 0, schema),
+        folds=folds,
+        invent=words,
+    )
+
+
+def _vocabulary(schema: FactSchema, train: Demonstrations) -> Vocabulary:
     facts = replace(fact_vocabulary(train.states, schema), joins=True)
-    vocabulary = invent(train, schema.signature, facts=facts)
-    unit = "episodes" if log.groups.names == log.episodes else "groups"
-    arrivals = partial(counted_arrivals, steps, shown, split == 0, schema)
-    return Task(schema, vocabulary, shown, split, log.groups.names, unit, arrivals=arrivals)
+    return invent(train, schema.signature, facts=facts)

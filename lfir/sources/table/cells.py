@@ -9,8 +9,8 @@ from lfir.logic.packed import Array, Labels
 from lfir.sources.table import dtypes
 from lfir.sources.table.source import Source
 
-_MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
-_NO_NUMBER = (*_MISSING, "none", "-", "\u2013", "\u2014", "?", ".")
+MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
+_NO_NUMBER = (*MISSING, "none", "-", "\u2013", "\u2014", "?", ".")
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "t"), 1.0) | dict.fromkeys(
     ("0", "false", "no", "n", "f"), 0.0
 )
@@ -58,7 +58,7 @@ class Cells:
         """Sorted labels. `verbatim` keeps words such as NA; `required` also refuses empty cells."""
         codes, texts = self._distinct(column)
         texts = as_labels(texts)
-        absent = texts == "" if required or verbatim else self._absent(texts, _MISSING)
+        absent = texts == "" if required or verbatim else self._absent(texts, MISSING)
         recode, names = pd.factorize(texts.mask(absent), sort=True)
         codes = recode[codes].astype(np.int32)
         if required and (codes < 0).any():

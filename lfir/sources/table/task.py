@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from lfir.data.task import SPLITS, Task, split_groups
 from lfir.data.transitions import Successors
 from lfir.errors import InputError
 from lfir.logic.packed import Array, Labels
+from lfir.logic.signature import Signature
 from lfir.logic.states import States
+from lfir.logic.vocabulary import Vocabulary
 from lfir.sources.invention import invent
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.encoding import Table
@@ -45,6 +48,7 @@ class TableOptions:
     state: str | None = None
     summaries: Sequence[str] = ()
     timers: Sequence[str] = ()
+    folds: int = 0
 
 
 def table_task(
@@ -91,12 +95,12 @@ def table_task(
     )
     ended = _endings(table, data, options.terminal)
     successors = Successors(ended, present, state, matrix, rows, options.state)
-    vocabulary = invent(train, schema.signature, summaries, options.timers)
-    if options.state and set(present) - {options.state}:  # Its numbers then only name the states.
-        vocabulary = vocabulary.without([options.state])
+    # Beside other columns, the numbers of the states are only names.
+    barred = [options.state] if options.state and set(present) - {options.state} else []
+    words = partial(_vocabulary, schema.signature, summaries, options.timers, barred)
     return Task(
         schema,
-        vocabulary,
+        words(train),
         data,
         split,
         table.groups.names,
@@ -110,7 +114,19 @@ def table_task(
         {name: _subgroup(table, name) for name in options.subgroups},
         None if schema.per_object or schema.alternative else successors,
         suspects=[name for name in [*present, *schema.named] if name not in summaries],
+        folds=options.folds,
+        invent=words,
     )
+
+
+def _vocabulary(
+    signature: Signature,
+    summaries: Sequence[str],
+    timers: Sequence[str],
+    barred: Sequence[str],
+    train: Demonstrations,
+) -> Vocabulary:
+    return invent(train, signature, summaries, timers).without(barred)
 
 
 def _split(table: Table, data: Demonstrations, options: TableOptions) -> Array:
@@ -118,7 +134,7 @@ def _split(table: Table, data: Demonstrations, options: TableOptions) -> Array:
     own = data.row >= rows - table.cells.source.test_rows
     later = np.isin(data.group, data.group[_later(table, options)]) & ~own
     split = np.where(own, SPLITS.index("test"), SPLITS.index("later"))
-    share = 0 if own.any() else options.test
+    share = 0 if own.any() or options.folds else options.test
     rest = ~own & ~later
     split[rest] = split_groups(data.group[rest], options.validation, share, options.split_seed)
     return split

@@ -1,0 +1,63 @@
+"""Cross-validation by group: the whole search is repeated with each fold held out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lfir.data.task import SPLITS, Task
+from lfir.discovery.conclusion import conclude
+from lfir.discovery.effects import decision_of
+from lfir.discovery.findings import Conclusion, Fold
+from lfir.discovery.rounds import Discovery, GuidedSearch
+from lfir.logic.packed import Array
+from lfir.logic.parsing import RuleFile
+from lfir.search.proposals import Sampled
+from lfir.search.stability import SAME, overlap
+
+_MOST_ROUNDS = 30
+_TRAIN, _VALIDATION, _TEST, _LATER = range(len(SPLITS))
+
+
+def fold_splits(task: Task, seed: int) -> list[Array]:
+    """For each fold, a split (S,) that tests on it. Steps that the fit holds out stay out."""
+    seen = np.isin(task.split, (_TRAIN, _VALIDATION))
+    groups, number = np.unique(task.data.group[seen], return_inverse=True)
+    fold = np.full(len(seen), -1)
+    fold[seen] = np.random.default_rng(seed).permutation(len(groups))[number] % task.folds
+    return [
+        np.where(fold == k, _TEST, np.where(seen, task.split, _LATER)) for k in range(task.folds)
+    ]
+
+
+def cross_validate(discovery: Discovery, result: Conclusion, most_rounds: int | None) -> None:
+    """Add the folds to a result, and unless refits have, how often each rule comes back in them."""
+    result.folds = _folds(discovery, most_rounds)
+    for rule in () if result.stability else (weighted.rule for weighted in result.model.rules):
+        problem = discovery.policy[decision_of(rule, discovery.task.data)].search.problem
+        found = [
+            any(overlap(problem, rule, other.rule) >= SAME for other in fold.model.rules)
+            for fold in result.folds
+        ]
+        result.stability[rule] = float(np.mean(found))
+
+
+def _folds(discovery: Discovery, most_rounds: int | None) -> list[Fold]:
+    """Policy rules for each fold. Trees come from the grammar, since the generator has seen all."""
+    request = discovery.request
+    lines = [line for line in request.given.lines if not line.reward]
+    request = replace(request, reward=None, given=RuleFile(lines, request.given.definitions))
+    if discovery.request.reward:
+        request = replace(request, people="same" if request.people == "auto" else request.people)
+    rounds = most_rounds if most_rounds and most_rounds > 0 else _MOST_ROUNDS
+    folds = []
+    for split in fold_splits(discovery.task, request.seed):
+        search = Discovery(discovery.task.with_split(split), request)
+        while search.round < rounds and (going := search.active(None)):
+            search.run_round(going, _from_the_grammar, lambda share: [share], 0)
+        folds.append(Fold(split, conclude(search, 0).model))
+    return folds
+
+
+def _from_the_grammar(guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
+    assert guided.sampler
+    return guided.sampler.propose(None, guided.search.fit, guided.search.proposals, rng)

@@ -1,0 +1,82 @@
+"""Each rule's card in the report: its effect, its text and tree, and the evidence for it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lfir.data.task import Task
+from lfir.discovery.caution import against_raw_rates
+from lfir.discovery.effects import MOST_STEPS
+from lfir.discovery.findings import Conclusion
+from lfir.logic.formula import GAIN, OTHERS, REACH, SPECIAL_HEADS, TRUE, Rule
+from lfir.logic.predicates import Compare
+from lfir.logic.printing import head_text, rule_text
+from lfir.logic.sentences import effect
+from lfir.logic.terms import Term
+from lfir.logic.weighted import WeightedRule
+from lfir.report.evidence import evidence
+from lfir.report.trees import Branch, tree
+from lfir.report.wording import doubts, effect_sentence, shown_effect
+
+_HEADINGS = {GAIN: "Changes in the state", REACH: "States", OTHERS.name: "All but the anchor"}
+
+Card = dict[str, Any]
+
+
+def _card(rule: WeightedRule, conclusion: Conclusion, sentence: str, facts: dict[str, str]) -> Card:
+    inner = rule.rule
+    branch = Branch(head_text(inner), [tree(inner.body, inner.action.variables)])
+    return {
+        "action": _HEADINGS.get(rule.action, rule.action),
+        "sentence": sentence,
+        "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model.definitions)}",
+        "tone": "base" if inner.is_intercept else "for" if rule.weight >= 0 else "against",
+        "tree": branch if inner.body != TRUE else None,
+        "glosses": conclusion.model.schema.glosses(inner),
+        "facts": facts,
+        "doubts": [],
+    }
+
+
+def _quantity(term: Term) -> Term:
+    return term.quantity if isinstance(term, Compare) else term
+
+
+def reward_cards(conclusion: Conclusion, task: Task) -> list[Card]:
+    cards = []
+    for rule in conclusion.model.reward_rules:
+        facts = {"Standard error": f"{rule.standard_error or 0:.2g}"}
+        facts |= {} if rule.action in SPECIAL_HEADS else evidence(rule.rule, task)
+        cards.append(_card(rule, conclusion, effect(rule.rule, rule.weight, reward=True), facts))
+    return cards
+
+
+def policy_cards(conclusion: Conclusion, task: Task, losses: Mapping[Rule, float]) -> list[Card]:
+    """`losses` is the held-out log loss that each rule's removal adds."""
+    model = conclusion.model
+    sample = task.seen.sample(MOST_STEPS)
+    given = {rule.rule for rule in conclusion.given}
+    cards = []
+    for rule in model.rules:
+        inner = rule.rule
+        facts = evidence(inner, task)
+        if rule.interval:
+            facts["Weight in held-out data (95%)"] = "{:+.3g} to {:+.3g}".format(*rule.interval)
+        if model.population:
+            differs = inner in model.population.deviations
+            facts["People"] = "differ; this is their mean" if differs else "all share it"
+        if inner in losses:
+            facts["Log loss added without it"] = f"{losses[inner]:+.4f}"
+        if inner in conclusion.stability:
+            facts["Found again"] = f"{conclusion.stability[inner]:.0%}"
+        if given and not inner.is_intercept:
+            facts["Source"] = "your rules" if inner in given else "discovered"
+        found = shown_effect(rule, conclusion)
+        sentence = effect_sentence(inner, found) if found else effect(inner, rule.weight)
+        others = [x.rule for x in model.rules if x is not rule and x.action == rule.action]
+        if inner.scale and any(inner.scale.quantity in map(_quantity, x.terms) for x in others):
+            sentence += " Other rules add to this."
+        card = _card(rule, conclusion, sentence, facts) | {"doubts": doubts(rule, conclusion)}
+        if reason := against_raw_rates(rule, model.rules, sample):
+            card["glosses"].append(reason)
+        cards.append(card)
+    return cards

@@ -1,0 +1,227 @@
+"""An action's chance along the quantities that matter most, in bins of 10 groups or more."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from lfir.data.demonstrations import Demonstrations
+from lfir.discovery.effects import decision_of
+from lfir.logic import formula as f
+from lfir.logic import predicates as p
+from lfir.logic.formula import Action, Ramp, Rule
+from lfir.logic.packed import Array, Labels
+from lfir.logic.printing import number_text, quantity_text
+from lfir.logic.terms import Quantity
+from lfir.model import Model
+from lfir.report.evidence import FEWEST, HIDDEN, rate
+
+_MOST_CURVES = 4
+_BINS = 10
+_MAP_BINS = 4
+_MOST_VALUES = 8
+_ALONE_STEPS = 3000
+_ALONE_POINTS = 12
+
+
+class Axis(NamedTuple):
+    """A quantity, as it bears on one action's options."""
+
+    action: Action
+    quantity: Quantity
+    args: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.quantity, p.Column) and not self.args:
+            return self.quantity.name
+        return quantity_text(self.quantity, [self.action.variables[slot] for slot in self.args])
+
+
+class Cell(NamedTuple):
+    """The rules' mean chance of some options, and their observed rate unless it is hidden."""
+
+    predicted: float
+    observed: float | None
+
+
+class Point(NamedTuple):
+    """A category or a range of values, whose mean is `x`."""
+
+    label: str
+    x: float
+    cell: Cell
+
+
+class Curve(NamedTuple):
+    """`alone` gives the mean chance if every step had some value, and all else stayed."""
+
+    axis: Axis
+    points: list[Point]
+    categorical: bool
+    alone: list[tuple[float, float]]
+
+
+class Map(NamedTuple):
+    """`cells[row][column]`, with the first axis across and the second up."""
+
+    axes: tuple[Axis, Axis]
+    labels: tuple[list[str], list[str]]
+    cells: list[list[Cell | None]]
+
+
+class Curves:
+    """Bins some steps by the quantities that a model's rules read.
+
+    Args:
+        model: The rules.
+        data: The steps.
+        importance: How much each rule matters.
+    """
+
+    def __init__(
+        self, model: Model, data: Demonstrations, importance: Mapping[Rule, float]
+    ) -> None:
+        self.model = model
+        self.data = data
+        self._policy = model.log_policy(data)
+        self._cuts: dict[Axis, set[float]] = {}
+        weights = defaultdict[Axis, float](float)
+        for rule in (weighted.rule for weighted in model.rules):
+            found = self._axes(rule)
+            for axis, cuts in found.items():
+                self._cuts.setdefault(axis, set()).update(cuts)
+                weights[axis] += max(importance.get(rule, 0), 1e-9) / len(found)
+        self.axes = sorted(weights, key=lambda axis: -weights[axis])
+
+    def _axes(self, rule: Rule) -> dict[Axis, list[float]]:
+        found: dict[Axis, list[float]] = {}
+        slots = set(range(rule.action.arity))
+        if scale := rule.scale:
+            ends = [scale.start, scale.end] if isinstance(scale, Ramp) else []
+            found[Axis(rule.action, scale.quantity, scale.args)] = ends
+        quantified = any(isinstance(node, f.Quantified) for node in f.walk(rule.body))
+        for test, args, _ in () if quantified else f.literals(rule.body):
+            if isinstance(test, p.Compare) and slots >= set(args):
+                found.setdefault(Axis(rule.action, test.quantity, args), []).append(test.value)
+            elif isinstance(test, p.Category):
+                found[Axis(rule.action, test.column, args)] = []
+            elif isinstance(test, p.Fact) and test.name in self.data.states.columns:
+                found[Axis(rule.action, p.Column(test.name, bool(args)), args)] = []
+        return found
+
+    def _options(self, axis: Axis) -> tuple[int, Array]:
+        """The decision, and the action's options at the steps where something was decided."""
+        number = decision_of(Rule(axis.action), self.data)
+        where, step, *_ = self.data.decisions[number].options.groundings[axis.action]
+        return number, where[self.data.weight[step] > 0]
+
+    def _values(self, axis: Axis) -> Array:
+        number, where = self._options(axis)
+        options = self.data.decisions[number].options
+        objects = options.objects(where)
+        cells = (*(objects[slot] for slot in axis.args), options.step[where])
+        return self.data.states.values(axis.quantity)[cells]
+
+    def _labels(self, axis: Axis) -> Labels | None:
+        quantity = axis.quantity
+        cells = self.data.states.columns[quantity.name] if isinstance(quantity, p.Column) else None
+        return cells if isinstance(cells, Labels) else None
+
+    def _cell(self, axis: Axis, inside: Array) -> Cell | None:
+        number, where = self._options(axis)
+        decision = self.data.decisions[number]
+        where = where[inside]
+        step = decision.options.step[where]
+        if len(np.unique(self.data.group[step])) < FEWEST:
+            return None
+        chosen = decision.chosen[step] == where
+        weight = self.data.weight[step]
+        shown = rate(chosen, self.data.group[step]) != HIDDEN
+        predicted = float(np.average(np.exp(self._policy[number][where]), weights=weight))
+        return Cell(predicted, float(np.average(chosen, weights=weight)) if shown else None)
+
+    def _bins(self, axis: Axis, most: int) -> dict[str, Array]:
+        """By its label, which options fall in each bin. Edges are round, or the rules' own."""
+        values = self._values(axis)
+        known = values[~np.isnan(values)]
+        distinct, counts = np.unique(known, return_counts=True)
+        if labels := self._labels(axis):
+            common = distinct[np.argsort(-counts, kind="stable")[: min(most, _MOST_VALUES)]]
+            return {labels.names[int(code)]: values == code for code in np.sort(common)}
+        if axis.quantity.names[0] in self.model.schema.signature.facts and isinstance(
+            axis.quantity, p.Column
+        ):
+            return {"no": values == 0, "yes": values == 1}
+        if len(distinct) <= most:
+            return {number_text(float(f"{x:.6g}")): values == x for x in distinct}
+        digits = 1 - int(np.floor(np.log10(np.ptp(np.quantile(known, [0.05, 0.95])) or 1.0)))
+        edges = np.quantile(known, np.arange(1, most) / most).round(digits)
+        for cut in sorted(self._cuts[axis]):  # A step shows best at a bin's edge.
+            edges[np.abs(edges - cut).argmin()] = cut
+        edges = np.unique(edges[(edges >= known.min()) & (edges < known.max())])
+        texts = [*map(number_text, edges)]
+        if not texts:
+            return {}
+        middle = [f"{a} to {b}" for a, b in pairwise(texts)]
+        names = [f"up to {texts[0]}", *middle, f"above {texts[-1]}"]
+        index = np.where(np.isnan(values), -1, np.searchsorted(edges, values))
+        return {name: index == number for number, name in enumerate(names)}
+
+    def curves(self) -> list[Curve]:
+        found: list[Curve] = []
+        for axis in self.axes[: 2 * _MOST_CURVES]:
+            values = self._values(axis)
+            points = [
+                Point(label, float(values[inside].mean()), cell)
+                for label, inside in self._bins(axis, _BINS).items()
+                if (cell := self._cell(axis, inside))
+            ]
+            if len(points) > 1 and len(found) < _MOST_CURVES:
+                categorical = bool(self._labels(axis)) or len(points) == 2
+                alone = [] if categorical else self._alone(axis, points)
+                found.append(Curve(axis, points, categorical, alone))
+        return found
+
+    def _alone(self, axis: Axis, points: Sequence[Point]) -> list[tuple[float, float]]:
+        """All of a column's rules as one curve. Where people differ, at their mean weights."""
+        if not isinstance(axis.quantity, p.Column) or axis.args:
+            return []
+        data = self.data.sample(_ALONE_STEPS)
+        model = replace(self.model, population=None)
+        number = decision_of(Rule(axis.action), data)
+        where, step, *_ = data.decisions[number].options.groundings[axis.action]
+        if not data.weight[step].any():
+            return []
+        low, high = points[0].x, points[-1].x
+        cuts = [x for cut in self._cuts[axis] for x in (cut, cut + (high - low) / 1000)]
+        grid = sorted(
+            {*np.linspace(low, high, _ALONE_POINTS), *(x for x in cuts if low < x < high)}
+        )
+        found = []
+        for value in grid:
+            columns = {**data.states.columns, axis.quantity.name: np.full(len(data), value)}
+            changed = replace(data, states=replace(data.states, columns=columns))
+            chance = np.exp(model.log_policy(changed)[number][where])
+            found.append((float(value), float(np.average(chance, weights=data.weight[step]))))
+        return found
+
+    def map(self) -> Map | None:
+        """Over the two strongest quantities of the first action that has two."""
+        for first in self.axes:
+            for second in (x for x in self.axes if x.action == first.action and x != first):
+                across, up = (self._bins(axis, _MAP_BINS) for axis in (first, second))
+                cells = [[self._cell(first, a & b) for a in across.values()] for b in up.values()]
+                rows = [any(row) for row in cells]
+                columns = [any(column) for column in zip(*cells, strict=True)]
+                if sum(rows) > 1 and sum(columns) > 1:  # A rare category is not even named.
+                    kept = [[*compress(row, columns)] for row in [*compress(cells, rows)]]
+                    return Map(
+                        (first, second),
+                        ([*compress([*across], columns)], [*compress([*up], rows)]),
+                        kept,
+                    )
+        return None

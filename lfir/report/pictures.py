@@ -1,0 +1,127 @@
+"""Draws the report's pictures with Matplotlib, as SVG in which text stays text."""
+
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from lfir.report.curves import Curve, Map
+
+P = ParamSpec("P")
+_BLUE, _ORANGE, _GREY = "#1f62b0", "#b4500f", "#5a6675"
+_SIZE = (4.4, 2.9)
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "lfir",
+    "text.parse_math": False,  # A user's "$" is a dollar.
+    "text.usetex": False,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.use_mathtext": False,
+    "legend.frameon": False,
+}
+
+
+def _svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
+    """Turns a function's figure into an element for a page. Matplotlib escapes its text."""
+
+    @wraps(draw)
+    def drawn(*args: P.args, **kwargs: P.kwargs) -> Markup:
+        file = io.StringIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About glyphs that only the browser's fonts have.
+            metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            draw(*args, **kwargs).savefig(file, format="svg", metadata=metadata)
+        text = file.getvalue()
+        return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", text[text.index("<svg") :], count=2))
+
+    return drawn
+
+
+def _axes(size: tuple[float, float] = _SIZE) -> tuple[Figure, Any]:
+    figure = Figure(size, layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def _wrapped(text: str, width: int = 50) -> str:
+    return textwrap.fill(text, width, max_lines=2)
+
+
+@_svg
+def along(curve: Curve) -> Figure:
+    """The rules' chance along one quantity, and the observed rates."""
+    figure, axes = _axes()
+    points = curve.points
+    xs = np.arange(len(points)) if curve.categorical else [point.x for point in points]
+    predicted = [point.cell.predicted for point in points]
+    if curve.categorical:
+        axes.bar(xs, predicted, 0.6, color=_BLUE, alpha=0.5, label="the rules")
+        axes.set_xticks(xs, [_wrapped(point.label, 48 // len(points)) for point in points])
+    else:
+        axes.plot(xs, predicted, color=_BLUE, label="the rules")
+    if curve.alone:
+        axes.plot(*zip(*curve.alone, strict=True), "--", color=_GREY, label="this column alone")
+    observed = np.array([point.cell.observed for point in points], float)
+    axes.plot(xs, observed, "o", color=_ORANGE, markersize=4, label="observed", clip_on=False)
+    axes.set(xlabel=_wrapped(curve.axis.name), ylim=(0, None))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handlelength=1.5)
+    return figure
+
+
+@_svg
+def over(grid: Map) -> Figure:
+    """The rules' chance over two quantities, with the observed rate in brackets."""
+    figure, axes = _axes()
+    chances = np.array([[x.predicted if x else np.nan for x in row] for row in grid.cells])
+    top = 1.8 * np.nanmax(chances)  # Light enough for dark text.
+    axes.pcolormesh(chances, cmap="Blues", vmin=0, vmax=top, edgecolors="white")
+    for (row, column), _ in np.ndenumerate(chances):
+        if cell := grid.cells[row][column]:
+            seen = "" if cell.observed is None else f"\n({cell.observed:.0%})"
+            text = f"{cell.predicted:.0%}{seen}"
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center")
+    for axis, labels, quantity, width in zip(
+        (axes.xaxis, axes.yaxis), grid.labels, grid.axes, (50, 32), strict=True
+    ):
+        axis.set_ticks(np.arange(len(labels)) + 0.5, [_wrapped(label, 9) for label in labels])
+        axis.set_label_text(_wrapped(quantity.name, width))
+    return figure
+
+
+@_svg
+def kinds(rule: str, names: Sequence[str], weights: Sequence[float]) -> Figure:
+    """A bar for each kind's, or each trait's, weight on one rule."""
+    figure, axes = _axes((_SIZE[0], 0.85 + 0.15 * len(names)))
+    axes.barh(range(len(names)), weights, color=[_ORANGE if x < 0 else _BLUE for x in weights])
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    axes.axvline(0, color=_GREY, linewidth=0.8)
+    axes.set_title(_wrapped(rule, 52), loc="left", fontsize=9)
+    return figure
+
+
+@_svg
+def line(points: Sequence[tuple[float, float]], labels: tuple[str, str], rates: bool) -> Figure:
+    """With `rates`, both axes are shares and the diagonal is drawn; otherwise x counts things."""
+    figure, axes = _axes()
+    axes.plot(*zip(*points, strict=True), "o-", color=_BLUE, markersize=4)
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+    if rates:
+        axes.axline((0, 0), slope=1, color=_GREY, linestyle="--", linewidth=0.8)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure

@@ -1,0 +1,77 @@
+"""A rule's effect and its doubts, in the words of the report and the terminal."""
+
+from lfir.discovery.effects import Effect
+from lfir.discovery.findings import Conclusion
+from lfir.logic.formula import ANY_ACTION, TRUE, Ramp, Rule
+from lfir.logic.printing import call_text, number_text
+from lfir.logic.sentences import condition, subject
+from lfir.logic.weighted import WeightedRule
+from lfir.report.evidence import FEWEST
+from lfir.report.scores import Scores
+
+STABLE = 0.5
+"""A rule that comes back in a smaller share of refits or folds is unstable."""
+
+
+def percent(chance: float) -> str:
+    """To a whole percent, or finer where that would hide a small chance."""
+    return f"{chance:.0%}" if 0.095 <= chance < 0.995 else f"{chance:.1%}"
+
+
+def shown_effect(rule: WeightedRule, conclusion: Conclusion) -> Effect | None:
+    """The rule's effect, unless it rests on too few groups."""
+    effect = conclusion.effects.get(rule.rule)
+    return effect if effect and effect.groups >= FEWEST else None
+
+
+def change(effect: Effect) -> str:
+    return f"{percent(effect.low)} to {percent(effect.high)}"
+
+
+def effect_sentence(rule: Rule, effect: Effect) -> str:
+    """Such as: When x is above 2, the chance of treat goes from 10% to 40%."""
+    what = (
+        "choosing X"
+        if rule.action == ANY_ACTION
+        else call_text(rule.action.name, rule.action.variables)
+    )
+    if rule.action.arity and not rule.scale:
+        what = "choosing such an X" if rule.action == ANY_ACTION else f"some such {what}"
+    verb = "rises" if effect.high >= effect.low else "falls"
+    causes = [f"when {condition(rule)}"] * (rule.body != TRUE)
+    if isinstance(rule.scale, Ramp):
+        way = "rises" if rule.scale.end > rule.scale.start else "falls"
+        ends = f"from {number_text(rule.scale.start)} to {number_text(rule.scale.end)}"
+        causes.append(f"as {subject(rule)} {way} {ends}")
+    elif effect.amount:
+        causes.append(f"if {subject(rule)} is {number_text(effect.amount)} higher")
+    text = f"{' and '.join(causes)}, the chance of {what} {verb} from {change(effect)}"
+    if effect.rival:
+        text += (
+            f", chiefly {'at the expense' if verb == 'rises' else 'in favour'} of {effect.rival}"
+        )
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def doubts(rule: WeightedRule, conclusion: Conclusion) -> list[str]:
+    """Whether held-out groups fail to confirm a policy rule, and whether it seldom comes back."""
+    if rule.rule.is_intercept:
+        return []
+    unconfirmed = rule.interval and min(rule.weight * end for end in rule.interval) <= 0
+    unstable = conclusion.stability.get(rule.rule, 1.0) < STABLE
+    return ["not confirmed"] * bool(unconfirmed) + ["unstable"] * unstable
+
+
+def quality_sentence(scores: Scores) -> str:
+    """How the rules compare with each of the others, allowing for chance."""
+    sentences = []
+    for other, lead in zip(scores.rows[1:], scores.lead, strict=True):
+        share = abs(lead.loss) / max(other.loss, 1e-12)
+        name = other.name.lower()
+        if lead.low <= 0 <= lead.high:
+            sentences.append(f"cannot be told apart from {name}")
+        else:
+            sentences.append(
+                f"do {percent(share)} {'better' if lead.loss > 0 else 'worse'} than {name}"
+            )
+    return f"The rules {', and '.join(sentences)}."
