@@ -1,6 +1,6 @@
 """Searches for rules against the personal policy, so that stand-ins for a person gain nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from random import Random
 
@@ -132,14 +132,23 @@ class Revision:
         return sorted(striking, key=lambda rule: -scores[rule])[:1]
 
 
+def _is_repeat(literal: f.Literal, outcomes: Collection[str]) -> bool:
+    """Whether it says that X was the previous choice. Some people repeat, and others alternate."""
+    match literal:
+        case f.Literal(p.Past(f.Literal() as test, "steps", 1), (0,)):
+            return all(name in outcomes for name in test.predicate.names)
+    return False
+
+
 def _simple_rules(search: Search) -> list[Rule]:
-    """For each action, one test or slope on each thing that a step records."""
+    """For each action, one test or slope on each thing that a step records; and habit."""
     vocabulary = search.vocabulary
     slopes = [x for x in vocabulary.scales if isinstance(x.quantity, p.Column)]
     tests = {
         (family(x.predicate), x.args): x
         for x in vocabulary.in_scope[1]
-        if not (x.negated or x.predicate.looks_back or isinstance(x.predicate, p.Compare))
+        if _is_repeat(x, vocabulary.outcomes)
+        or not (x.negated or x.predicate.looks_back or isinstance(x.predicate, p.Compare))
     }
     found = []
     for action in search.proposer.actions:
