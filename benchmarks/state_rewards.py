@@ -156,10 +156,10 @@ def q_learning() -> str:
             episodes_to_learn(AddReward(Blocks(), model, _facts, _action_name), x, start, explore)
             for x in SEEDS
         ]
-        ratio = f"{sum(helped) / sum(plain):.3f}"
-        rows.append([f"{start:g}", f"{explore:g}", each(plain, "d"), each(helped, "d"), ratio])
+        ratios = [f"{(sum(helped) - n) / (sum(plain) - n):.3f}" for n in (0, 100 * len(SEEDS))]
+        rows.append([f"{start:g}", f"{explore:g}", each(plain, "d"), each(helped, "d"), *ratios])
     headers = ["first values", "random moves", "paid at the goal", "with the reward", "ratio"]
-    return table(headers, rows)
+    return table([*headers, "ratio before those 100"], rows)
 
 
 def implied_loss(model: lfir.Model, records: list[dict]) -> float:

@@ -92,6 +92,24 @@ def test_the_tutorial_and_the_readme_recover_the_clinician():
     assert Path("runs/first/report.html").exists()
 
 
+def test_the_learning_example_finds_the_two_kinds():
+    names = follow("docs/example-learning.md")
+    kind = names["people"].kind
+    repeats = kind.index.astype(int) % 3 == 0
+    assert pd.crosstab(kind, repeats).max(axis=1).sum() >= 77 and kind.nunique() == 2
+    assert any("won" in str(rule) and "X" in str(rule) for rule in names["model"].rules)
+
+
+def test_the_planning_example_solves_its_large_problem(capsys):
+    follow("docs/example-planning.md")
+    assert "The rules alone sufficed" in capsys.readouterr().out
+    assert Path("large.plan").read_text().count("(") <= 4 * 30
+
+
+def test_the_classifier_page():
+    assert follow("docs/classifier.md")["scores"].min() > 0.85
+
+
 def test_the_simulator_page_solves_larger_problems_than_it_saw(local_modules):
     follow("docs/own-simulator.md")
     for folder in ("runs/lamps", "runs/logged"):
