@@ -54,10 +54,10 @@ def _state_effect(rule: Rule, weight: float) -> str:
             "." if rule.body == f.TRUE else f" {which} {clause}."
         )
     if rule.body == f.TRUE:
-        return f"A rise {pays}, and a fall does the opposite."
+        return f"A rise {pays}."
     if names:
-        return f"One more X such that {clause} {pays}, and one fewer does the opposite."
-    return f"Bringing about that {clause} {pays}, and undoing it does the opposite."
+        return f"One more X such that {clause} {pays}."
+    return f"Bringing about that {clause} {pays}."
 
 
 def condition(rule: Rule) -> str:

@@ -14,8 +14,7 @@ from lfir.logic.terms import Predicate, Term
 _MOST_STEPS = 20_000
 _MOST_INPUTS = 300
 _MOST_ACTIONS = 30
-_TREES = 20  # Added at a time, while the validation steps gain.
-_MOST_TREES = 300
+_TREES = (4, 8, 16, 30, 50, 80, 120, 200, 300)  # Tried in turn, while the validation steps gain.
 _LEAVES = (4, 12)
 _FLOOR = 1e-4  # The least chance of an action, so that one that training lacked costs finitely.
 
@@ -71,7 +70,7 @@ def boosted_policy(task: Task, test: Demonstrations) -> list[Array]:
     inputs = [_matrix(terms, part)[:, varied] for part in parts]
     found = []
     for number in range(len(test.decisions)):
-        leaves, trees = _LEAVES[0], 5 * _TREES
+        leaves, trees = _LEAVES[0], 30
         if validation:
             leaves, trees = _tuned(train, inputs[0], validation, inputs[3], number)
         peer = _fit(_peer(leaves, trees), seen, inputs[1], number)
@@ -86,6 +85,7 @@ def _peer(leaves: int, trees: int) -> Any:
         max_iter=trees,
         max_leaf_nodes=leaves,
         max_bins=63,
+        max_features=0.3,
         l2_regularization=1.0,
         early_stopping=False,
         warm_start=True,
@@ -98,9 +98,9 @@ def _tuned(
 ) -> tuple[int, int]:
     losses = {}
     for leaves in _LEAVES:
-        peer = _peer(leaves, _TREES)
+        peer = _peer(leaves, 1)
         before = np.inf
-        for trees in range(_TREES, _MOST_TREES + 1, _TREES):
+        for trees in _TREES:
             fitted = _fit(peer.set_params(max_iter=trees), train, x, number)
             log_p = _log_policy(fitted, validation, x_held, number)
             loss = losses[leaves, trees] = -float(validation.counts(number) @ log_p)

@@ -20,7 +20,7 @@ from lfir.model import Model
 from lfir.report.evidence import FEWEST, HIDDEN, rate
 
 _MOST_CURVES = 4
-_BINS = 10
+_BINS = (10, 6, 4, 3)  # Fewer, while over a quarter of the observed rates would be hidden.
 _MAP_BINS = 4
 _MOST_VALUES = 8
 _ALONE_STEPS = 3000
@@ -175,11 +175,15 @@ class Curves:
         found: list[Curve] = []
         for axis in self.axes[: 2 * _MOST_CURVES]:
             values = self._values(axis)
-            points = [
-                Point(label, float(values[inside].mean()), cell)
-                for label, inside in self._bins(axis, _BINS).items()
-                if (cell := self._cell(axis, inside))
-            ]
+            for most in _BINS:
+                points = [
+                    Point(label, float(values[inside].mean()), cell)
+                    for label, inside in self._bins(axis, most).items()
+                    if (cell := self._cell(axis, inside))
+                ]
+                hidden = sum(point.cell.observed is None for point in points)
+                if self._labels(axis) or (len(points) > 1 and 4 * hidden <= len(points)):
+                    break
             if len(points) > 1 and len(found) < _MOST_CURVES:
                 categorical = bool(self._labels(axis)) or len(points) == 2
                 alone = [] if categorical else self._alone(axis, points)

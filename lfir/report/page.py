@@ -60,16 +60,21 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
     enough = test is not None and not few(test.group)
     curves = Curves(model, task.data.sample(MOST_STEPS), importance)
     certainty = {x.rule: abs(x.weight) / (x.standard_error or 1) for x in model.reward_rules}
+    leading = _leading(model.rules, policy, importance)
+    anchor = model.reward_scale and model.reward_scale.anchor_action
     return render(
         "report.html",
         unit=task.unit,
         fewest=FEWEST,
-        leading=_leading(model.rules, policy, importance),
+        leading=leading,
+        glosses=dict.fromkeys(
+            x for i, _ in leading for x in model.schema.glosses(model.rules[i].rule)
+        ),
         leading_reward=_leading(model.reward_rules, reward, certainty, intercepts=True),
         objects=any(rule.rule.action.arity for rule in model.rules),
         alternatives=task.vocabulary.alternatives,
         rewardable=bool(task.successors or task.simulation or task.arrivals),
-        anchor=model.reward_scale and model.reward_scale.anchor_action,
+        anchor=anchor and ("not acting" if task.data.decisions[0].binary else anchor),
         scores=scores,
         quality=scores and quality_sentence(scores),
         folds=len(conclusion.folds),
@@ -98,10 +103,14 @@ def _leading(
     importance: Mapping[Rule, float],
     intercepts: bool = False,
 ) -> list[tuple[int, Card]]:
-    """The few cards that matter most, with their numbers. Intercepts come last, if at all."""
+    """The cards that matter most, with their numbers. Doubted rules and intercepts come last."""
     order = sorted(
         (i for i, x in enumerate(rules) if intercepts or not x.rule.is_intercept),
-        key=lambda i: (rules[i].rule.is_intercept, -importance.get(rules[i].rule, 0.0)),
+        key=lambda i: (
+            rules[i].rule.is_intercept,
+            bool(cards[i]["doubts"]),
+            -importance.get(rules[i].rule, 0.0),
+        ),
     )
     return [(index, cards[index]) for index in order[:_LEADING]]
 

@@ -1,5 +1,6 @@
 """Reads new relational logs for a fitted model."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -18,6 +19,12 @@ from lfir.sources.facts.records import Step, chosen_option, scene_of, step_from,
 from lfir.sources.facts.scenes import Domain, Scene, pack_scenes
 
 _STEPS_AT_ONCE = 1024
+_ADDED = (
+    ("goal_not_", "the goal forbids the fact {} of these objects"),
+    ("goal_", "the goal asks for the fact {} of these objects"),
+    ("unmet_", "that goal on the fact {} is not yet met"),
+    ("unmet", "a goal about this object is not yet met"),
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,18 @@ class FactSchema(Domain, Schema):
         steps = [step_from(record, f"past step {n}", False) for n, record in enumerate(past, 1)]
         steps.append(step_from(step, "action_probabilities", labelled=False))
         return FactLog([step._replace(episode="", group=None) for step in steps], self)
+
+    def glosses(self, rule: Rule) -> list[str]:
+        """For PDDL, what the facts of lfir's own making mean."""
+        used = dict.fromkeys(name for term in rule.terms for name in term.names if self.pddl)
+        found = []
+        for name in used:
+            declared = re.search(rf"\({re.escape(name)}[\s)]", self.pddl, re.IGNORECASE)
+            for prefix, meaning in () if declared else _ADDED:
+                if name.startswith(prefix):
+                    found.append(f"{name}: {meaning.format(name.removeprefix(prefix))}")
+                    break
+        return found
 
     def _steps(self, data: str | Path | Iterable[Mapping[str, Any]]) -> list[Step]:
         if isinstance(data, pd.DataFrame):
