@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -96,3 +97,16 @@ def test_a_run_without_a_stored_split_refuses_other_data(backbone_run, capsys):
     assert "which were held out" in refusal(capsys, "test", "--run_dir=run")
     frame.to_csv("log.csv", index=False)
     run("test", "--run_dir=run")
+
+
+def test_stored_rewards_keep_their_goal_and_the_moves_that_were_seen():
+    folder = FOLDER / "format2_models"
+    players = lfir.load(folder / "players.json")
+    before, after = (["goal_on(a,p)", f"on(a,{peg})", "on(b,q)", "goal_on(b,q)"] for peg in "rp")
+    assert players.goal_lines() == ["@goal <- forall Z: forall W: on(Z, W) -> goal_on(Z, W)"]
+    assert players.transition_reward(before, "move(a,p)", after) > 3.88
+    table = lfir.load(folder / "support.json")
+    states = pd.DataFrame({"lit": [0, 1]})
+    assert table.reward(states).to_numpy().tolist() == [[0.5, 0, 0], [1.5, 1, 0]]
+    planned = table.plan(states, np.tile(np.eye(2), (3, 1, 1)))
+    assert planned.idxmax(axis=1).tolist() == ["call", "go"]

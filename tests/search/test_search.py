@@ -124,7 +124,7 @@ def test_intervals_widen_when_an_episode_repeats_itself():
 
 def test_refits_report_how_often_a_rule_returns():
     fit(FRAME, **tables.COLUMNS, refits=2, max_rules=4, run_dir="run")
-    assert "Found again in refits</dt><dd>100%" in Path("run/report.html").read_text()
+    assert "Found again</dt><dd>100%" in Path("run/report.html").read_text()
 
 
 @pytest.mark.parametrize("domain", [domains.Ferry, domains.Lift])
