@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations, feature
+from lfir.discovery.effects import decision_of
 from lfir.irl.intervals import clustered_errors
 from lfir.irl.objectives import observed
 from lfir.irl.problem import Fit, Problem
@@ -160,9 +161,7 @@ def against_raw_rates(
     Then other rules already push further in the raw direction where this one applies. The
     sentence names the one that pushes most.
     """
-    number = next(
-        i for i, d in enumerate(data.decisions) if rule.rule.action in d.options.groundings
-    )
+    number = decision_of(rule.rule, data)
     options = data.decisions[number].options
     where, step, *_ = options.groundings[rule.rule.action]
     weight = data.weight[step]

@@ -99,7 +99,6 @@ class _Reader(FormulaReader):
     def __init__(self, signature: Signature | None, source: str) -> None:
         super().__init__(signature, source)
         self.result = RuleFile()
-        self.marked = signature is not None  # The search's own rules are stored without marks.
 
     def parse(self, text: str, start: str) -> Any:
         try:
@@ -160,7 +159,8 @@ class _Reader(FormulaReader):
             self.fail(token.column, f"unknown head {token}. Use {', '.join(f.SPECIAL_HEADS)}.")
         if variables > (most := int(token in (f.GAIN, f.REACH))):
             self.fail(token.column, f"{token} takes at most {most} variable(s). Use 'exists'.")
-        if self.marked and token != f.GOAL and not reward:
+        # The search's own rules are stored without marks, and read without a signature.
+        if self.signature and token != f.GOAL and not reward:
             self.fail(1, f"a rule about {token} is a reward rule. Start it with 'reward'.")
 
     def definition(self, call: Any, body: Any) -> None:

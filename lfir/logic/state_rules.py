@@ -29,9 +29,9 @@ def state_rule(head: str, body: Formula) -> Rule:
     return Rule(Action(head, f.free(body).bit_count()), f.compact(body))
 
 
-def tally(rule: Rule, states: States, known: dict[Formula, Array] | None = None) -> Array:
+def tally(rule: Rule, states: States) -> Array:
     """(S,) how many objects satisfy the body; under a scale, the sum of their factors."""
-    truth = evaluate(rule.body, states, known)[:, 0]
+    truth = evaluate(rule.body, states)[:, 0]
     holds = unpack(truth & states.present if rule.action.arity else truth, states.steps)
     if not rule.scale:
         return holds.view(np.uint8).sum(0, dtype=np.int32).astype(float)

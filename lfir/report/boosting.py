@@ -66,15 +66,16 @@ def boosted_policy(task: Task, test: Demonstrations) -> list[Array]:
     x = _matrix(terms, train)
     varied = np.nanmax(x, 0, initial=-np.inf) > np.nanmin(x, 0, initial=np.inf)
     varied |= np.isnan(x).any(0) & ~np.isnan(x).all(0)
-    parts = [train, seen, test, validation or test]
-    inputs = [_matrix(terms, part)[:, varied] for part in parts]
+    x_train = x[:, varied]
+    x_seen, x_test = (_matrix(terms, part)[:, varied] for part in (seen, test))
+    x_held = _matrix(terms, validation)[:, varied] if validation else x_test
     found = []
     for number in range(len(test.decisions)):
         leaves, trees = _LEAVES[0], 30
         if validation:
-            leaves, trees = _tuned(train, inputs[0], validation, inputs[3], number)
-        peer = _fit(_peer(leaves, trees), seen, inputs[1], number)
-        found.append(_log_policy(peer, test, inputs[2], number))
+            leaves, trees = _tuned(train, x_train, validation, x_held, number)
+        peer = _fit(_peer(leaves, trees), seen, x_seen, number)
+        found.append(_log_policy(peer, test, x_test, number))
     return found
 
 

@@ -216,11 +216,15 @@ class Search:
         while waiting:
             rule = waiting.pop()
             if rule in fit.rules and fit.rules.index(rule) in self.selector.movable(fit):
-                moves = self.proposer.replacements(fit, fit.rules.index(rule), None)
                 before = fit
-                fit = self.selector.replace(fit, moves, slack=2 if rule.scale else 0)
+                fit = self._polished(fit, rule)
                 waiting += [other for other in fit.rules if other not in before.rules]
         return fit
+
+    def _polished(self, fit: Fit, rule: Rule) -> Fit:
+        """The fit with a close variant in one rule's place, if that is better."""
+        moves = self.proposer.replacements(fit, fit.rules.index(rule), None)
+        return self.selector.replace(fit, moves, slack=2 if rule.scale else 0)
 
     def _escape(self, rng: Random) -> None:
         def movable(rules: Weighted) -> list[Rule]:

@@ -137,17 +137,10 @@ class StateSearch(Search):
     def _regroup(self, fit: Fit, rng: Random) -> Fit:
         return fit
 
-    def polish(self, fit: Fit, rules: Sequence[Rule]) -> Fit:
-        waiting = list(rules) if self.settings.edits else []
-        while waiting:
-            old = waiting.pop()
-            if old in fit.rules and fit.rules.index(old) in self.selector.movable(fit):
-                bodies = [*reductions(old.body), *self.proposer.shifts(old.body)]
-                moves = [x._replace(replaces=old) for x in self._ranked(fit, self._rules(bodies))]
-                before = fit
-                fit = self.selector.replace(fit, moves[:4], slack=5)
-                waiting += [other for other in fit.rules if other not in before.rules]
-        return fit
+    def _polished(self, fit: Fit, rule: Rule) -> Fit:
+        bodies = [*reductions(rule.body), *self.proposer.shifts(rule.body)]
+        moves = [x._replace(replaces=rule) for x in self._ranked(fit, self._rules(bodies))]
+        return self.selector.replace(fit, moves[:4], slack=5)
 
     def shortest(self, sets: Sequence[Weighted]) -> Weighted:
         """Of ever smaller rule sets the first; for a measure of progress, the last that serves.
