@@ -7,9 +7,10 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.sources.events.inference import complete_recipe
 from lfir.sources.events.recipe import EventRecipe
 from lfir.sources.events.schema import EventSchema, step_table
+from lfir.sources.table.options import TableOptions
 from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.source import read_source
-from lfir.sources.table.task import TableOptions, table_task
+from lfir.sources.table.task import table_task
 
 
 class EventsData(DemonstrationData):

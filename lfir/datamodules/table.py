@@ -9,9 +9,10 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.errors import InputError
 from lfir.logic.packed import Array
 from lfir.logic.states import States
+from lfir.sources.table.options import TableOptions
 from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.source import Source, read_source
-from lfir.sources.table.task import TableOptions, table_task
+from lfir.sources.table.task import table_task
 
 
 class TableData(DemonstrationData):
@@ -52,6 +53,7 @@ class TableData(DemonstrationData):
         attributes: For wide format: the columns that are one attribute of the actions, as in
             {cost: {train: train_fare, car: fuel}}.
         folds: Cross-validate in this many folds instead of holding out a test share.
+        inputs: Columns that are known before the row's choice, whatever lfir suspects.
     """
 
     unit: str | None = None
@@ -88,6 +90,7 @@ class TableData(DemonstrationData):
         alternative: str | None = None,
         attributes: dict[str, dict[str | int, str]] | None = None,
         folds: int = 0,
+        inputs: list[str] | None = None,
     ) -> None:
         super().__init__()
         self.path = path
@@ -127,6 +130,8 @@ class TableData(DemonstrationData):
             terminal=terminal,
             state=state,
             folds=folds,
+            inputs=inputs or (),
+            outcomes_given=outcomes is not None,
         )
 
     def source(self) -> Source:

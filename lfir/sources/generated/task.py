@@ -15,9 +15,10 @@ from lfir.logic.vocabulary import Vocabulary
 from lfir.sources.facts.scenes import Domain, fact_vocabulary
 from lfir.sources.generated import structures
 from lfir.sources.generated.planting import Planter, follow
+from lfir.sources.table.options import TableOptions
 from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.source import read_source
-from lfir.sources.table.task import TableOptions, table_task
+from lfir.sources.table.task import table_task
 
 _TABLE_SHARE = 0.12
 

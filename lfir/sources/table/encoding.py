@@ -11,7 +11,7 @@ from lfir.data.schema import Log, StepLabels
 from lfir.logic.packed import Array, Labels, pack
 from lfir.logic.states import States
 from lfir.sources.table.cells import Cells
-from lfir.sources.table.known import known_labels
+from lfir.sources.table.known import category_labels
 from lfir.sources.table.layout import TableLayout
 from lfir.sources.table.menus import menu_of
 from lfir.sources.table.order import key_labels, order_rows
@@ -150,11 +150,4 @@ class Table(Log):
             return self.cells.numbers(column)
         if known is None:
             return self.cells.flags(column)
-        labels = known_labels(self.cells, column, known, verbatim=name in layout.actions)
-        if unseen := sorted(set(labels.names) - set(known)):
-            warnings.warn(
-                f"{source.name}, column {column!r}: no rule tests for the unseen value(s) "
-                f"{', '.join(map(repr, unseen[:5]))}.",
-                stacklevel=2,
-            )
-        return labels
+        return category_labels(self.cells, column, known, verbatim=name in layout.actions)

@@ -54,6 +54,18 @@ def known_labels(
     return labels
 
 
+def category_labels(cells: Cells, column: str, known: Collection[str], verbatim: bool) -> Labels:
+    """`known_labels` of a column that rules test, with a warning about values that are new."""
+    labels = known_labels(cells, column, known, verbatim=verbatim)
+    if unseen := sorted(set(labels.names) - set(known)):
+        warnings.warn(
+            f"{cells.source.name}, column {column!r}: no rule tests for the unseen value(s) "
+            f"{', '.join(map(repr, unseen[:5]))}.",
+            stacklevel=2,
+        )
+    return labels
+
+
 def _as_pandas_reads(label: str) -> Decimal | str:
     """A key that is equal for labels that become the same number or boolean."""
     if label.lower() in ("true", "false"):

@@ -23,6 +23,7 @@ AS_WRITTEN = "pass the CSV's path, or use pd.read_csv(path, dtype=str, keep_defa
 _COLUMN_OPTIONS = (
     *("episode", "action", "time", "group", "legal", "later_column", "terminal", "state"),
     *("ignore", "categorical", "keep", "subgroups", "outcomes", "weight", "alternative", "event"),
+    "inputs",
 )
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30

@@ -1,14 +1,12 @@
 """From a table to a task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.task import SPLITS, Task, split_groups
+from lfir.data.task import Task
 from lfir.data.transitions import Successors
 from lfir.errors import InputError
 from lfir.logic.packed import Array, Labels
@@ -19,36 +17,11 @@ from lfir.sources.invention import invent
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.encoding import Table
 from lfir.sources.table.inference import infer_layout
+from lfir.sources.table.leaks import without_leaks
+from lfir.sources.table.options import TableOptions
 from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.source import Source, with_test_rows
-from lfir.sources.table.times import read_times
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    """What is asked of a table in fitting alone. `TableData` documents the options.
-
-    Attributes:
-        binary: Whether each action column is a yes/no decision of its own.
-        summaries: Columns that sum up the past already, so that no rule need look back at them.
-        timers: Those of them that are the time since something that rules can look back at.
-    """
-
-    binary: bool
-    ignore: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    keep: Sequence[str] = ()
-    validation: float = 0.15
-    test: float = 0.15
-    split_seed: int = 0
-    subgroups: Sequence[str] = ()
-    later_from: str | float | None = None
-    later_column: str | None = None
-    terminal: str | None = None
-    state: str | None = None
-    summaries: Sequence[str] = ()
-    timers: Sequence[str] = ()
-    folds: int = 0
+from lfir.sources.table.splitting import split_table
 
 
 def table_task(
@@ -84,7 +57,7 @@ def table_task(
         cells = Cells(with_test_rows(source, test, needed), cells.decimal, cells.missing)
     table = Table(cells, schema, [*schema.features, *schema.actions], schema.history)
     data = table.demonstrations()
-    split = _split(table, data, options)
+    split = split_table(table, data, options)
     train = data.take(np.flatnonzero(split == 0))
     if not train.weight.any():
         raise InputError(f"{source.name}: no training row has an action and a weight above 0.")
@@ -98,7 +71,7 @@ def table_task(
     # Beside other columns, the numbers of the states are only names.
     barred = [options.state] if options.state and set(present) - {options.state} else []
     words = partial(_vocabulary, schema.signature, summaries, options.timers, barred)
-    return Task(
+    task = Task(
         schema,
         words(train),
         data,
@@ -117,6 +90,7 @@ def table_task(
         folds=options.folds,
         invent=words,
     )
+    return without_leaks(task, table, options)
 
 
 def _vocabulary(
@@ -127,30 +101,6 @@ def _vocabulary(
     train: Demonstrations,
 ) -> Vocabulary:
     return invent(train, signature, summaries, timers).without(barred)
-
-
-def _split(table: Table, data: Demonstrations, options: TableOptions) -> Array:
-    rows = len(table.cells.source.frame)
-    own = data.row >= rows - table.cells.source.test_rows
-    later = np.isin(data.group, data.group[_later(table, options)]) & ~own
-    split = np.where(own, SPLITS.index("test"), SPLITS.index("later"))
-    share = 0 if own.any() or options.folds else options.test
-    rest = ~own & ~later
-    split[rest] = split_groups(data.group[rest], options.validation, share, options.split_seed)
-    return split
-
-
-def _later(table: Table, options: TableOptions) -> Array:
-    if options.later_from is None:
-        return np.zeros(table.states.steps, bool)
-    column = options.later_column or table.layout.time or "time"
-    table.cells.source.require(column, "--data.later_column")
-    times, dated = read_times(table.cells, column, table.layout.time_format)
-    given = Source(pd.DataFrame({column: [str(options.later_from)]}), "--data.later_from")
-    start = read_times(Cells(given), column, "ISO8601" if dated else None)[0]
-    if (times >= start).all() or not (times >= start).any():
-        raise InputError(f"--data.later_from must fall within the range of {column!r}.")
-    return times[table.order.row] >= start
 
 
 def _endings(table: Table, data: Demonstrations, terminal: str | None) -> Array:
