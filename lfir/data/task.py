@@ -37,6 +37,7 @@ class Task:
         arrivals: For a relational log: counts its transitions, if a reward is asked for.
         folds: Into how many folds cross-validation divides the groups; 0 for none.
         invent: Makes the vocabulary from training steps, if it depends on them.
+        known_before: The columns that rules may read on the present row, before its choice.
     """
 
     schema: Schema
@@ -54,6 +55,7 @@ class Task:
     arrivals: Callable[[], Arrivals] | None = None
     folds: int = 0
     invent: Callable[[Demonstrations], Vocabulary] | None = None
+    known_before: Sequence[str] = ()
     _parts: dict[tuple[str, ...], Demonstrations | None] = field(
         default_factory=dict, init=False, repr=False
     )

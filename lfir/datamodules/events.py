@@ -142,4 +142,5 @@ class EventsData(DemonstrationData):
             unit="groups" if recipe.group else "cases",
             notes=[*notes, *task.notes],
             suspects=(),
+            known_before=[name for name in names.values() if name in task.known_before],
         )

@@ -1,5 +1,7 @@
 """Checks a table's task before the search."""
 
+from dataclasses import replace
+
 from lfir.data.task import Task
 from lfir.sources.table.encoding import Table
 from lfir.sources.table.options import TableOptions
@@ -10,4 +12,6 @@ def without_leaks(task: Task, table: Table, options: TableOptions) -> Task:
     for name in options.inputs:
         if name not in table.layout.attributes:
             table.cells.source.require(name, "--data.inputs")
-    return task
+    layout = table.layout
+    known = [name for name in layout.features if name not in layout.outcomes]
+    return replace(task, known_before=known)
