@@ -20,7 +20,8 @@ class TableData(DemonstrationData):
 
     Args:
         path: The file.
-        episode: The column that says which rows belong together.
+        episode: The column that says which rows belong together; or several, as in
+            [subject, session].
         action: The column of the action taken; or a list of yes/no columns, one per action.
         time: The column that orders an episode's rows. Without it, they are in file order.
         group: A column to split by instead of the episode, such as the patient.
@@ -61,7 +62,7 @@ class TableData(DemonstrationData):
     def __init__(
         self,
         path: str,
-        episode: str,
+        episode: str | list[str],
         action: str | list[str],
         time: str | None = None,
         group: str | None = None,

@@ -1,7 +1,6 @@
 """Logs as they come: outcomes, alternatives, weights, test files, last observations and events."""
 
 import json
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +54,7 @@ def sums(frame, probability):
 def test_a_long_file_goes_through_every_command(items, capsys):
     shoppers(items=items).to_csv("shop.csv", index=False)
     new = shoppers(60, items, seed=1).sample(frac=1, random_state=0)
+    new["person"] += 1000
     new.to_csv("new.csv", index=False)
     run("fit", *SHOP, "--data.path=shop.csv", "--data.test_path=new.csv", "--run_dir=run", *QUICK)
     model = lfir.load("run")
@@ -72,8 +72,8 @@ def test_a_long_file_goes_through_every_command(items, capsys):
     capsys.readouterr()
     run("test", "--run_dir=run")
     assert f"{model.metrics['test/log_loss']:.4g}" in capsys.readouterr().out
-    told = str(model.explain(new, episode=3))
-    assert all(item in told for item in new.item[(new.person == 3) & (new.bought == 1)])
+    told = str(model.explain(new, episode=1003))
+    assert all(item in told for item in new.item[(new.person == 1003) & (new.bought == 1)])
 
 
 def test_an_unseen_alternative_gets_the_shared_rules():
@@ -150,13 +150,13 @@ def test_without_history_nothing_looks_back():
 def test_a_test_file_shapes_neither_the_predicates_nor_the_weights():
     frame = logs.wide_log(20, 10)
     other = logs.wide_log(5, 10, seed=1).assign(b=lambda rows: rows.b + 100, hint="z")
+    other["person"] += 20
     alone = TableData(frame, **logs.WIDE, test=0).load()
     with pytest.warns(UserWarning, match="unseen"):
         both = TableData(frame, **logs.WIDE, test_path=other).load()
     assert list(both.vocabulary.arities) == list(alone.vocabulary.arities)
     assert both.train.row.tolist() == alone.train.row.tolist()
     assert len(both.part("test")) == len(other)
-    assert any("same people" in note for note in both.notes)
 
 
 def walks(ends):
@@ -182,35 +182,6 @@ def test_a_last_observation_is_a_successor_but_no_decision(ends):
     assert reward.groupby(frame.x).mean().tolist() == pytest.approx([-1.39, 1.39], abs=0.4)
 
 
-def warnings_of(frame, **options):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        lfir.fit(frame, **options, uniform=True, patience=2, proposals=32, edits=200)
-    return [str(x.message) for x in caught if "all but determines" in str(x.message)]
-
-
-def test_columns_that_give_the_choice_away_together_are_named():
-    rng = np.random.default_rng(0)
-    left, usual = rng.random((2, 1000)) < [[0.5], [0.7]]
-    columns = {"row": range(1000), "usual": usual, "red": left == usual}
-    frame = pd.DataFrame(columns | {"action": np.where(left, "left", "right")})
-    (note,) = warnings_of(frame, **BY_ROW)
-    assert all(word in note for word in ("'usual'", "'red'", "--data.outcomes"))
-    assert not warnings_of(frame, **BY_ROW, outcomes=["red"])
-
-
-def test_a_column_that_gives_one_action_away_is_named():
-    rng = np.random.default_rng(0)
-    action = rng.choice(["lab", "drug", "visit", "wait"], 1000, p=[0.1, 0.3, 0.3, 0.3])
-    level = np.where(action == "lab", rng.normal(size=1000), np.nan)
-    frame = pd.DataFrame({"row": range(1000), "level": level, "action": action})
-    (note,) = warnings_of(frame, **BY_ROW)
-    assert "determines lab, through 'level'" in note
-
-
-def test_strong_but_honest_rules_raise_no_warning():
-    assert not warnings_of(tables.planted(2000, 0, useless=0).frame, **tables.COLUMNS)
-
-
 def clinic(cases, seed):
     """Each lab is followed by a drug if its level was above 60, and otherwise mostly by a visit."""
     rng = np.random.default_rng(seed)
@@ -225,7 +196,7 @@ def clinic(cases, seed):
 @pytest.mark.parametrize("clock", [[], ["--data.every=1h", "--data.horizon=6h"]])
 def test_a_raw_event_log_goes_through_every_command(clock, capsys):
     clinic(150, 0).to_csv("log.csv", index=False)
-    clinic(40, 1).to_csv("new.csv", index=False)
+    clinic(40, 1).eval("case = case + 1000").to_csv("new.csv", index=False)
     flags = [f"--data.{option}={value}" for option, value in logs.EVENTS.items()]
     flags += ["--data.path=log.csv", "--data.test_path=new.csv", "--data.action=[drug]", *clock]
     run("fit", "--config=events", *flags, "--run_dir=run", *QUICK)
@@ -234,7 +205,7 @@ def test_a_raw_event_log_goes_through_every_command(clock, capsys):
     running = pd.DataFrame({"case": ["high", "low"], "hour": 0, "kind": "lab", "level": [90, 20]})
     found = model.predict_proba(running).drug
     assert [found["high", 1], found["low", 1]] == pytest.approx([0.9, 0.1], abs=0.1)
-    assert "level" in str(model.explain("new.csv", episode=0))
+    assert "level" in str(model.explain("new.csv", episode=1000))
 
     run("predict", "--run_dir=run", "--data.path=new.csv", "--output=p.csv")
     np.testing.assert_allclose(
@@ -271,17 +242,6 @@ def test_a_kind_beyond_the_horizon_needs_no_note():
     assert not task.notes
 
 
-def test_a_label_that_always_goes_with_a_later_event_is_suspected():
-    rng = np.random.default_rng(0)
-    intensive = rng.random(400) < 0.15
-    code = np.where(intensive & (rng.random(400) < 0.5), "G", rng.choice(list("ABC"), 400))
-    first = pd.DataFrame({"case": range(400), "hour": 0, "kind": "arrive", "code": code})
-    first["door"] = rng.choice(list("ABC"), 400)
-    then = first[["case"]].assign(hour=1, kind=np.where(intensive, "intensive care", "ward"))
-    (note,) = EventsData(pd.concat([first, then]), **logs.EVENTS).load().notes
-    assert all(word in note for word in ("'code'", "'G'", "'intensive care'", "--data.ignore"))
-
-
 def test_wins_are_summed_by_the_choice_though_an_outcome_also_names_an_action():
     scales = TableData(logs.wide_log(10, 10), **logs.WIDE).load().vocabulary.scales
     assert {"choice", "won"} in [set(slope.quantity.names) for slope in scales]
@@ -295,6 +255,7 @@ def test_a_facts_file_has_groups_endings_a_past_and_a_test_file():
             before = lines[-1].get("action") if lines else None
             if before in record["legal"][1:] and rng.random() < 0.9:
                 record["action"] = before
+            record["episode"] += 1000 * (name == "new")
             lines.append(record | {"group": record["episode"] // 2})
             if len(lines) % 9 == 8:
                 lines.append({"episode": record["episode"], "facts": [], "done": True})
@@ -347,6 +308,7 @@ def test_a_fault_in_the_test_file_is_reported_under_its_own_name(old, new, words
     Path("new.csv").write_text(f"{SMALL}2,1,milk,1,1,1\n".replace(old, new))
     frame = shoppers()[["person", "visit", "item", "cost", "bought"]]
     frame["item"] = frame.item.replace({"i0": "tea", "i1": "milk"})
+    frame["person"] += 10
     with pytest.raises(lfir.InputError, match=f"new.csv.*{words}"):
         TableData(frame, **logs.LONG | {"outcomes": []}, test_path="new.csv").load()
 

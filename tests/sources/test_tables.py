@@ -207,3 +207,10 @@ def test_groups_stay_whole_and_the_later_period_is_held_out():
     assert split.groupby(frame.clinic).nunique().max() == 1
     assert set(frame.clinic[split.sort_index() == 3]) == {8, 9}
     assert set(split) == {0, 1, 2, 3}
+
+
+def test_several_columns_name_an_episode():
+    frame = pd.DataFrame({"id": [1, 1, 11, 1], "visit": [11, 2, 1, 11], "act": list("pqpq")})
+    task = TableData(frame, ["id", "visit"], "act", validation=0, test=0).task
+    assert task.data.episode[task.data.row.argsort()].tolist() == [0, 1, 2, 0]
+    assert task.schema.read(frame, []).episodes == ["1/11", "1/2", "11/1"]

@@ -16,7 +16,7 @@ from lfir.sources.table.dtypes import is_category
 from lfir.sources.table.identifiers import labels_identify, numbers_identify
 from lfir.sources.table.layout import MOST_NAMED_ALTERNATIVES, TableLayout
 from lfir.sources.table.legal import never_chosen
-from lfir.sources.table.order import order_rows
+from lfir.sources.table.order import key_labels, order_rows
 from lfir.sources.table.times import HOURS_IN, read_times
 
 Layout = TypeVar("Layout", bound=TableLayout)
@@ -42,9 +42,16 @@ def infer_layout(
     listed = {"ignore": ignore, "categorical": categorical, "keep": keep, "attributes": members}
     outcomes = [name for name in roles.outcomes if name not in roles.attributes]
     _check_roles(cells, roles, binary, legal=legal, outcomes=outcomes, **listed)
-    episode = cells.labels(roles.episode, required=True).codes
+    episode = key_labels(cells, roles.episode).codes
     dated = bool(roles.time and read_times(cells, roles.time, roles.time_format)[1])
-    reserved = {roles.episode, roles.alternative, *roles.actions, *legal, *ignore, *members}
+    reserved = {
+        *roles.episode_columns,
+        roles.alternative,
+        *roles.actions,
+        *legal,
+        *ignore,
+        *members,
+    }
     if roles.time and dated and cells.kind(roles.time, ordered=True) != "duration":
         reserved.add(roles.time)
     kinds = {}
@@ -99,7 +106,7 @@ def infer_layout(
 
 
 def _check_roles(cells: Cells, roles: TableLayout, binary: bool, **listed: Sequence[str]) -> None:
-    named = {"episode": [roles.episode], "action": roles.actions}
+    named = {"episode": roles.episode_columns, "action": roles.actions}
     named |= {"time": [roles.time] if roles.time else []}
     named |= {"alternative": [roles.alternative] if roles.alternative else []}
     for option, columns in (named | listed).items():

@@ -32,7 +32,7 @@ class TableLayout:
         per_object: The columns and attributes that differ between the alternatives of a choice.
     """
 
-    episode: str
+    episode: str | Sequence[str]
     time: str | None
     actions: Sequence[str]
     choices: Sequence[str] = ()
@@ -70,9 +70,14 @@ class TableLayout:
         return [*self.numbers, *self.flags, *self.categories]
 
     @property
+    def episode_columns(self) -> list[str]:
+        """The columns that together name an episode."""
+        return [self.episode] if isinstance(self.episode, str) else list(self.episode)
+
+    @property
     def keys(self) -> list[str]:
         """The columns that tell one row from another."""
-        return [name for name in (self.episode, self.time, self.alternative) if name is not None]
+        return [*self.episode_columns, *filter(None, (self.time, self.alternative))]
 
     @cached_property
     def signature(self) -> Signature:

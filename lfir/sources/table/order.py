@@ -1,6 +1,7 @@
 """Sorts a table's rows into episodes and steps. In long format a step has several rows."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,9 +73,14 @@ def order_rows(cells: Cells, layout: TableLayout, ordered: bool) -> Order:
     return Order(step, row, Labels(episode[row], names), timing, clock[row])
 
 
-def key_labels(cells: Cells, column: str) -> Labels:
-    """The episodes or groups that a column names. Those of a test file are its own."""
-    codes, names = cells.labels(column, required=True)
+def key_labels(cells: Cells, columns: str | Sequence[str]) -> Labels:
+    """The episodes or groups that some columns name, as in `7/2`. A test file's are its own."""
+    first, *others = [columns] if isinstance(columns, str) else columns
+    codes, names = cells.labels(first, required=True)
+    for column in others:
+        inner, parts = cells.labels(column, required=True)
+        pairs, codes = np.unique(codes.astype(np.int64) * len(parts) + inner, return_inverse=True)
+        names = [f"{names[pair // len(parts)]}/{parts[pair % len(parts)]}" for pair in pairs]
     if not cells.source.test_rows:
         return Labels(codes, names)
     apart = np.arange(len(codes)) >= len(codes) - cells.source.test_rows
@@ -85,8 +91,9 @@ def key_labels(cells: Cells, column: str) -> Labels:
 
 def _episodes(cells: Cells, layout: TableLayout, ordered: bool) -> Labels:
     source = cells.source
-    if layout.episode in source.frame or layout.alternative:
-        source.require(layout.episode, "the episode")
+    if any(name in source.frame for name in layout.episode_columns) or layout.alternative:
+        for name in layout.episode_columns:
+            source.require(name, "the episode")
         return key_labels(cells, layout.episode)
     if ordered:
         warnings.warn(

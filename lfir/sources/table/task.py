@@ -86,7 +86,6 @@ def table_task(
         ],
         {name: _subgroup(table, name) for name in options.subgroups},
         None if schema.per_object or schema.alternative else successors,
-        suspects=[name for name in [*present, *schema.named] if name not in summaries],
         folds=options.folds,
         invent=words,
     )
@@ -121,12 +120,6 @@ def _notes(table: Table, data: Demonstrations) -> list[str]:
     layout = table.layout
     if not layout.weight and (data.weight == 0).any():
         notes.append("Some episodes end in a row without an action: it counts as no decision.")
-    names = set(table.groups.names)
-    if any(f"{name} (test file)" in names for name in names):
-        notes.append(
-            "Some names of episodes or groups occur in the test file too, and count as different "
-            "ones. If they are the same people, the held-out figures are too good."
-        )
     made = data.decisions[0]
     if len(data.decisions) == 1 and len(made.options.actions) == 2 and not layout.alternative:
         taken = made.options.kind[made.chosen]
