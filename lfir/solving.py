@@ -20,6 +20,7 @@ from lfir.sources.facts.schema import FactSchema
 from lfir.sources.pddl.parsing import parse
 from lfir.sources.pddl.world import PddlWorld, Situation
 
+MAX_OBJECTS = 5000  # A relation between them takes 200 MB.
 _IDLE_PASSES = 3
 
 
@@ -58,7 +59,7 @@ def solve(
         by_reward: Use no policy rule and no search: follow the reward with a short look-ahead.
 
     Returns:
-        None if the problem has no plan, or none was found in time.
+        None if the problem has no plan, or none was found within the time and memory.
     """
     schema = model.schema
     if not isinstance(schema, FactSchema) or not schema.pddl:
@@ -68,6 +69,8 @@ def solve(
     began = time.monotonic()
     deadline = began + seconds
     parsed = parse(schema.pddl, read_text(problem), problem)
+    if len(parsed.objects) > MAX_OBJECTS:
+        raise InputError(f"{problem}: solving is limited to {MAX_OBJECTS:,} objects. Use fewer.")
     world = PddlWorld(schema)
     start = Situation(parsed, parsed.start)
     score = partial(total, model.rules)

@@ -2,22 +2,26 @@
 
 import math
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from lfir.data.demonstrations import Options
 from lfir.logic.packed import Array
 from lfir.logic.states import States
-from lfir.planning.environment import TIE, Environment
+from lfir.planning.environment import MOST_BYTES, TIE, Environment
 
 LOOK_AHEAD = 3
 """The depth for PDDL, where one gain can take a few moves."""
-_BATCH = 512
+_BATCH = 512  # States that are observed at once, or as many as have `_OPTIONS` legal actions.
+_OPTIONS = 1_000_000
 _WIDEST = 2000  # States that a look-ahead goes on from, at each depth.
 
 Progress = Callable[[States], Array]
 Paths = dict[Hashable, list[Array]]
+Observed = tuple[Sequence[Hashable], States, Options]
 
 
 def climb(
@@ -38,15 +42,19 @@ def climb(
     while not environment.solved(state):
         if len(plan) >= environment.step_limit(start) or time.monotonic() > deadline:
             return None
-        level = _measured(environment, [state], progress)[0]
+        facts, options = environment.observe([state])
+        level = progress(facts)[0]
+        batch = max(1, min(_BATCH, _OPTIONS // max(1, len(options))))
+        observe = partial(_observed, environment, batch, deadline)
         paths: Paths = {state: []}
         seen = set(passed)
         best: tuple[float, Hashable, list[Array]] | None = None
         for _ in range(depth):
-            if not (paths := _extended(environment, paths, seen)):
+            if not (paths := _extended(environment, observe, paths, seen)):
                 break
             states = list(paths)
-            values = _measured(environment, states, progress) + TIE * rng.random(len(states))
+            values = np.concatenate([progress(facts) for _, facts, _ in observe(states)])
+            values = values + TIE * rng.random(len(values))
             order = np.argsort(-values)[:_WIDEST]
             if best is None or values[order[0]] > level + 2 * TIE:
                 best = values[order[0]], states[order[0]], paths[states[order[0]]]
@@ -61,22 +69,36 @@ def climb(
     return plan
 
 
-def _extended(environment: Environment, paths: Paths, seen: set[Hashable]) -> Paths:
-    """The paths one move longer that reach a new state, which then joins `seen`."""
-    going = [state for state in paths if not environment.solved(state)]
-    if not going:
-        return {}
-    _, options = environment.observe(going)
-    rows = np.column_stack([options.kind.astype(np.int16), options.args])
-    found = {}
-    for state, (first, end) in zip(going, pairwise(options.starts), strict=True):
-        for action in rows[first:end]:
-            if (reached := environment.after(state, action)) not in seen:
-                seen.add(reached)
-                found[reached] = [*paths[state], action]
+def _observed(
+    environment: Environment, batch: int, deadline: float, states: Sequence[Hashable]
+) -> Iterator[Observed]:
+    """The states in batches. At the deadline, the rest are left out."""
+    for start in range(0, len(states), batch):
+        some = states[start : start + batch]
+        yield some, *environment.observe(some)
+        if time.monotonic() > deadline:
+            return
+
+
+def _extended(
+    environment: Environment,
+    observe: Callable[[Sequence[Hashable]], Iterator[Observed]],
+    paths: Paths,
+    seen: set[Hashable],
+) -> Paths:
+    """The paths one move longer that reach a new state, which then joins `seen`.
+
+    If memory does not allow them all, the first of `paths` are extended.
+    """
+    found: Paths = {}
+    held = 0
+    for some, _, options in observe([state for state in paths if not environment.solved(state)]):
+        rows = np.column_stack([options.kind.astype(np.int16), options.args])
+        for state, (first, end) in zip(some, pairwise(options.starts), strict=True):
+            for action in rows[first:end]:
+                if (reached := environment.after(state, action)) not in seen:
+                    seen.add(reached)
+                    found[reached] = [*paths[state], action.copy()]
+                    if (held := held + environment.footprint(reached)) > MOST_BYTES / LOOK_AHEAD:
+                        return found
     return found
-
-
-def _measured(environment: Environment, states: list[Hashable], progress: Progress) -> Array:
-    batches = (states[start : start + _BATCH] for start in range(0, len(states), _BATCH))
-    return np.concatenate([progress(environment.observe(batch)[0]) for batch in batches])

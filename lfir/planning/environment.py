@@ -1,5 +1,6 @@
 """What planning needs of a simulator."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence, Set
 from itertools import pairwise
@@ -15,6 +16,8 @@ from lfir.logic.states import States
 State = TypeVar("State", bound=Hashable)
 TIE = 1e-6
 """Logits that differ by less are equally good."""
+MOST_BYTES = 1 << 30
+"""What the states that one search or look-ahead holds may take, by their `footprint`."""
 
 
 class Environment(ABC, Generic[State]):
@@ -46,6 +49,10 @@ class Environment(ABC, Generic[State]):
     def atoms(self, state: State) -> Set[Hashable]:
         """The facts that can change. A search looks first at states that bring a new one."""
         return frozenset()
+
+    def footprint(self, state: State) -> int:
+        """Roughly the bytes that it takes to keep a state, with the path to it."""
+        return 1000 + sys.getsizeof(self.atoms(state))
 
     def cost(self, start: State, plan: Sequence[Array]) -> float:
         """What some actions cost on the problem that starts here."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from lfir.data.transitions import Scorer
 from lfir.logic.packed import Array
-from lfir.planning.environment import Environment, Ranking, rank
+from lfir.planning.environment import MOST_BYTES, Environment, Ranking, rank
 
 _PER_GOAL = 1.0  # The regret that reaching one part of the goal makes up for.
 _WIDENING = 400  # Batches grow each time that so many states have been seen.
@@ -96,12 +96,16 @@ def search(
     deadline: float = math.inf,
     most: float = math.inf,
 ) -> list[Array] | None:
-    """A plan; None if there is none, or none by `most` states or `time.monotonic`'s deadline."""
+    """A plan; None if there is none, or none is found within the limits.
+
+    Those are `most` states, `time.monotonic`'s deadline, and `MOST_BYTES`.
+    """
     queues = [(_Queue(priority), share) for priority, share in _ORDERS]
     seen = {start}
     batch = [_Node(start, environment.unmet(start))]
     met: dict[int, set[Hashable]] = defaultdict(set)
-    while batch and len(seen) <= most and time.monotonic() < deadline:
+    held = 0
+    while batch and len(seen) <= most and held < MOST_BYTES and time.monotonic() < deadline:
         for node in batch:
             if environment.solved(node.state):
                 return node.plan()
@@ -109,6 +113,8 @@ def search(
             node.stale = atoms <= met[node.unmet]
             met[node.unmet].update(atoms)
         rankings = rank(environment, [node.state for node in batch], score, [rng] * len(batch))
+        for node, (actions, regret) in zip(batch, rankings, strict=True):
+            held += environment.footprint(node.state) + actions.nbytes + regret.nbytes
         width = min(1 + len(seen) // _WIDENING, _WIDEST)
         for queue, _ in queues:
             for node, ranking in zip(batch, rankings, strict=True):

@@ -107,6 +107,25 @@ def test_a_faulty_problem_is_named(fitted, capsys):
     assert "p.pddl is not valid PDDL" in refusal(capsys, "solve", *flags)
 
 
+def test_solving_refuses_a_problem_with_too_many_legal_actions(fitted, capsys):
+    parcels = [f"x{number}" for number in range(400)]
+    vans = [f"v{number}" for number in range(400)]
+    facts = " ".join(f"(at {name} depot)" for name in parcels + vans)
+    Path("p.pddl").write_text(
+        f"""(define (problem p) (:objects {" ".join(parcels)} - parcel {" ".join(vans)} - van)
+        (:init {facts}) (:goal (washed v0)))"""
+    )
+    flags = [f"--run_dir={fitted}", "--problem=p.pddl", "--output=p.plan"]
+    assert "p.pddl: load gives too many legal actions" in refusal(capsys, "solve", *flags)
+
+
+def test_a_search_gives_up_when_its_memory_is_spent(fitted, monkeypatch):
+    blind = lfir.load(fitted).with_rules("+9 wash(?v)")
+    assert lfir.solve(blind, write_problem(2), first_plan=True)
+    monkeypatch.setattr("lfir.planning.search.MOST_BYTES", 5000)
+    assert lfir.solve(blind, write_problem(2), first_plan=True) is None
+
+
 def test_practice_corrects_a_mistake_that_no_plan_shows(fitted):
     courier.write(".", 4)
     task = pddl_task("domain.pddl", "problems", "plans", validation=0, test=0)

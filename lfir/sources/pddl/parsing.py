@@ -1,49 +1,44 @@
-"""Reads PDDL with unified-planning, and refuses by name whatever lies beyond STRIPS."""
+"""Reads a PDDL domain and problem, and refuses by name whatever lies beyond STRIPS."""
 
-import warnings
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from importlib.util import find_spec
-from typing import Any, NoReturn
+from typing import Any
 
-from lfir.errors import InputError
+from lfir.errors import InputError, nearest
 from lfir.logic.formula import MAX_ACTION_ARITY, MAX_FACT_ARITY
-from lfir.sources.pddl.strips import Atom, Operator, Problem, type_test
+from lfir.sources.pddl.forms import ANY_TYPE, VARIABLE, Form, definition
+from lfir.sources.pddl.strips import EQUAL, Atom, Operator, Problem, type_test, value_test
 
-ANY_TYPE = "object"
 _TOTAL_COST = "total-cost"
+_SECTIONS = {
+    "domain": (":requirements", ":types", ":constants", ":predicates", ":functions", ":action"),
+    "problem": (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length"),
+}
+_ACTION_PARTS = (":parameters", ":precondition", ":effect")
 _BEYOND_STRIPS = {
-    ":derived": "derived predicates",
-    ":durative-action": "durative actions",
-    "(:process": "processes",
-    "(:event": "events",
-    "(:task": "hierarchical tasks",
-    "(:constraints": "constraints",
-    ":observe": "sensing actions",
-    "(either ": "either types",
-    "(preference ": "preferences",
+    **dict.fromkeys((":derived", ":axiom"), "derived predicates"),
+    **dict.fromkeys((":durative-action", ":process", ":event"), "time (durative actions, events)"),
+    **dict.fromkeys((":task", ":method", ":htn"), "hierarchical tasks"),
+    **dict.fromkeys(("or", "imply", "and"), "disjunctive conditions (or, imply, not and)"),
+    **dict.fromkeys(("<", "<=", ">", ">="), "numeric conditions"),
+    **dict.fromkeys(
+        ("increase", "decrease", "assign", "scale-up", "scale-down"), "numeric fluents"
+    ),
+    **dict.fromkeys(("-", "*", "/"), "arithmetic other than + in a cost"),
+    **dict.fromkeys(("oneof", "probabilistic", "unknown", ":observe"), "uncertainty"),
+    ":constraints": "constraints",
+    ":vars": "local variables (:vars)",
+    "exists": "existential conditions (exists)",
+    "forall": "universal conditions or effects (forall)",
+    "when": "conditional effects (when)",
+    "preference": "preferences",
 }
-_CONDITIONS = {
-    "OR": "disjunctive conditions (or)",
-    "IMPLIES": "disjunctive conditions (imply)",
-    "AND": "disjunctive conditions (not and)",
-    "EXISTS": "existential conditions (exists)",
-    "FORALL": "universal conditions (forall)",
-    "EQUALS": "equality (=)",
-}
 
+Declared = dict[str, list[set[str]]]
+"""By predicate or function, the types that each argument may have."""
 
-def _read(domain: str, problem: str | None) -> Any:
-    from unified_planning.environment import get_environment
-    from unified_planning.io import PDDLReader
-
-    environment = get_environment()  # The reader mixes this one up with any other.
-    strict = environment.error_used_name
-    environment.error_used_name = False  # PDDL lets an action share a predicate's name.
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return PDDLReader().parse_problem_string(domain, problem)
-    finally:
-        environment.error_used_name = strict
+_EQUALITY: Declared = {EQUAL: [{ANY_TYPE}, {ANY_TYPE}]}
 
 
 def parse(domain: str, problem: str | None, source: object) -> Problem:
@@ -51,69 +46,88 @@ def parse(domain: str, problem: str | None, source: object) -> Problem:
 
     `source` names the file that is blamed for a fault, so check the domain alone first.
     """
-    if not find_spec("unified_planning"):
-        raise InputError("Reading PDDL needs an extra. Run: pip install 'lfir[pddl]'")
-    code = " ".join(x.partition(";")[0] for x in (problem or domain).lower().splitlines())
-    for keyword, feature in _BEYOND_STRIPS.items():
-        if keyword in code:
-            _refuse(source, feature)
-    try:
-        parsed = _read(domain, problem)
-    except Exception as error:  # The library raises many kinds, assertions among them.
-        reason = " ".join(str(error).split()) or type(error).__name__
-        raise InputError(f"{source} is not valid PDDL: {reason}. Correct it there.") from error
-    return _Converter(parsed, source).problem()
+    sections: dict[str, list[Form]] = defaultdict(list)
+    for kind, text in (("domain", domain), ("problem", problem)):
+        for form in [] if text is None else definition(text, kind, source).forms(2):
+            if form.head in _BEYOND_STRIPS:
+                form.refuse(_BEYOND_STRIPS[form.head])
+            if form.head not in _SECTIONS[kind]:
+                form.fail(f"a {kind} has no {form.head!r}. {nearest(form.head, _SECTIONS[kind])}")
+            sections[form.head].append(form)
+    if problem is not None and not sections[":goal"]:
+        raise InputError(f"{source} has no (:goal ...). Add one.")
+    return _Reader(sections, source).problem()
 
 
-def _refuse(place: object, feature: str) -> NoReturn:
-    raise InputError(
-        f"{place} uses {feature}, which lfir does not read. Rewrite it in STRIPS with types, "
-        "constants, negative preconditions and action costs."
-    )
+class _Reader:
+    """Holds what the files declare, and checks each use of a name against it.
 
+    Attributes:
+        above: For each type, itself and all that it is a kind of.
+        objects: For each object, all its types.
+        unions: The `either` types of the actions' parameters.
+    """
 
-class _Converter:
-    def __init__(self, parsed: Any, source: object) -> None:
-        self.parsed = parsed
+    def __init__(self, sections: Mapping[str, list[Form]], source: object) -> None:
+        self.sections = sections
         self.source = source
-        self.number = {item.name: index for index, item in enumerate(parsed.all_objects)}
-        self.costs = None
-        for metric in parsed.quality_metrics:
-            if metric.is_minimize_action_costs():
-                self.costs = metric
-            elif not metric.is_minimize_sequential_plan_length():
-                _refuse(
-                    source, "a metric other than (minimize (total-cost)) from a total-cost of 0"
-                )
-        if parsed.timed_effects:
-            _refuse(source, "timed initial literals")
+        self.above = _ancestry(sections[":types"])
+        self.objects: dict[str, set[str]] = {}
+        for form in sections[":constants"] + sections[":objects"]:
+            for name, types in form.typed(1):
+                kinds = self.above[self._types(form, types).pop()]
+                known = self.objects.get(name, kinds)
+                if not (known <= kinds or kinds <= known):
+                    form.fail(f"{name} is listed with two types. Rename one of the objects.")
+                self.objects[name] = known | kinds
+        self.number = {name: number for number, name in enumerate(self.objects)}
+        self.predicates = self._declared([x for s in sections[":predicates"] for x in s.forms()])
+        functions = [x for s in sections[":functions"] for x in s if isinstance(x, Form)]
+        self.functions: Declared = {_TOTAL_COST: []} | self._declared(functions)
+        self.unions: set[frozenset[str]] = set()
 
     def problem(self) -> Problem:
-        parsed = self.parsed
-        predicates = {x.name: x.arity for x in parsed.fluents if x.type.is_bool_type()}
-        for name, arity in predicates.items():
-            self._check_arity(f"the predicate {name}", arity, MAX_FACT_ARITY)
-        initial: set[Atom] = set()
-        for number, item in enumerate(parsed.all_objects):
-            types = [ANY_TYPE, *(kind.name for kind in item.type.ancestors)]
-            initial |= {(type_test(name), (number,)) for name in types}
-        amounts = {}
-        for node, value in parsed.explicit_initial_values.items():
-            if value.is_true():
-                initial.add(_atom(node, self.number))
-            elif not value.is_bool_constant():
-                amounts[_atom(node, self.number)] = float(value.constant_value())
-        goals = [x for goal in parsed.goals for x in _literals(goal, f"{self.source}: the goal")]
+        for name, places in self.predicates.items():
+            self._check_arity(f"the predicate {name}", len(places), MAX_FACT_ARITY)
+        operators: dict[str, Operator] = {}
+        for form in self.sections[":action"]:
+            operator = self._operator(form)
+            if operators.setdefault(operator.name, operator) is not operator:
+                form.fail(f"there are two actions {operator.name}. Rename one.")
+        facts, amounts = self._initial()
+        facts |= {(value_test(name), objects) for name, objects in amounts}
+        for number, types in enumerate(self.objects.values()):
+            facts.add((EQUAL, (number, number)))
+            facts |= {(type_test(name), (number,)) for name in types}
+            facts |= {(type_test(*union), (number,)) for union in self.unions if union & types}
+        goals = self._goals()
+        metrics = [_minimises_cost(form) for form in self.sections[":metric"]]
         return Problem(
-            predicates,
-            [kind.name for kind in parsed.user_types if kind.name != ANY_TYPE],
-            [self._operator(action) for action in parsed.actions],
-            list(self.number),
-            frozenset(initial),
-            frozenset(_atom(node, self.number) for node, negated in goals if not negated),
-            frozenset(_atom(node, self.number) for node, negated in goals if negated),
+            {name: len(places) for name, places in self.predicates.items()},
+            [name for name in self.above if name != ANY_TYPE],
+            list(operators.values()),
+            list(self.objects),
+            frozenset(facts),
+            frozenset(goals[True]),
+            frozenset(goals[False]),
             amounts,
+            any(metrics),
+            str(self.source),
         )
+
+    def _types(self, form: Form, types: list[str]) -> set[str]:
+        for name in types:
+            if name not in self.above:
+                form.fail(f"{name!r} is not among the :types. {nearest(name, self.above)}")
+        return set(types)
+
+    def _declared(self, forms: list[Form]) -> Declared:
+        found: Declared = {}
+        for form in forms:
+            places = [self._types(form, types) for _, types in form.typed(1, VARIABLE)]
+            if found.setdefault(form.word(form.head), places) != places:
+                form.fail(f"{form.head} is declared in two ways. Rename one.")
+        return found
 
     def _check_arity(self, what: str, arity: int, most: int) -> None:
         if arity > most:
@@ -121,60 +135,176 @@ class _Converter:
                 f"{self.source}: {what} has {arity} parameters, and the limit is {most}. Split it."
             )
 
-    def _operator(self, action: Any) -> Operator:
-        place = f"{self.source}: the action {action.name}"
-        parameters = tuple(f"?{parameter.name}" for parameter in action.parameters)
-        self._check_arity(f"the action {action.name}", len(parameters), MAX_ACTION_ARITY)
-        tests = [x for condition in action.preconditions for x in _literals(condition, place)]
-        changes = []
-        for effect in action.effects:
-            if effect.is_conditional():
-                _refuse(place, "conditional effects (when)")
-            if effect.is_forall():
-                _refuse(place, "universal effects (forall)")
-            if effect.value.is_bool_constant():
-                changes.append((effect.fluent, effect.value.is_false()))
-            elif not effect.is_increase() or effect.fluent.fluent().name != _TOTAL_COST:
-                _refuse(place, "numeric fluents")
-        price = self.costs.get_action_cost(action) if self.costs else None
-        if price is not None and not (price.is_constant() or price.is_fluent_exp()):
-            _refuse(place, "arithmetic in a cost")
-        nodes = [node for node, _ in tests + changes] + ([] if price is None else [price])
-        named = dict.fromkeys(str(x) for node in nodes for x in node.args if x.is_object_exp())
-        slots = {name: slot for slot, name in enumerate([*parameters, *named])}
-        cost: float | Atom = 0.0 if self.costs else 1.0
-        if price is not None:
-            cost = float(price.constant_value()) if price.is_constant() else _atom(price, slots)
+    def _arguments(
+        self, form: Form, declared: Declared, user: str, scope: Mapping[str, set[str]]
+    ) -> list[str]:
+        """Those of a predicate or function. `scope` has the types that each name may have."""
+        name, given = form.head, form[1:]
+        nested = any(isinstance(x, Form) for x in given)
+        if name in _BEYOND_STRIPS and (nested or name not in declared):
+            form.refuse(_BEYOND_STRIPS[name], user)
+        if nested and name in (EQUAL, "at"):
+            form.refuse("numeric conditions" if name == EQUAL else "timed literals", user)
+        if name not in declared:
+            form.fail(f"{name!r} is not declared. {nearest(name, declared)}")
+        if nested or len(given) != len(declared[name]):
+            form.fail(f"{name} takes {len(declared[name])} name(s). Check them, and the brackets.")
+        for word, types in zip(given, declared[name], strict=True):
+            if word not in scope:
+                form.fail(f"{word!r} is not declared. {nearest(word, scope)}")
+            if types.isdisjoint(scope[word]):
+                form.fail(f"{word} is no {' or '.join(sorted(types))}, as {name} needs. Check it.")
+        return given
 
-        def atoms(literals: list[tuple[Any, bool]], wanted: bool) -> tuple[Atom, ...]:
-            return tuple(_atom(node, slots) for node, negated in literals if negated != wanted)
+    def _ground(self, form: Form, declared: Declared, user: str) -> Atom:
+        names = self._arguments(form, declared, user, self.objects)
+        return form.head, tuple(self.number[name] for name in names)
 
-        types = tuple((type_test(x.type.name), (i,)) for i, x in enumerate(action.parameters))
-        return Operator(
-            action.name,
-            parameters,
-            tuple(self.number[name] for name in named),
-            types + atoms(tests, True),
-            atoms(tests, False),
-            atoms(changes, True),
-            atoms(changes, False),
-            cost,
-        )
+    def _initial(self) -> tuple[set[Atom], dict[Atom, float]]:
+        facts: dict[Atom, bool] = {}
+        amounts: dict[Atom, float] = {}
+        for form, holds in _literals([x for s in self.sections[":init"] for x in s.forms()]):
+            if form.head == EQUAL and holds and len(form) == 3:
+                atom = self._ground(_term(form, form[1]), self.functions, ":init")
+                agrees = amounts.setdefault(atom, value := _number(form, form[2])) == value
+            else:
+                atom = self._ground(form, self.predicates, ":init")
+                agrees = facts.setdefault(atom, holds) == holds
+            if not agrees:
+                form.fail(f"this contradicts an earlier ({atom[0]} ...) in :init. Remove one.")
+        return {atom for atom, holds in facts.items() if holds}, amounts
+
+    def _goals(self) -> dict[bool, list[Atom]]:
+        """What must hold, and what must not."""
+        goals: dict[bool, list[Atom]] = {True: [], False: []}
+        for form, holds in _literals([x for s in self.sections[":goal"] for x in s.forms()]):
+            name, objects = self._ground(form, self.predicates | _EQUALITY, "the goal")
+            if name != EQUAL:
+                goals[holds].append((name, objects))
+            elif (objects[0] == objects[1]) != holds:
+                form.fail("this goal can never hold. Remove it.")
+        return goals
+
+    def _operator(self, form: Form) -> Operator:
+        name = form.word(form[1] if form[1:] else "")
+        user = f"the action {name}"
+        head, condition, effect = _action_parts(form, user)
+        typed = list(head.typed(0, VARIABLE))
+        parameters = {variable: self._types(head, types) for variable, types in typed}
+        self._check_arity(user, len(typed), MAX_ACTION_ARITY)
+        if len(parameters) < len(typed):
+            head.fail(f"two parameters of {name} have one name. Rename one.")
+        self.unions |= {frozenset(types) for types in parameters.values() if len(types) > 1}
+        scope = self.objects | {x: self._overlapping(types) for x, types in parameters.items()}
+        slots = {variable: slot for slot, variable in enumerate(parameters)}
+
+        def atom(part: Form, declared: Declared) -> Atom:
+            names = self._arguments(part, declared, user, scope)
+            return part.head, tuple(slots.setdefault(x, len(slots)) for x in names)
+
+        tests: dict[bool, list[Atom]] = {False: []}
+        tests[True] = [(type_test(*types), (slots[x],)) for x, types in parameters.items()]
+        for part, holds in _literals([condition]):
+            tests[holds].append(atom(part, self.predicates | _EQUALITY))
+        changes: dict[bool, list[Atom]] = {True: [], False: []}
+        costs: list[float | Atom] = []
+        for part, holds in _literals([effect]):
+            if holds and part.head == "increase" and part[1:2] in ([[_TOTAL_COST]], [_TOTAL_COST]):
+                for term in self._summands(part, user):
+                    costs.append(atom(term, self.functions) if isinstance(term, Form) else term)
+            else:
+                changes[holds].append(atom(part, self.predicates))
+        # PDDL does not apply an action whose cost is undefined.
+        tests[True] += [(value_test(x[0]), x[1]) for x in costs if isinstance(x, tuple)]
+        constants = tuple(self.number[x] for x in slots if x not in parameters)
+        lists = (tests[True], tests[False], changes[True], changes[False])
+        needs, forbids, adds, deletes = map(tuple, lists)
+        return Operator(name, (*parameters,), constants, needs, forbids, adds, deletes, (*costs,))
+
+    def _overlapping(self, types: set[str]) -> set[str]:
+        """The types that some object of these types may have."""
+        return {name for above in self.above.values() if above & types for name in above}
+
+    def _summands(self, increase: Form, user: str) -> Iterator[float | Form]:
+        if len(increase) != 3:
+            increase.fail("write a cost as in (increase (total-cost) 2).")
+        terms = [increase[2]]
+        for term in terms:
+            if isinstance(term, str) and term not in self.functions:
+                yield _number(increase, term)
+            elif (term := _term(increase, term)).head == "+":
+                terms += term[1:]
+            elif term.head == _TOTAL_COST:
+                increase.refuse("numeric fluents", user)
+            else:
+                yield term
 
 
-def _literals(node: Any, place: str, negated: bool = False) -> Iterator[tuple[Any, bool]]:
-    """The atoms of a conjunction, each with whether it is negated."""
-    if node.is_not():
-        yield from _literals(node.arg(0), place, not negated)
-    elif node.is_and() and not negated:
-        for part in node.args:
-            yield from _literals(part, place)
-    elif node.is_fluent_exp():
-        yield node, negated
-    elif negated or not node.is_true():
-        _refuse(place, _CONDITIONS.get(node.node_type.name, "numeric conditions"))
+def _ancestry(sections: list[Form]) -> dict[str, set[str]]:
+    """For each type, itself and all that it is a kind of. A parent needs no line of its own."""
+    above = {ANY_TYPE: {ANY_TYPE}}
+    for name, (parent,) in (entry for form in sections for entry in form.typed(1)):
+        for kind in (name, parent):
+            above.setdefault(kind, {kind, ANY_TYPE})
+        for kinds in above.values():
+            if name in kinds:
+                kinds |= above[parent]
+    return above
 
 
-def _atom(node: Any, numbers: Mapping[str, int]) -> Atom:
-    names = (f"?{x}" if x.is_parameter_exp() else str(x) for x in node.args)
-    return node.fluent().name, tuple(numbers[name] for name in names)
+def _action_parts(form: Form, user: str) -> list[Form]:
+    """An action's parameters, precondition and effect. One that it leaves out is empty."""
+    parts = {}
+    items = iter(form[2:])
+    for key in items:
+        if isinstance(key, Form):
+            key.fail(f"this belongs to no part of {user}. Check the brackets, or add (and ...).")
+        if key in _BEYOND_STRIPS:
+            form.refuse(_BEYOND_STRIPS[key], user)
+        if key not in _ACTION_PARTS or key in parts:
+            form.fail(f"unexpected {key!r} in {user}. Give {', '.join(_ACTION_PARTS)} once each.")
+        parts[key] = form.form(next(items, key))
+    return [parts.get(key, Form(form.source, form.line)) for key in _ACTION_PARTS]
+
+
+def _literals(forms: list[Form]) -> Iterator[tuple[Form, bool]]:
+    """The atoms of a conjunction, each with whether it is to hold."""
+    waiting = [(form, True) for form in reversed(forms)]
+    while waiting:
+        form, holds = waiting.pop()
+        alone = form.head in ("and", "or") and len(form) == 2
+        if form.head == "not":
+            if len(form) != 2:
+                form.fail("not takes one condition. Give each a (not ...) of its own.")
+            waiting.append((form.form(form[1]), not holds))
+        elif form.head == ("and" if holds else "or") or alone:
+            waiting += [(part, holds) for part in reversed(form.forms())]
+        elif form or not holds:
+            yield form, holds
+
+
+def _term(within: Form, item: Any) -> Form:
+    """A function with its arguments. One that takes none may be written without brackets."""
+    if isinstance(item, Form):
+        return item
+    term = Form(within.source, within.line)
+    term.append(item)
+    return term
+
+
+def _number(within: Form, item: Any) -> float:
+    try:
+        value = float(item)
+    except (TypeError, ValueError):
+        value = math.nan
+    if not math.isfinite(value):
+        within.fail(f"({within.head} ...) must end in a number. Correct it.")
+    return value
+
+
+def _minimises_cost(metric: Form) -> bool:
+    """Without durations, `total-time` is the number of actions, as with no metric."""
+    for name in (_TOTAL_COST, "total-time"):
+        if metric[1:] in (["minimize", name], ["minimize", [name]]):
+            return name == _TOTAL_COST
+    metric.refuse("a metric other than to minimize total-cost or total-time")

@@ -3,25 +3,39 @@
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from lfir.errors import InputError, nearest
 from lfir.files import read_text
-from lfir.sources.pddl.strips import Atoms, Move, Problem
+from lfir.sources.pddl.strips import Atom, Atoms, Move, Problem, value_test
 
-_LINE = re.compile(r"(?:[\d.]+\s*:\s*)?\(\s*([^()\s][^()]*)\)\s*(?:\[[\d.]+\])?")
+_FILE = re.compile(r"(?P<problem>.+?)(\.pddl)?\.(plan|soln?)(\.(?P<attempt>\d+))?", re.IGNORECASE)
+_STAMP = re.compile(r"(?:step\s*)?(\d+(?:\.\d+)?)\s*[:.]\s*(?=\D)")
+_REMARK = re.compile(r"\[[^\[\]]*\]|;.*")  # LPG's [D:1.00; C:0.10], and comments.
+_SPELLINGS = (
+    re.compile(r"\([^()]+\)"),  # (stack a b)
+    re.compile(r"[^\s()]+\([^()]*\)"),  # stack(a, b)
+    re.compile(r"^([^()]+?)(?: \([\d.]+\))?$"),  # stack a b, perhaps with a cost in brackets
+)
 _REPAIRS = 4
+
+
+def plan_files(folder: Path) -> dict[str, Path]:
+    """By problem, its plan. Of a planner's attempts p.plan.1 and p.plan.2, the last is best."""
+    matches = [x for path in sorted(folder.iterdir()) if (x := _FILE.fullmatch(path.name))]
+    matches.sort(key=lambda x: (float(x["attempt"] or math.inf), x[0].endswith(".plan")))
+    return {match["problem"]: folder / match[0] for match in matches}
 
 
 def read_plan(path: Path, problem: Problem) -> list[Move]:
     """The moves of a plan file. Each must apply, and the last must reach the goal."""
     atoms = problem.start
     plan = []
-    for number, line in enumerate(read_text(path).lower().splitlines(), 1):
-        if text := line.partition(";")[0].strip():
-            plan.append(_move(text, problem, atoms, f"{path}, line {number}"))
-            atoms = plan[-1].after(atoms)
+    for _, number, words in sorted(_actions(path), key=itemgetter(0)):
+        plan.append(_move(words, problem, atoms, f"{path}, line {number}"))
+        atoms = plan[-1].after(atoms)
     if unmet := problem.unmet(atoms):
         raise InputError(
             f"{path} ends without reaching the goal on {problem.spell(*min(unmet))}. "
@@ -30,10 +44,25 @@ def read_plan(path: Path, problem: Problem) -> list[Move]:
     return plan
 
 
-def _move(text: str, problem: Problem, atoms: Atoms, place: str) -> Move:
-    if not (match := _LINE.fullmatch(text)):
-        raise InputError(f"{place}: cannot read {text!r}. Write one action, as in (stack a b).")
-    name, *given = match[1].split()
+def _actions(path: Path) -> Iterator[tuple[float, int, list[str]]]:
+    """Each action's time, line and words. A line without a time has that of the line before."""
+    when = 0.0
+    for number, line in enumerate(re.split("\r\n?|\n", read_text(path).lower()), 1):
+        text = " ".join(_REMARK.sub("", line).split())
+        if stamp := _STAMP.match(text):
+            when, text = float(stamp[1]), text[stamp.end() :]
+        spelling = next((x for x in _SPELLINGS if not x.sub("", text).strip()), None)
+        written = [re.findall(r"[^\s(),]+", x) for x in spelling.findall(text)] if spelling else []
+        if text and not (written and all(written)):
+            raise InputError(
+                f"{path}, line {number}: cannot read {text[:60]!r}. Write an action as in "
+                "(stack a b), and put ; before other text."
+            )
+        yield from ((when, number, words) for words in written)
+
+
+def _move(words: list[str], problem: Problem, atoms: Atoms, place: str) -> Move:
+    name, *given = words
     names = [operator.name for operator in problem.operators]
     if name not in names:
         raise InputError(f"{place}: the domain has no action {name!r}. {nearest(name, names)}")
@@ -49,14 +78,23 @@ def _move(text: str, problem: Problem, atoms: Atoms, place: str) -> Move:
     for tests, wanted in ((operator.needs, True), (operator.forbids, False)):
         for atom in problem.ground(kind, objects, tests):
             if (atom in (atoms if atom[0] in problem.fluents else problem.initial)) != wanted:
-                reason = f"{problem.spell(*atom)} is {'false' if wanted else 'true'}"
-                if atom[0] not in problem.predicates:
-                    reason = f"{problem.objects[atom[1][0]]} is no {atom[0].split()[-1]}"
                 raise InputError(
-                    f"{place}: {text} does not apply, as {reason}. Check that the plan belongs to "
-                    "this problem, or remove the file."
+                    f"{place}: {problem.spell(name, objects)} does not apply, as "
+                    f"{_obstacle(atom, wanted, problem)}. Check that the plan belongs to this "
+                    "problem, or remove the file."
                 )
     return problem.move(kind, objects)
+
+
+def _obstacle(atom: Atom, wanted: bool, problem: Problem) -> str:
+    """Why a precondition fails."""
+    predicate, objects = atom
+    name = predicate.partition(" ")[2]
+    if not name:
+        return f"{problem.spell(*atom)} is {'false' if wanted else 'true'}"
+    if predicate == value_test(name):
+        return f"its cost {problem.spell(name, objects)} has no value in :init"
+    return f"{problem.objects[objects[0]]} is no {name}"
 
 
 def shorten(

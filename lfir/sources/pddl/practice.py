@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -23,6 +23,7 @@ Solved = tuple[Situation, list[Array]]
 _MOST_MOVES = 2000
 _MOST_CELLS = 6_000_000  # Moves times objects squared.
 _MOST_OPTIONS = 300_000
+_REMEMBERED_BYTES = 256 << 20
 _TEMPERATURES = (0.0, 1.0)
 _WALKS = 128
 _RECRUITS = 10  # Failed new starts that a round tries to add to the problems in play.
@@ -38,10 +39,16 @@ class _RememberingWorld(PddlWorld):
 
     def __init__(self, schema: FactSchema) -> None:
         super().__init__(schema)
-        self._scene = lru_cache(15 * _MOST_MOVES)(super().scene)
+        self._scenes: dict[Situation, Scene] = {}
+        self._bytes = 0
 
     def scene(self, state: Situation) -> Scene:
-        return self._scene(state)
+        if state not in self._scenes:
+            if self._bytes > _REMEMBERED_BYTES:
+                self._scenes, self._bytes = {}, 0
+            self._scenes[state] = super().scene(state)
+            self._bytes += self._scenes[state].legal.nbytes + self.footprint(state)
+        return self._scenes[state]
 
 
 class PddlPractice(Practice):

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
+
+from lfir.errors import InputError
 
 Row = tuple[int, ...]
 Atom = tuple[str, Row]
@@ -14,12 +16,21 @@ Atom = tuple[str, Row]
 
 Atoms = frozenset[Atom]
 Index = dict[Any, list[Row]]
+EQUAL = "="
+MAX_LEGAL = 100_000  # Actions in one state.
+_MOST_PARTIAL = 10 * MAX_LEGAL  # Tuples of objects that meet some of an action's preconditions.
+_REMEMBERED_MOVES = 50_000
 _WANTED = "(wanted)"  # No predicate can have such a name.
 
 
-def type_test(name: str) -> str:
-    """The predicate that holds of a type's objects."""
-    return f"- {name}"
+def type_test(*names: str) -> str:
+    """The predicate that holds of the objects of any of some types."""
+    return f"- {' or '.join(sorted(names))}"
+
+
+def value_test(function: str) -> str:
+    """The predicate that holds where a function has a value."""
+    return f"= {function}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +41,11 @@ class Operator:
         name: Its name.
         parameters: Theirs, such as `?from`.
         constants: The objects in the further slots.
-        needs: What must hold, the parameters' types included.
+        needs: What must hold, the parameters' types and the values of its costs included.
         forbids: What must not.
         adds: What it makes true.
         deletes: What it makes false, unless it also adds it.
-        cost: A number, or a function of some slots.
+        costs: What it adds to the total cost: numbers, and functions of some slots.
     """
 
     name: str
@@ -44,7 +55,7 @@ class Operator:
     forbids: tuple[Atom, ...]
     adds: tuple[Atom, ...]
     deletes: tuple[Atom, ...]
-    cost: float | Atom
+    costs: tuple[float | Atom, ...]
 
 
 class Move(NamedTuple):
@@ -90,10 +101,12 @@ class Problem:
         types: The names of the domain's types.
         operators: In the domain's order.
         objects: Their names, by number.
-        initial: All that holds at the start, the objects' types included.
+        initial: All that holds at the start, the objects' types and their equality included.
         goals: What must come to hold.
         negative_goals: What must not.
         amounts: The values of the functions that give costs.
+        priced: Whether the problem minimises the total cost. Otherwise each move costs 1.
+        source: The file, for messages.
     """
 
     predicates: Mapping[str, int]
@@ -104,6 +117,8 @@ class Problem:
     goals: Atoms
     negative_goals: Atoms
     amounts: Mapping[Atom, float]
+    priced: bool
+    source: str
     _indices: dict[_Pattern, Index] = field(default_factory=dict, repr=False)
     _moves: dict[tuple[int, Row], Move] = field(default_factory=dict, repr=False)
 
@@ -143,17 +158,43 @@ class Problem:
                 frozenset(self.ground(kind, objects, (x for x in some if x[0] in self.fluents)))
                 for some in (operator.needs, operator.forbids, operator.adds, operator.deletes)
             )
-            cost = operator.cost
-            if isinstance(cost, tuple):
-                cost = self.amounts.get(self.ground(kind, objects, [cost])[0], 0.0)
+            cost = self._cost(kind, objects) if self.priced else 1.0
+            if len(self._moves) == _REMEMBERED_MOVES:
+                self._moves.clear()
             self._moves[kind, objects] = Move(kind, objects, needs, forbids, adds, deletes, cost)
         return self._moves[kind, objects]
+
+    def _cost(self, kind: int, objects: Row) -> float:
+        operator = self.operators[kind]
+        cost = sum(
+            self.amounts[self.ground(kind, objects, [x])[0]] if isinstance(x, tuple) else x
+            for x in operator.costs
+        )
+        if cost < 0:
+            raise InputError(
+                f"{self.source}: {self.spell(operator.name, objects)} costs {cost:g}, and lfir "
+                "does not read negative costs. Make it 0 or more."
+            )
+        return float(cost)
 
     def legal(self, holding: Mapping[str, list[Row]]) -> list[list[Row]]:
         """For each operator, the objects on which it applies to a state's facts `by_predicate`."""
         indices: dict[_Pattern, Index] = {}
         queries = (_query(operator, self.fluents) for operator in self.operators)
-        return [self._answer(kind, query, holding, indices) for kind, query in enumerate(queries)]
+        found: list[list[Row]] = []
+        count = 0
+        for kind, query in enumerate(queries):
+            found.append(self._answer(kind, query, holding, indices))
+            if (count := count + len(found[-1])) > MAX_LEGAL:
+                self._too_many(found.index(max(found, key=len)))
+        return found
+
+    def _too_many(self, kind: int) -> NoReturn:
+        raise InputError(
+            f"{self.source}: {self.operators[kind].name} gives too many legal actions in one "
+            f"state. The limit is {MAX_LEGAL:,}, and {_MOST_PARTIAL:,} to check. Tie its "
+            "parameters down with preconditions, split it, or use fewer objects."
+        )
 
     def achievers(self, atoms: Set[Atom], wanted: Iterable[Atom]) -> Iterator[Move]:
         """The legal moves that add one of the wanted facts."""
@@ -180,7 +221,13 @@ class Problem:
                 indices[pattern] = _index(facts, pattern)
             index = indices[pattern]
             if pattern.new:
-                rows = [row + more for row in rows for more in index.get(key(row), ())]
+                matches = [index.get(key(row), ()) for row in rows]
+                if sum(map(len, matches)) > _MOST_PARTIAL:
+                    needs = self.operators[kind].needs
+                    if all(name in self.static or name in holding for name, _ in needs):
+                        self._too_many(kind)
+                    return []
+                rows = [row + x for row, more in zip(rows, matches, strict=True) for x in more]
             else:
                 rows = [row for row in rows if (key(row) in index) != negated]
             if not rows:

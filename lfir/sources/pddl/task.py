@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import accumulate, compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,15 +18,18 @@ from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
 from lfir.planning.climbing import LOOK_AHEAD, Progress, climb
 from lfir.planning.rollouts import roll_out
-from lfir.sources.facts.records import MAX_OBJECTS
+from lfir.sources.facts.records import MAX_OBJECTS, MAX_PACKED_BYTES
 from lfir.sources.facts.scenes import fact_vocabulary
 from lfir.sources.facts.schema import FactSchema
 from lfir.sources.pddl.parsing import parse
-from lfir.sources.pddl.plans import read_plan, shorten
+from lfir.sources.pddl.plans import plan_files, read_plan, shorten
 from lfir.sources.pddl.practice import PddlPractice, Solved
-from lfir.sources.pddl.strips import Move, Problem
+from lfir.sources.pddl.strips import Move, Problem, by_predicate
 from lfir.sources.pddl.world import PddlWorld, Situation, own_name, schema_of
 from lfir.sources.worlds.task import WorldSimulation
+
+MAX_OPTIONS = 2_000_000  # Legal actions, summed over the steps of all plans.
+MAX_FACTS = 20_000_000  # True facts, likewise.
 
 
 class Example(NamedTuple):
@@ -93,9 +96,11 @@ def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Examp
     for option, folder in (("problems", problems), ("plans", plans)):
         if not folder.is_dir():
             raise InputError(f"--data.{option}: {folder} is no folder. Name one.")
-    files = {x.stem: x for x in sorted(problems.glob("*.pddl")) if not x.samefile(domain)}
-    answers = {x.stem: x for x in sorted(plans.glob("*.plan"))}
+    found = (x for x in sorted(problems.iterdir()) if x.suffix.lower() == ".pddl")
+    files = {x.stem: x for x in found if not x.samefile(domain)}
+    answers = plan_files(plans)
     examples = []
+    options = facts = 0
     for name in (name for name in files if name in answers):
         problem = parse(text, read_text(files[name]), files[name])
         if len(problem.objects) > MAX_OBJECTS:
@@ -106,6 +111,16 @@ def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Examp
         written = read_plan(answers[name], problem)
         if problem.unmet(problem.start):
             plan = shorten(problem, problem.start, written)
+            states = accumulate(plan[:-1], lambda x, move: move.after(x), initial=problem.start)
+            for atoms in states:
+                options += sum(map(len, problem.legal(by_predicate(atoms))))
+                facts += len(atoms) + len(problem.initial) - len(problem.start)
+                if options > MAX_OPTIONS or facts > MAX_FACTS:
+                    raise InputError(
+                        f"{files[name]}: with this problem, the plans' steps have too many legal "
+                        f"actions or facts. The limits are {MAX_OPTIONS:,} and {MAX_FACTS:,} in "
+                        "all. Train on fewer or smaller problems."
+                    )
             examples.append(Example(name, problem, plan, len(written)))
     if not examples:
         raise InputError(
@@ -121,6 +136,17 @@ def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Examp
     if (after := sum(len(example.plan) for example in examples)) < before:
         notes.append(f"Dropping needless actions cut the plans from {before:,} moves to {after:,}.")
     return examples, notes
+
+
+def _check_size(examples: Sequence[Example], schema: FactSchema, folder: str | Path) -> None:
+    """At each step, a fact takes a bit for each object or pair of the largest problem."""
+    objects = max(len(example.problem.objects) for example in examples)
+    bits = sum(objects ** min(arity, 2) for arity in schema.facts.values())
+    if bits * sum(len(example.plan) for example in examples) / 8 > MAX_PACKED_BYTES:
+        raise InputError(
+            f"{folder}: the facts of the plans' steps would take over {MAX_PACKED_BYTES >> 30} GB. "
+            "Train on fewer or smaller problems."
+        )
 
 
 def _vocabulary(train: States, schema: FactSchema, domain: Problem) -> Vocabulary:
@@ -149,6 +175,7 @@ def pddl_task(
     declared = parse(text, None, domain)
     examples, notes = read_examples(Path(domain), Path(problems), Path(plans))
     schema = schema_of(text, declared, (example.problem for example in examples))
+    _check_size(examples, schema, problems)
     split = split_groups(np.arange(len(examples)), validation, test, split_seed)
     held = split == SPLITS.index("test")
     world = PddlWorld(schema, [x.problem for x in compress(examples, ~held)])
