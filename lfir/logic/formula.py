@@ -56,12 +56,36 @@ TRUE = Junction("and", ())
 FALSE = Junction("or", ())
 
 
-class Action(NamedTuple):
-    """An action's name, how many objects it takes, and what a PDDL domain calls those."""
+class SpecialName(str):
+    """The name of a head of lfir's own, such as `@gain`. The data's actions may be spelt alike."""
 
+
+class _Action(NamedTuple):
     name: str
-    arity: int = 0
-    parameters: tuple[str, ...] = ()
+    arity: int
+    parameters: tuple[str, ...]
+    special: bool
+
+
+class Action(_Action):
+    """An action's name, how many objects it takes, and what a PDDL domain calls those.
+
+    One that is given a `SpecialName` is `special`, and so equals none of the data's actions.
+    """
+
+    __slots__ = ()
+
+    def __new__(
+        cls, name: str, arity: int = 0, parameters: tuple[str, ...] = (), special: bool = False
+    ) -> Action:
+        if isinstance(name, SpecialName):
+            name, special = str(name), True
+        return super().__new__(cls, name, arity, parameters, special)
+
+    def __repr__(self) -> str:
+        """The stored fingerprint of a task rests on this text for the data's actions."""
+        fields = f"name={self.name!r}, arity={self.arity}, parameters={self.parameters}"
+        return f"Action({fields}{', special=True' * self.special})"
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -92,9 +116,9 @@ class Ramp(NamedTuple):
 Scale: TypeAlias = Slope | Ramp
 ANY_ACTION = Action("choose", 1)
 """The head of a rule about whichever of a table's alternatives X is."""
-OTHERS = Action("@others")
+OTHERS = Action(SpecialName("@others"))
 """The head of a reward rule about every action but the anchor."""
-GAIN, REACH, GOAL = STATE_HEADS = ("@gain", "@reach", "@goal")
+GAIN, REACH, GOAL = STATE_HEADS = tuple(map(SpecialName, ("@gain", "@reach", "@goal")))
 """The heads that are about states; see `lfir.logic.state_rules`."""
 SPECIAL_HEADS = (OTHERS.name, *STATE_HEADS)
 

@@ -9,11 +9,12 @@ from lark import Lark, Token, Tree, UnexpectedInput
 
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Rule
+from lfir.logic.limits import MAX_NESTING, TOO_DEEP
 from lfir.logic.printing import BARE_NAME
 from lfir.logic.reading import FormulaReader
 from lfir.logic.signature import Signature
 
-MAX_NESTING = 60
+_HEADROOM = 8  # Levels of a syntax tree that are not the formula's: the rule, a scale, arguments.
 
 _GRAMMAR = rf"""
 line: (rule | definition)?
@@ -117,8 +118,8 @@ class _Reader(FormulaReader):
         depth = 0
         while level := [c for node in level for c in node.children if isinstance(c, Tree)]:
             depth += 1
-        if depth > MAX_NESTING:
-            self.fail(1, f"nested more than {MAX_NESTING} deep. Split the rule.")
+        if depth > MAX_NESTING + _HEADROOM:
+            self.fail(1, TOO_DEEP)
         return tree
 
     def head(self, call: Any, most: int) -> tuple[Token, dict[str, int]]:
@@ -133,19 +134,20 @@ class _Reader(FormulaReader):
             return
         flags, weight, call, body, scale = tree.children
         token, slots = self.head(call, f.MAX_ACTION_ARITY)
-        name = str(token) if token.type == "SPECIAL_HEAD" else self.text(token)
+        marks = set(flags.children)
+        name = self.text(token)
+        special = token.type == "SPECIAL_HEAD" and not self.means_action(name, marks, weight)
         parameters = tuple(slots) if all(variable[0] == "?" for variable in slots) else ()
         if self.signature:
             parameters = tuple(self.signature.parameters.get(name, ()))
-        action = Action(name, len(slots), parameters)
-        marks = set(flags.children)
-        if token.type == "SPECIAL_HEAD":
+        action = Action(name, len(slots), () if special else parameters, special)
+        if special:
             self.check_special_head(token, len(slots), "reward" in marks)
         elif self.signature and (fault := self.signature.action_fault(action)):
             self.fail(token.column, fault)
         formula = self.formula(body, slots) if body else f.TRUE
         rule = Rule(action, formula, self.scale(scale, slots) if scale else None)
-        if name == f.GOAL:
+        if special and name == f.GOAL:
             self.result.goal = formula
             return
         if {"positive", "negative"} <= marks:
@@ -153,6 +155,14 @@ class _Reader(FormulaReader):
         sign = ("positive" in marks) - ("negative" in marks)
         start = self.value(weight) if weight else 0.0
         self.result.lines.append(Line(rule, start, "reward" in marks, "pin" in marks, sign))
+
+    def means_action(self, name: str, marks: set[str], weight: Token | None) -> bool:
+        """Whether a head such as `@goal` can only be the data's action, though not in backticks."""
+        if not self.signature or name not in self.signature.actions:
+            return False
+        if name == f.GOAL:
+            return bool(marks or weight)
+        return name not in f.SPECIAL_HEADS or "reward" not in marks
 
     def check_special_head(self, token: Token, variables: int, reward: bool) -> None:
         if token not in f.SPECIAL_HEADS:

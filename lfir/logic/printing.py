@@ -10,7 +10,6 @@ from lfir.logic import predicates as p
 from lfir.logic.formula import (
     CACHED,
     FALSE,
-    SPECIAL_HEADS,
     TRUE,
     Action,
     Formula,
@@ -251,7 +250,7 @@ def quantity_text(quantity: Quantity, given: Sequence[str] = ("X", "Y")) -> str:
 
 def head_text(rule: Rule) -> str:
     name = rule.action.name
-    return call_text(name if name in SPECIAL_HEADS else name_text(name), rule.action.variables)
+    return call_text(name if rule.action.special else name_text(name), rule.action.variables)
 
 
 def rule_text(rule: Rule, definitions: Definitions | None = None) -> str:

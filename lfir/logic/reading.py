@@ -12,10 +12,10 @@ from lfir.errors import InputError, nearest
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Literal, Ramp, Scale, Slope
+from lfir.logic.limits import MAX_NODES, TOO_LARGE, extent
 from lfir.logic.signature import Signature
 from lfir.logic.terms import Quantity, Term
 
-MAX_NODES = 2000
 T = TypeVar("T", bound=Term)
 Slots = Mapping[str, int]
 Args = tuple[int, ...]
@@ -50,7 +50,7 @@ class FormulaReader:
         raise InputError(f"{self.source}, line {self.number}, column {column or 1}: {message}")
 
     def text(self, token: Token) -> str:
-        if token.type == "NAME":
+        if token.type in ("NAME", "SPECIAL_HEAD"):
             return str(token)
         try:
             return json.loads(f'"{token[1:-1]}"', strict=False)
@@ -63,6 +63,12 @@ class FormulaReader:
         return float(token) + 0.0
 
     def formula(self, tree: Any, slots: Slots) -> Formula:
+        formula = self._formula(tree, slots)
+        if fault := extent(formula).fault:
+            self.fail(1, fault)
+        return formula
+
+    def _formula(self, tree: Any, slots: Slots) -> Formula:
         kind = tree.data
         inner = tree.children
         if kind in ("true", "false"):
@@ -77,11 +83,14 @@ class FormulaReader:
             return self._test(tree, slots)
         if kind not in ("both", "either", "implies"):
             self.fail(_column(tree), "this is neither true nor false. Compare it, as in a - b > 1.")
-        parts = [self.formula(part, slots) for part in inner]
+        parts = []
+        nodes = 0
+        for part in inner:
+            parts.append(self.formula(part, slots))
+            if (nodes := nodes + extent(parts[-1]).nodes) > MAX_NODES:
+                self.fail(1, TOO_LARGE)
         if kind == "implies":
             parts[0] = f.negate(parts[0])
-        if sum(map(f.size, parts)) > MAX_NODES:
-            self.fail(1, f"more than {MAX_NODES} nodes, definitions included. Split the rule.")
         return f.join("and" if kind == "both" else "or", parts)
 
     def scale(self, tree: Any, slots: Slots) -> Scale:
@@ -305,7 +314,8 @@ def _function(tree: Any, slots: Slots) -> str | None:
     if tree.data != "call":
         return None
     token, _, *given = tree.children
-    objects = any(a.data == "string" or _is_variable(a, slots) for a in given)
+    wide = len(given) > 2
+    objects = wide or any(a.data == "string" or _is_variable(a, slots) for a in given)
     return str(token) if token in _RESERVED or (token in _FREE and not objects) else None
 
 

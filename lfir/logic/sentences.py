@@ -10,10 +10,12 @@ from lfir.logic.printing import (
     arguments,
     call_text,
     fresh_variable,
+    head_text,
     number_text,
     reads_as_none,
     rebound,
 )
+from lfir.logic.state_rules import about_states
 from lfir.logic.terms import Quantity
 
 _COMPARED = {"<=": "at most", ">": "above", "<": "below", ">=": "at least", "=": "exactly"}
@@ -23,9 +25,9 @@ _DENIED = {"<=": "above", ">": "at most", "<": "at least", ">=": "below", "=": "
 def effect(rule: Rule, weight: float, reward: bool = False) -> str:
     """The whole rule as a sentence."""
     names = rule.action.variables
-    if rule.action.name in f.STATE_HEADS:
+    if about_states(rule):
         return _state_effect(rule, weight)
-    action = call_text(rule.action.name, names)
+    action = call_text(rule.action.name, names) if rule.action.name.strip() else head_text(rule)
     action = "choosing an option X" if rule.action == f.ANY_ACTION else action
     action = "Every action but the anchor" if rule.action == f.OTHERS else action
     if reward:

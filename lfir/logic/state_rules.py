@@ -21,7 +21,7 @@ Expectation = Callable[[Array], Array]
 
 def about_states(rule: Rule) -> bool:
     """Whether the rule's head is one of this module's, and not an action."""
-    return rule.action.name in STATE_HEADS
+    return rule.action.special and rule.action.name in STATE_HEADS
 
 
 def state_rule(head: str, body: Formula) -> Rule:
@@ -58,7 +58,7 @@ def state_reward(
 def progress(rules: Sequence[WeightedRule], states: States) -> Array:
     """(S,) the weighted counts whose change the `@gain` rules pay for."""
     states = by_facts_alone(states)
-    gains = [rule for rule in rules if rule.action == GAIN]
+    gains = [rule for rule in rules if about_states(rule.rule) and rule.action == GAIN]
     return sum((rule.weight * tally(rule.rule, states) for rule in gains), np.zeros(states.steps))
 
 

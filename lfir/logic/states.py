@@ -11,6 +11,7 @@ from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Junction, Literal, Quantified, Ramp, Scale
 from lfir.logic.history import Timeline, timeline
+from lfir.logic.limits import check_named_tests
 from lfir.logic.packed import ONES, Array, Labels, closure, mark, pack, product, unpack
 from lfir.logic.terms import Predicate, Quantity, Term
 
@@ -43,6 +44,7 @@ class States:
     tuples: Mapping[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        check_named_tests(self.tests)
         self.steps = len(self.episode)
         self.objects, self.words = self.present.shape
         self._cache: dict[Term, Array] = {}
