@@ -1,7 +1,6 @@
 """Prescribing in MIMIC-III and MIMIC-IV."""
 
 import math
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -10,7 +9,10 @@ import pandas as pd
 
 from lfir.datamodules.prepared import PreparedTable
 from lfir.errors import InputError
-from lfir.sources.mimic.cache import default_folder, mimic_steps
+from lfir.sources.mimic.cache import cached_steps
+from lfir.sources.mimic.database import check_patterns
+from lfir.sources.mimic.extraction import extract
+from lfir.sources.mimic.layout import OBSERVATIONS, find_tables
 from lfir.sources.mimic.recipe import Recipe
 
 
@@ -33,7 +35,7 @@ class MimicData(PreparedTable):
         split_seed: Chooses those patients, and the sample.
         subgroups: Columns of the step table by which the report breaks down its figures.
         later_from: Also hold out patients with a visit in or after this real year. MIMIC-IV only.
-        cache_dir: Where extracted steps are kept. By default ~/.cache/lfir.
+        cache_dir: A folder in which to keep the patients' steps for later fits. By default none.
         min_age: Keep visits of patients at least this old on admission. 0 keeps newborns too.
         lab_delay: Hours until a lab result is known, where the files do not say, as in MIMIC-III.
         premixed: A regular expression for carrier fluids that hold a drug, and so can be orders.
@@ -81,8 +83,11 @@ class MimicData(PreparedTable):
             later_column="year",
             terminal="ends",
             folds=folds,
+            outcomes=[],
+            inputs=[*OBSERVATIONS, *(f"on_{name}" for name in drugs)],
         )
-        _check_patterns(drugs | {"ignored_routes": ignored_routes, "premixed": premixed})
+        patterns = {f"drugs {name}": pattern for name, pattern in drugs.items()}
+        check_patterns(patterns | {"ignored_routes": ignored_routes, "premixed": premixed})
         if not 0 <= lab_delay < math.inf:
             raise InputError(f"--data.lab_delay is {lab_delay}. Give 0 or more hours.")
         self.recipe = Recipe(
@@ -99,20 +104,15 @@ class MimicData(PreparedTable):
             seed=split_seed,
         )
         self.root = Path(root)
-        self.cache_dir = Path(cache_dir or default_folder())
+        self.cache_dir = cache_dir
         optional = tuple(f"{kind}_{name}" for kind in ("on", "order") for name in drugs)
         when = "at midnight" if self.recipe.daily else "during the visit"
         meanings = {f"on_{name}": f"prescribed {when}, not necessarily given" for name in drugs}
         self.roles = replace(self.roles, optional=optional, meanings=meanings)
 
     def make(self) -> pd.DataFrame:
-        """The steps, from the cache if it holds them."""
-        return mimic_steps(self.root, self.recipe, self.cache_dir)
-
-
-def _check_patterns(patterns: dict[str, str]) -> None:
-    for name, pattern in patterns.items():
-        try:
-            re.compile(pattern)
-        except re.error as error:
-            raise InputError(f"The pattern for {name} is broken: {error}. Correct it.") from error
+        """The steps, from the cache if there is one that holds them."""
+        tables = find_tables(self.root)
+        if self.cache_dir:
+            return cached_steps(tables, self.recipe, Path(self.cache_dir))
+        return extract(tables, self.recipe)

@@ -163,6 +163,87 @@ def test_no_step_lies_after_death_or_discharge(version, end, word):
     assert frame.attrs["cohort"][f"with a step before {word} (fewer than 10 steps excluded)"] == 3
 
 
+@pytest.mark.parametrize(("version", "gap"), [(3, "NA"), (4, "")])
+def test_tables_saved_again_with_decimal_ids_give_the_same_steps(version, gap):
+    write(version)
+    clean = steps(patients=2)
+    for path in sorted(Path("db").iterdir()):
+        cells = pd.read_csv(path)
+        cells.astype(dict.fromkeys(cells.select_dtypes("number"), float)).to_csv(path, na_rep=gap)
+        assert ".0," in path.read_text()
+        pd.testing.assert_frame_equal(steps(patients=2), clean)
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_prescription_without_an_end_runs_until_its_visit_ends(version):
+    write(
+        version,
+        prescriptions=["1,10,@02 09:00:00,,MAIN,Insulin,SC", "1,10,,@03 09:00:00,MAIN,Lasix,IV"],
+        icustays=["1,11,110,@20 06:00:00,@21 12:00:00"],
+    )
+    frame = steps().query("subject_id == 1")
+    assert list(frame.on_insulin) == [0, 1, 1, 0]
+    endless, startless = frame.attrs["notes"]
+    assert "without an end (fewer than 10)" in endless
+    assert "without a start (fewer than 10)" in startless
+
+
+@pytest.mark.parametrize(
+    ("visit", "more", "days", "ends"),
+    [
+        ({"discharged": "@05 12:00:00"}, [], [2, 3, 4, 5], 1),
+        ({"discharged": "", "died": "@03 12:00:00"}, [], [2, 3], 1),
+        ({}, ["3,30,301,@04 06:00:00,@06 12:00:00"], [2, 3, 4], 1),
+        ({"discharged": ""}, [], [2, 3, 4, 5, 6], 0),
+    ],
+)
+def test_a_stay_without_an_end_lasts_as_long_as_it_can_have(visit, more, days, ends):
+    rows = third_patient(**visit) | {"icustays": ["3,30,300,@01 06:00:00,", *more]}
+    rows["prescriptions"].append("3,30,@06 09:00:00,@28 09:00:00,MAIN,Senna,PO")
+    write(**rows)
+    stay = steps().query("episode == 300")
+    assert list(stay.time.dt.day) == days
+    assert stay.ends.sum() == ends
+    assert "ICU stays without an end (fewer than 10)" in stay.attrs["notes"][0]
+
+
+def test_a_visit_without_an_end_is_still_the_next_visit():
+    write(
+        admissions=["1,12,@10 05:00:00,,"],
+        prescriptions=["1,12,@11 09:00:00,@12 09:00:00,MAIN,Lasix,IV"],
+    )
+    frame = steps(step="visit")
+    assert (list(frame.order_diuretic), list(frame.order_insulin)) == ([1], [0])
+    assert "with a known time of discharge (fewer than 10 steps excluded)" in frame.attrs["cohort"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ({"icustays": ["1,11,110,,@21 12:00:00"]}, "icustays.csv has a row with no intime"),
+        ({"admissions": ["1,12,,@24 12:00:00,"]}, "admissions.csv has a row with no admittime"),
+    ],
+)
+def test_a_stay_or_visit_without_a_start_is_refused(rows, message):
+    write(**rows)
+    with pytest.raises(lfir.InputError, match=message):
+        steps()
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({"drugs": {"premixed": "(?<!nor)epinephrine"}}, "drugs premixed"),
+        ({"ignored_routes": "(?!IV).*"}, "ignored_routes"),
+        ({"premixed": r"(k)\1"}, "premixed"),
+        ({"premixed": "(kcl"}, "premixed"),
+    ],
+)
+def test_a_pattern_that_cannot_run_is_blamed_before_any_file_is_read(options, name):
+    with pytest.raises(lfir.InputError, match=f"pattern for --data.{name} is broken"):
+        steps("nowhere", **options)
+
+
 def test_a_count_of_ten_is_given_exactly():
     write(admissions=[f"2,{200 + n},@{10 + n} 05:00:00,@{10 + n} 12:00:00," for n in range(10)])
     assert "with a prescription record (10 visits excluded)" in steps().attrs["cohort"]
@@ -253,8 +334,18 @@ def test_steps_of_an_earlier_revision_are_not_served(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("lfir.sources.mimic.cache._REVISION", 1)
         patch.setattr("lfir.sources.mimic.cache.extract", lambda *_: pd.DataFrame({"old": [1]}))
-        assert "old" in steps()
-    assert "old" not in steps()
+        assert "old" in steps(cache_dir="cache")
+    assert "old" not in steps(cache_dir="cache")
+
+
+def test_no_patient_row_is_left_anywhere_without_a_cache_dir(monkeypatch):
+    write()
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setattr("tempfile.tempdir", str(Path.cwd()))
+    before = set(Path().rglob("*"))
+    frame = steps()
+    assert set(Path().rglob("*")) == before
+    pd.testing.assert_frame_equal(steps(cache_dir="cache"), frame)
 
 
 def test_the_cache_is_reused_until_a_file_changes_and_is_never_half_written(monkeypatch):

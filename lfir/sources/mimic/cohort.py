@@ -31,6 +31,19 @@ def has_ages(database: Database) -> bool:
     return ("anchor_age" if database.iv else "dob") in database.columns["patients"]
 
 
+def safe_count(count: int) -> str:
+    """A count as it may be shown."""
+    return f"fewer than {_FEWEST}" if 0 < count < _FEWEST else f"{count:,}"
+
+
+def _require(database: Database, rows: str, table: str, column: str) -> None:
+    """Refuse a gap in a column that the native table always fills."""
+    if database.number(f"SELECT count(*) FROM {rows}"):
+        raise InputError(
+            f"{database.tables[table]} has a row with no {column}. Fill it in, or remove the row."
+        )
+
+
 class _Tally:
     """Removes rows of `visits` or `steps`, and records how many patients are left."""
 
@@ -48,8 +61,7 @@ class _Tally:
 
     def exclude(self, label: str, table: str, condition: str, *parameters: Any) -> None:
         removed = self.database.number(f"DELETE FROM {table} WHERE {condition}", list(parameters))
-        amount = f"fewer than {_FEWEST}" if 0 < removed < _FEWEST else f"{removed:,}"
-        self.count(f"{label} ({amount} {table} excluded)", table)
+        self.count(f"{label} ({safe_count(removed)} {table} excluded)", table)
 
 
 def _load_visits(database: Database) -> None:
@@ -70,11 +82,13 @@ def _load_visits(database: Database) -> None:
         "visits",
         "admissions",
         f"""SELECT subject_id, hadm_id, admittime::TIMESTAMP AS admitted,
-                dischtime::TIMESTAMP AS discharged, year(admitted) + shift AS year,
+                coalesce(dischtime, {death})::TIMESTAMP AS discharged,
+                year(admitted) + shift AS year,
                 date_sub('year', born, admitted::DATE) AS age,
                 min({death}::TIMESTAMP) OVER (PARTITION BY subject_id) AS died
             FROM source JOIN people USING (subject_id)""",
     )
+    _require(database, "visits WHERE admitted IS NULL", "admissions", "admittime")
 
 
 def _exclude_visits(tally: _Tally, recipe: Recipe) -> None:
@@ -96,7 +110,7 @@ def _exclude_visits(tally: _Tally, recipe: Recipe) -> None:
         """CREATE TABLE successions AS
            SELECT hadm_id, lead(hadm_id) OVER (PARTITION BY subject_id
                                                ORDER BY admitted, hadm_id) AS next_visit
-           FROM visits WHERE discharged > admitted"""
+           FROM visits WHERE discharged IS NULL OR discharged > admitted"""
     )
     _load_prescriptions(database, recipe)
     tally.exclude(
@@ -137,23 +151,35 @@ def _create_steps(database: Database, recipe: Recipe) -> None:
     if recipe.daily:
         stay = "stay_id" if database.iv else "icustay_id"
         database.load(
-            "moments",
+            "stays",
             "icustays",
-            f"""SELECT visits.*, {stay} AS episode, hadm_id AS ordering_visit,
-                    unnest(generate_series(intime::DATE + INTERVAL 1 DAY,
-                                           outtime::TIMESTAMP, INTERVAL 1 DAY)) AS moment
+            f"""SELECT visits.*, {stay} AS episode, intime::TIMESTAMP AS entered,
+                    outtime::TIMESTAMP AS left_at
                 FROM source JOIN visits USING (hadm_id)""",
+        )
+        _require(database, "stays WHERE entered IS NULL", "icustays", "intime")
+        # A stay whose visit has no end either is followed as far as its prescriptions go.
+        database.run(
+            """CREATE TABLE moments AS
+               WITH ended AS (
+                   SELECT *, coalesce(left_at, least(discharged, lead(entered) OVER (
+                       PARTITION BY hadm_id ORDER BY entered))) AS until FROM stays),
+                   latest AS (SELECT hadm_id, max(started) AS last_order FROM prescribed GROUP BY 1)
+               SELECT ended.*, hadm_id AS ordering_visit, until IS NOT NULL AS finished,
+                   unnest(generate_series(entered::DATE + INTERVAL 1 DAY,
+                                          coalesce(until, last_order), INTERVAL 1 DAY)) AS moment
+               FROM ended JOIN latest USING (hadm_id)"""
         )
     else:
         database.run(
             """CREATE TABLE moments AS
                SELECT visits.*, subject_id AS episode, next_visit AS ordering_visit,
-                   discharged AS moment
+                   false AS finished, discharged AS moment
                FROM visits JOIN successions USING (hadm_id) WHERE next_visit IS NOT NULL"""
         )
     database.run(
         """CREATE TABLE steps AS
-           SELECT row_number() OVER (ORDER BY episode::BIGINT, moment) AS step, *
+           SELECT row_number() OVER (ORDER BY episode, moment) AS step, *
            FROM (SELECT DISTINCT ON (episode, moment) * FROM moments ORDER BY hadm_id)"""
     )
 
@@ -164,6 +190,7 @@ def _exclude_steps(tally: _Tally, recipe: Recipe) -> None:
     if recipe.daily:
         tally.exclude("with a step before discharge", "steps", "moment >= discharged")
     else:
+        tally.exclude("with a known time of discharge", "steps", "moment IS NULL")
         tally.exclude(
             "with a prescription record in the next visit",
             "steps",

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -15,6 +16,8 @@ from lfir.files import open_text
 from lfir.sources.mimic.layout import COLUMNS
 
 log = logging.getLogger("lfir")
+_IDS = ("subject_id", "hadm_id", "stay_id", "icustay_id", "itemid")
+_MISSING = ["", "NA", "NaN", "nan", "NaT", "NULL", "\\N"]  # As R, pandas and databases write it.
 
 
 class Database:
@@ -47,33 +50,49 @@ class Database:
         log.info("Reading %s", path.name)
         # DuckDB takes a path for a pattern, and a folder such as year=2020 for a column.
         source = """read_csv($path, header = true, delim = ',', quote = '"', escape = '"',
-                             auto_detect = false, hive_partitioning = false, columns = $columns)"""
-        columns = dict.fromkeys(self.columns[table], "VARCHAR")
+                             auto_detect = false, hive_partitioning = false, columns = $columns,
+                             nullstr = $missing)"""
+        # Ids are read as numbers, since pandas saves 50912 as 50912.0 in a column with a gap.
+        columns = {x: "BIGINT" if x in _IDS else "VARCHAR" for x in self.columns[table]}
+        parameters |= {"path": glob.escape(str(path)), "columns": columns, "missing": _MISSING}
         try:
-            self.run(
-                f"CREATE TABLE {name} AS WITH source AS (FROM {source}) {query}",
-                {"path": glob.escape(str(path)), "columns": columns, **parameters},
-            )
+            self.run(f"CREATE TABLE {name} AS WITH source AS (FROM {source}) {query}", parameters)
         except duckdb.Error as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"{path}: {reason}. Check the file against its checksum.") from error
+            reason = str(error).splitlines()[0].rstrip(".")
+            raise InputError(f"{path}: {reason}. Correct it, or use the native table.") from error
 
 
 @contextmanager
-def open_database(tables: Mapping[str, Path], spill: str) -> Iterator[Database]:
-    """A database that writes to the folder `spill` whatever does not fit in 1 GB."""
+def open_database(tables: Mapping[str, Path], scratch: Path | None) -> Iterator[Database]:
+    """A database that keeps what does not fit in 1 GB in a private folder, until it is closed."""
     settings: dict[str, Any] = {
         "memory_limit": "1GB",
-        "temp_directory": spill,
         "preserve_insertion_order": False,
         "autoinstall_known_extensions": False,
     }
-    with duckdb.connect(config=settings) as connection:
+    with (
+        TemporaryDirectory(dir=scratch) as spill,
+        duckdb.connect(config=settings | {"temp_directory": spill}) as connection,
+    ):
         database = Database(connection, tables)
         threads = database.number("SELECT current_setting('threads')")
         database.run(f"SET threads = {min(threads, 4)}")  # Each needs its share of memory.
         database.run(f"SET enable_progress_bar = {sys.stdout.isatty()}")
         yield database
+
+
+def check_patterns(patterns: Mapping[str, str]) -> None:
+    """Refuse a regular expression that the database cannot run, by the option that gives it."""
+    with duckdb.connect() as connection:
+        for option, pattern in patterns.items():
+            try:
+                connection.execute("SELECT regexp_matches('', ?)", [pattern])
+            except duckdb.Error as error:
+                reason = str(error).partition(": ")[2].splitlines()[0]
+                raise InputError(
+                    f"The pattern for --data.{option} is broken: {reason}. Write it in RE2's "
+                    "syntax, which has \\b for the edge of a word, but no look-around."
+                ) from error
 
 
 def _header(table: str, path: Path) -> list[str]:

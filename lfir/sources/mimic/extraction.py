@@ -5,19 +5,31 @@ from pathlib import Path
 
 import pandas as pd
 
-from lfir.sources.mimic.cohort import has_ages, select_cohort
+from lfir.sources.mimic.cohort import has_ages, safe_count, select_cohort
 from lfir.sources.mimic.database import Database, open_database
 from lfir.sources.mimic.layout import OBSERVATIONS
 from lfir.sources.mimic.recipe import Recipe
 
+_GAPS = {
+    "stays WHERE left_at IS NULL": (
+        "ICU stays without an end ({}) last until the next stay or the end of the hospital visit."
+    ),
+    "orders WHERE stopped IS NULL AND started IS NOT NULL": (
+        "Prescriptions without an end ({}) run until the end of the hospital visit."
+    ),
+    "orders WHERE started IS NULL": "Prescriptions without a start ({}) fall on no day.",
+}
 
-def extract(tables: Mapping[str, Path], recipe: Recipe, spill: str) -> pd.DataFrame:
-    """One row per step.
+
+def extract(
+    tables: Mapping[str, Path], recipe: Recipe, scratch: Path | None = None
+) -> pd.DataFrame:
+    """One row per step. Working files go to `scratch`, or the temporary folder, and are removed.
 
     `attrs["cohort"]` counts the patients left after each exclusion, and `attrs["notes"]` lists
     what had to be assumed.
     """
-    with open_database(tables, spill) as database:
+    with open_database(tables, scratch) as database:
         cohort = select_cohort(database, recipe)
         _find_orders(database, recipe)
         _find_observations(database, recipe)
@@ -33,18 +45,21 @@ def _find_orders(database: Database, recipe: Recipe) -> None:
     )
     if recipe.daily:
         ordered = "started >= moment AND started < moment + INTERVAL 1 DAY"
-        running = "started < moment AND stopped >= moment"
+        running = "started < moment AND (stopped IS NULL OR stopped >= moment)"
     else:
         ordered = "orders.hadm_id = ordering_visit"
         running = "orders.hadm_id = steps.hadm_id"
     database.run(
+        """CREATE TABLE orders AS
+           WITH named AS (SELECT drug, class
+                          FROM (SELECT DISTINCT drug FROM prescribed), classes
+                          WHERE regexp_matches(drug, pattern, 'i'))
+           SELECT subject_id, hadm_id, class, started, stopped
+           FROM prescribed JOIN named USING (drug) JOIN visits USING (hadm_id)
+           WHERE counts"""
+    )
+    database.run(
         f"""CREATE TABLE treated AS
-            WITH named AS (SELECT drug, class
-                           FROM (SELECT DISTINCT drug FROM prescribed), classes
-                           WHERE regexp_matches(drug, pattern, 'i')),
-                 orders AS (SELECT subject_id, hadm_id, class, started, stopped
-                            FROM prescribed JOIN named USING (drug) JOIN visits USING (hadm_id)
-                            WHERE counts)
             SELECT step, class, bool_or({ordered}) AS ordered, bool_or({running}) AS running
             FROM steps JOIN orders USING (subject_id)
             WHERE orders.hadm_id IN (steps.hadm_id, ordering_visit) GROUP BY ALL"""
@@ -54,7 +69,7 @@ def _find_orders(database: Database, recipe: Recipe) -> None:
 def _find_observations(database: Database, recipe: Recipe) -> None:
     items = pd.DataFrame(
         [
-            (str(item), name, found.table, found.low, found.high, recipe.max_age[found.table])
+            (item, name, found.table, found.low, found.high, recipe.max_age[found.table])
             for name, found in OBSERVATIONS.items()
             for item in found.items
         ],
@@ -78,7 +93,7 @@ def _find_observations(database: Database, recipe: Recipe) -> None:
                     CASE WHEN name = 'temperature' AND number > 70
                          THEN round((number - 32) / 1.8, 1) ELSE round(number, 2) END AS level
                 FROM source JOIN items USING (itemid)
-                WHERE origin = $origin AND {error} IS DISTINCT FROM '1')
+                WHERE origin = $origin AND {error}::DOUBLE IS DISTINCT FROM 1)
             SELECT step, name, arg_max(level, epoch(taken) + level / 1000) AS level
             FROM events JOIN steps USING (subject_id)
             WHERE level BETWEEN low AND high AND known < moment AND taken >= {since}
@@ -90,8 +105,7 @@ def _find_observations(database: Database, recipe: Recipe) -> None:
 
 def _step_table(database: Database, recipe: Recipe) -> pd.DataFrame:
     steps = database.run(
-        """SELECT step, subject_id::BIGINT AS subject_id, episode::BIGINT AS episode,
-               moment AS time, year FROM steps ORDER BY step"""
+        "SELECT step, subject_id, episode, moment AS time, year, finished FROM steps ORDER BY step"
     ).df()
     steps = steps.set_index("step")
     levels = database.run("FROM latest_chartevents UNION ALL FROM latest_labevents").df()
@@ -102,7 +116,8 @@ def _step_table(database: Database, recipe: Recipe) -> pd.DataFrame:
         for drug in recipe.drugs:
             rows = treated[(treated["class"] == drug) & treated[flag].fillna(False)]
             steps[f"{prefix}_{drug}"] = steps.index.isin(rows["step"]).astype(int)
-    steps["ends"] = (recipe.daily & ~steps["episode"].duplicated(keep="last")).astype(int)
+    last = ~steps["episode"].duplicated(keep="last")
+    steps["ends"] = (steps.pop("finished") & last).astype(int)
     return steps.reset_index(drop=True)
 
 
@@ -117,4 +132,7 @@ def _assumptions(database: Database, recipe: Recipe) -> list[str]:
         notes.append("The table of patients gives no ages, so children could not be excluded.")
     if "deathtime" not in database.columns["admissions"]:
         notes.append("The table of admissions has no deathtime, so steps may lie after a death.")
+    for rows, treatment in _GAPS.items() if recipe.daily else ():
+        if count := database.number(f"SELECT count(*) FROM {rows}"):
+            notes.append(treatment.format(safe_count(count)))
     return notes
