@@ -2,21 +2,27 @@
 
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+from bs4 import UnicodeDammit
 
 from lfir.errors import InputError
 
+_ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")
+_GARBLED = re.compile("ï»¿|â€|[ÂÃ][\xa0-\xbf]")  # UTF-8 as Windows-1252 shows it.
+
 
 @contextmanager
-def open_text(path: str | Path) -> Iterator[IO[str]]:
-    """A UTF-8 file, gzipped if its name says so. Failures to read it become `InputError`."""
-    opener = gzip.open if str(path).lower().endswith(".gz") else open
+def _opened(path: str | Path, mode: str, **options: Any) -> Iterator[Any]:
+    """A file, gzipped if its name says so. Failures to read it become `InputError`."""
+    opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with opener(path, mode, **options) as file:
             yield file
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
@@ -25,10 +31,24 @@ def open_text(path: str | Path) -> Iterator[IO[str]]:
         raise InputError(f"Cannot read {path}: {reason}. Check the path and the file.") from error
 
 
+def open_text(path: str | Path) -> AbstractContextManager[IO[str]]:
+    """A UTF-8 file that may be too large to read at once."""
+    return _opened(path, "rt", encoding="utf-8-sig", newline="")
+
+
 def read_text(path: str | Path) -> str:
-    """The whole of a file that `open_text` can read."""
-    with open_text(path) as file:
-        return file.read()
+    """A whole file in UTF-8, Windows-1252 or UTF-16, without its byte-order marks."""
+    with _opened(path, "rb") as file:
+        # It tries encodings in order. Statistical detectors take a UTF-8 "°C" for Windows-1252.
+        found = UnicodeDammit(file.read() or b"\n", user_encodings=_ENCODINGS[:2])
+    text = found.unicode_markup or ""
+    doubtful = found.original_encoding == "windows-1252" and _GARBLED.search(text)
+    if found.original_encoding not in (None, *_ENCODINGS) or doubtful or "\0" in text:
+        raise InputError(
+            f"{path} is not text in one encoding of UTF-8, Windows-1252 and UTF-16. Save it again "
+            "as UTF-8."
+        )
+    return text.replace("\ufeff", "")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.errors import InputError
 from lfir.logic.packed import Array
 from lfir.logic.states import States
+from lfir.sources.table.layout import listed
 from lfir.sources.table.options import TableOptions
 from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.source import Source, read_source
@@ -16,14 +17,15 @@ from lfir.sources.table.task import table_task
 
 
 class TableData(DemonstrationData):
-    """A CSV, TSV or Parquet file, possibly gzipped. Predicates are invented from its columns.
+    """A table of decisions. Predicates are invented from its columns.
 
     Args:
-        path: The file.
+        path: A CSV, TSV, Parquet, Excel, Stata or SPSS file; or a folder or a pattern of them.
         episode: The column that says which rows belong together; or several, as in
             [subject, session].
         action: The column of the action taken; or a list of yes/no columns, one per action.
-        time: The column that orders an episode's rows. Without it, they are in file order.
+        time: The column that orders an episode's rows; or several, as in [session, trial].
+            Without it, they are in file order.
         group: A column to split by instead of the episode, such as the patient.
         ignore: Columns that rules may not use.
         categorical: Columns whose numbers are codes.
@@ -33,7 +35,8 @@ class TableData(DemonstrationData):
             column by action. In long format, a yes/no column.
         missing: Further spellings of a missing value.
         decimal: The decimal mark, where the values leave it in doubt.
-        time_format: The strptime form of the times, where they leave it in doubt.
+        time_format: The strptime form of the times, where they leave it in doubt; or serial
+            for a spreadsheet's count of days, or number.
         time_unit: What a numeric time counts: seconds, minutes, hours or days.
         validation: The share of episodes or groups that helps choose the number of rules.
         test: The share held out for the reported figures.
@@ -55,6 +58,7 @@ class TableData(DemonstrationData):
             {cost: {train: train_fare, car: fuel}}.
         folds: Cross-validate in this many folds instead of holding out a test share.
         inputs: Columns that are known before the row's choice, whatever lfir suspects.
+        numeric: Columns that hold amounts, though they look like codes.
     """
 
     unit: str | None = None
@@ -64,7 +68,7 @@ class TableData(DemonstrationData):
         path: str,
         episode: str | list[str],
         action: str | list[str],
-        time: str | None = None,
+        time: str | list[str] | None = None,
         group: str | None = None,
         ignore: list[str] | None = None,
         categorical: list[str] | None = None,
@@ -92,15 +96,19 @@ class TableData(DemonstrationData):
         attributes: dict[str, dict[str | int, str]] | None = None,
         folds: int = 0,
         inputs: list[str] | None = None,
+        numeric: list[str] | None = None,
     ) -> None:
         super().__init__()
         self.path = path
         self.test_path = test_path
         self.transitions = transitions
+        times = listed(time)
         self.roles = TableSchema(
-            episode,
-            time,
-            [action] if isinstance(action, str) else list(action),
+            episode if isinstance(episode, str) else list(episode),
+            times[-1] if times else None,
+            listed(action),
+            numbers=numeric or (),
+            periods=times[:-1],
             named=predicates or {},
             legal=legal,
             time_format=time_format,
@@ -127,7 +135,7 @@ class TableData(DemonstrationData):
             split_seed=split_seed,
             subgroups=subgroups or (),
             later_from=later_from,
-            later_column=later_column,
+            later_column=later_column or (times[0] if times else None),
             terminal=terminal,
             state=state,
             folds=folds,

@@ -59,6 +59,11 @@ SPELLINGS = {
     "spaces": CLEAN.replace(",", " , "),
     "thousands": CLEAN.replace("1200.25", '"1,200.25"'),
     "repeated header": "\n".join([*ROWS[:3], ROWS[0], *ROWS[3:]]),
+    "joined files": "\ufeff" + "\n".join([*ROWS[:3], "\ufeff" + ROWS[0], *ROWS[3:]]),
+    "joined files in two orders": "\n".join(
+        [*ROWS[:3], *(",".join(row.split(",")[::-1]) for row in [ROWS[0], *ROWS[3:]])]
+    ),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "day first": pd.Series([CLEAN]).replace(r"(\d{4})-(\d\d)-(\d\d)", r"\3.\2.\1", regex=True)[0],
     "month first": pd.Series([CLEAN]).replace(r"(\d{4})-(\d\d)-(\d\d)", r"\2/\3/\1", regex=True)[0],
     "other words": CLEAN.replace("yes", "TRUE").replace("no,", "0,").replace(",,", ",n/a,"),
@@ -86,7 +91,10 @@ FAULTS = {
     "line 3: 5 cell": CLEAN.replace(",icu,no", ",no"),
     "line 4: 7 cell": CLEAN.replace("1200.25", "1200,25"),
     "line 2: unexpected end of data": CLEAN.replace("icu,yes", '"icu,yes'),
-    "line 3, column 'act': the cell is empty": CLEAN.replace("no,None", "no,"),
+    "line 3, column 'id': the cell is empty": CLEAN.replace("a,2024-01-14", ",2024-01-14"),
+    "line 3, column 'when': the time is missing": CLEAN.replace("2024-01-14 08:00", ""),
+    "line 3.*only one has a time zone": CLEAN.replace("14 08:00", "14 08:00+02:00"),
+    r"no column 'dose' .*line 2": CLEAN + CLEAN.replace("dose", "mg"),
     "line 4, column 'when': '2024-02-31 09:30' is not a time": CLEAN.replace("02-01", "02-31"),
     "day first or month first": "id,when,act\na,01/02/2024,x\na,02/01/2024,y\n",
     "'1,200' could be a decimal or thousands": 'id,when,n,act\na,1,"1,200",x\na,2,7,y\n',
@@ -95,7 +103,8 @@ FAULTS = {
     + "a,30,1,GIVE\n",
     "no column 'act' .* Did you mean 'Act'": CLEAN.replace("act", "Act"),
     "2 columns are named 'dose'": CLEAN.replace("ward", "dose"),
-    "not UTF-8": CLEAN.replace("icu", "größe").encode("cp1252"),
+    "not text in one encoding": "Zürich\n".encode() + CLEAN.replace("icu", "ö").encode("cp1252"),
+    "line 4, column 'ward': 'ICU' is 'icu' elsewhere": CLEAN.replace("gen", "ICU"),
     "has no rows": ROWS[0],
     "the limit is 2000": "id,when,act," + ",".join(map(str, range(2000))),
 }

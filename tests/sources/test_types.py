@@ -13,6 +13,7 @@ import pytest
 
 import lfir
 from lfir import InputError
+from lfir.datamodules import EventsData, TableData
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.inference import infer_layout
 from lfir.sources.table.known import known_labels
@@ -22,6 +23,7 @@ from lfir.sources.table.source import read_source, with_column_names
 from lfir.sources.table.times import read_times
 
 NAN = np.nan
+WHOLE = {"validation": 0, "test": 0}
 
 
 def cells_of(data, **options):
@@ -342,6 +344,8 @@ TIMES = {
     "unpadded": ["5/14/24 0:00", "5/14/24 12:00", "6/2/24 13:00"] * 2,
     "hour only": ["5/14/2024 12am", "5/14/2024 12pm", "6/2/2024 1pm"] * 2,
     "zone": (MOMENTS + pd.Timedelta(hours=2)).strftime("%d/%m/%Y %H:%M +0200"),
+    "no midnight": ["14-MAY-24", "14-MAY-24 12:00", "02-JUN-24 13:00:00"] * 2,
+    "two offsets": ["2024-05-14T00:00Z", "2024-05-14T14:00+02:00", "2024-06-02T08:00-05"] * 2,
     "arrow": arrow(list(MOMENTS)),
     "python": objects(list(MOMENTS.to_pydatetime())),
     "category": pd.Categorical(MOMENTS),
@@ -353,6 +357,9 @@ TIMES = {
         "%m/%d/%y, %I:%M:%S\u202f%p",
         "%d.%m.%y %H:%M",
         "%d-%b-%y %H:%M:%S.%f",
+        "%d%b%Y %H:%M",
+        "%a %b %d %H:%M:%S %Y",
+        "%Y/%m/%d %H:%M",
         "%B %d, %Y %I:%M %p",
         "%A, %d %B %Y %I:%M %p",
         "%Y-%m-%d %I:%M %p",
@@ -394,3 +401,82 @@ def test_days_are_times_or_left_out(hold):
 def test_doubtful_times_are_refused_by_name(times, message):
     with pytest.raises(InputError, match=f"{message}.*--data.time_format"):
         read_times(cells_of(saved(log(2, t=times), "csv")), "t", None)
+
+
+@pytest.mark.parametrize("year", ["2024", "24"])
+def test_dotted_dates_are_day_first_and_never_numbers(year):
+    days = [f"{day:02}.{month:02}.{year}" for month in (1, 2) for day in range(1, 11)]
+    frame = log(20, t=days, born=days, seen=f"3 Feb {year}")
+    times = read_times(cells_of(frame), "t", None)[0]
+    assert ((times - times[0]) / 24).tolist() == [*range(10), *range(31, 41)]
+    assert infer(frame, time="t")[1] == dict.fromkeys(("born", "seen"), "it holds dates")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2024-03-14T08:00:00Z", "2024-03-14T09:00:00"],
+        ["14.03.2024 8:00", "14.03.2024 9:00 +0100"],
+        ["2024-03-14", "2024-03-14T09-05:00"],
+        objects([pd.Timestamp("2024-03-14 08:00", tz="CET"), pd.Timestamp("2024-03-14 09:00")]),
+    ],
+)
+def test_times_with_and_without_an_offset_are_refused(times):
+    with pytest.raises(InputError, match=r"row 2.*only one has a time zone"):
+        read_times(cells_of(log(2, t=times)), "t", None)
+
+
+@pytest.mark.parametrize("form", ["%F %T", "%Y-%m-%d %H:%m:%S"])
+def test_a_form_that_is_none_is_refused(form):
+    with pytest.raises(InputError, match="is no form of time"):
+        read_times(cells_of(log(2, t=["2024-03-14 08:00:00"] * 2)), "t", form)
+
+
+def test_a_form_may_leave_out_the_time_of_day():
+    frame = log(2, t=["1/2/1970 6:00 AM", "2/2/1970"])
+    assert read_times(cells_of(frame), "t", "%d/%m/%Y")[0].tolist() == [31 * 24 + 6, 32 * 24]
+
+
+SERIAL = [45426, 45426.5, 45445.5416666667]
+
+
+def test_serial_dates_are_dates_under_such_a_name_and_otherwise_asked_about():
+    frame = pd.DataFrame({"id": 1, "act": list("aba"), "date": SERIAL, "birthDate": 30000})
+    task = TableData(frame, "id", "act", "date", **WHOLE).task
+    assert (task.data.states.hours.tolist(), task.schema.features) == (HOURS[:3], [])
+    steps = EventsData(frame, "id", "date", "act", **WHOLE).task.data.states
+    assert steps.columns["hours elapsed"].max() == 12
+    frame = frame.rename(columns={"date": "t"})
+    with pytest.raises(InputError, match=r"45426 could be a date.*serial.*number"):
+        TableData(frame, "id", "act", "t").load()
+    for form, timed in (("serial", True), ("number", False)):
+        assert (
+            TableData(frame, "id", "act", "t", time_format=form, **WHOLE).task.schema.timed == timed
+        )
+
+
+@pytest.mark.parametrize("name", ["diagnosis_code", "ICD9", "zip", "trialType", "Site ID"])
+def test_whole_numbers_under_the_name_of_a_code_are_codes(name):
+    amounts = dict.fromkeys(("n_type", "code_count", "prototype", "class_size"), (410, 25, 3, 3))
+    with pytest.warns(UserWarning, match=f"'{name}'.*--data.numeric"):
+        layout, _ = infer(log(**{name: [410, 25, 3, 3]}, **amounts))
+    assert (layout.categories, layout.numbers) == ({name: ["25", "3", "410"]}, sorted(amounts))
+
+
+def test_numeric_makes_amounts_of_what_looks_like_codes():
+    frame = log(dose=["05", "10", "20", "05"], type=[1, 2, 3, 3])
+    columns = TableData(
+        frame, "id", "act", numeric=["dose", "type"], **WHOLE
+    ).task.data.states.columns
+    assert (columns["dose"].tolist(), columns["type"].tolist()) == ([5, 10, 20, 5], [1, 2, 3, 3])
+
+
+def test_scattered_numbers_that_recur_are_asked_about():
+    rng = np.random.default_rng(0)
+    frame = log(400, pulse=rng.integers(100, 140, 400), mass=rng.integers(100, 999, 400))
+    frame["price"] = rng.choice([199, 249, 300, 495, 899], 400)
+    frame["x"] = rng.choice([50912, 51221, 51222, 50971, 51301, 50813], 400)
+    with pytest.raises(InputError, match=r"column 'x'.*a code or an amount"):
+        TableData(frame, "id", "act").load()
+    assert len(TableData(frame, "id", "act", categorical=["x"]).task.schema.numbers) == 3
+    assert len(TableData(frame, "id", "act", numeric=["x"]).task.schema.numbers) == 4

@@ -3,7 +3,7 @@
 Axes: E events, M moments, C cases.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from lfir.logic.packed import Array, Labels
 from lfir.sources.events.durations import HOUR
 from lfir.sources.events.recipe import EventRecipe
 from lfir.sources.table.cells import Cells
+from lfir.sources.table.layout import listed
+from lfir.sources.table.order import key_labels
 from lfir.sources.table.source import Source
-from lfir.sources.table.times import HOURS_IN, read_times
+from lfir.sources.table.times import HOURS_IN, numeric_time_format, read_order
 
 
 @dataclass(frozen=True)
@@ -80,12 +82,17 @@ class Moments:
 
 def read_moments(source: Source, recipe: EventRecipe) -> Moments:
     """Merge and drop kinds as the recipe says, and group the remaining events."""
-    for option, column in zip(("episode", "time", "event"), recipe.keys, strict=True):
-        source.require(column, f"--data.{option}")
+    for option, columns in dict(episode=recipe.case, time=recipe.time, event=recipe.event).items():
+        for column in listed(columns):
+            source.require(column, f"--data.{option}")
     kept, kinds = _kept_kinds(source, recipe)
-    cells = Cells(_only(source, kept), recipe.decimal, tuple(recipe.missing))
-    case, case_names = cells.labels(recipe.case, required=True)
-    times, dated = read_times(cells, recipe.time, recipe.time_format)
+    cells = Cells(source.take(kept), recipe.decimal, tuple(recipe.missing))
+    case, case_names = key_labels(cells, recipe.case)
+    form = recipe.time_format
+    columns = listed(recipe.time)
+    if recipe.timed and not (form or recipe.time_unit or columns[1:]):
+        form = numeric_time_format(cells, columns[0])
+    times, dated = read_order(cells, columns, form)
 
     order = np.lexsort((times, case))
     opens = np.r_[True, (np.diff(case[order]) != 0) | (np.diff(times[order]) != 0)]
@@ -113,21 +120,3 @@ def _kept_kinds(source: Source, recipe: EventRecipe) -> tuple[Array, Labels]:
     if not len(kept):
         raise InputError(f"{source.name} has no events outside --data.drop. Drop fewer kinds.")
     return kept, Labels(recode[codes[kept]], list(kinds))
-
-
-@dataclass(frozen=True)
-class _Excerpt(Source):
-    """Some rows of a source, whose errors still give their places in the whole."""
-
-    rows: Array | None = None
-
-    def position(self, row: int) -> str:
-        assert self.rows is not None
-        return super().position(self.rows[row])
-
-
-def _only(source: Source, rows: Array) -> Source:
-    if len(rows) == len(source.frame):
-        return source
-    frame = source.frame.iloc[rows].reset_index(drop=True)
-    return replace(_Excerpt(**vars(source)), frame=frame, rows=rows)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from lfir.errors import InputError
 from lfir.sources.events.durations import milliseconds
+from lfir.sources.table.layout import listed
 from lfir.sources.table.times import HOURS_IN
 
 _LISTS = ("missing", "actions", "drop", "ignore", "categorical", "kinds")
@@ -17,8 +18,8 @@ class EventRecipe:
     `EventRecipe(**json.loads(json.dumps(dataclasses.asdict(recipe))))` equals the recipe.
 
     Attributes:
-        case: The column that says which events belong together.
-        time: The column of the events' times.
+        case: The column that says which events belong together, or several.
+        time: The column of the events' times; or several, such as a date and a time of day.
         event: The column that names each event's kind.
         time_format: The strptime form of the times, where they leave it in doubt.
         time_unit: What a numeric time counts: seconds, minutes, hours or days.
@@ -40,8 +41,8 @@ class EventRecipe:
         timed: Learned: whether times can be measured in hours.
     """
 
-    case: str
-    time: str
+    case: str | Sequence[str]
+    time: str | Sequence[str]
     event: str
     time_format: str | None = None
     time_unit: str | None = None
@@ -66,15 +67,20 @@ class EventRecipe:
         # JSON gives lists for tuples, and YAML gives numbers for kinds such as 404.
         for name in _LISTS:
             object.__setattr__(self, name, _texts(getattr(self, name)))
+        for name in ("case", "time"):
+            if not isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, _texts(getattr(self, name)))
         merge = {str(new): _texts(old) for new, old in self.merge.items()}
         object.__setattr__(self, "merge", merge)
         self._check_options()
 
     def _check_options(self) -> None:
-        if len({self.case, self.time, self.event}) < 3:
+        if not (self.case and self.time) or len(set(self.keys)) < len(self.keys):
             raise InputError("--data.episode, --data.time and --data.event need different columns.")
         if self.time_unit not in (None, *HOURS_IN):
             raise InputError(f"--data.time_unit: use one of {', '.join(HOURS_IN)}.")
+        if self.time_unit and len(listed(self.time)) > 1:
+            raise InputError("--data.time_unit needs a single column as --data.time.")
         if self.decimal not in (None, ".", ","):
             raise InputError("--data.decimal: use . or ,")
         if self.horizon and not self.every:
@@ -90,7 +96,7 @@ class EventRecipe:
     @property
     def keys(self) -> list[str]:
         """The columns that every log must have."""
-        return [self.case, self.time, self.event]
+        return [*listed(self.case), *listed(self.time), self.event]
 
     @property
     def elapsed(self) -> str:
@@ -109,9 +115,9 @@ class EventRecipe:
     @property
     def own_columns(self) -> list[str]:
         """The step table's columns, apart from those of values."""
-        group = [self.group] if self.group not in (None, self.case) else []
+        group = [self.group] if self.group not in (None, *listed(self.case)) else []
         return [
-            self.case,
+            *listed(self.case),
             *map(str, group),
             self.step,
             self.decided,

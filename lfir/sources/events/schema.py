@@ -1,7 +1,7 @@
 """Reads event logs, in fitting and for a fitted model, by way of their step tables."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -21,7 +21,10 @@ from lfir.sources.table.source import Source, read_source
 def step_table(source: Source, recipe: EventRecipe, upcoming: bool = False) -> Source:
     """The log's steps, as a source for the reader of tables."""
     frame = event_steps(source, recipe, upcoming)
-    return Source(frame, f"the steps of {source.name}", delimiter=source.delimiter)
+    names = recipe.value_names
+    labels = {names[x]: numbers for x, numbers in source.value_labels.items() if x in names}
+    name = f"the steps of {source.name}"
+    return replace(source, frame=frame, name=name, places=None, value_labels=labels)
 
 
 @dataclass(frozen=True)
@@ -73,12 +76,12 @@ class EventLog(Log):
         return StepLabels(f"{elapsed:.4g} {self.recipe.elapsed}")
 
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
-        index = pd.MultiIndex.from_frame(self._keys()[[self.recipe.case, self.recipe.step]])
+        index = pd.MultiIndex.from_frame(self._keys()[self.table.layout.keys])
         return self.table.frame(values, illegal)[self._shown].set_axis(index)
 
     def keys(self) -> pd.DataFrame:
         return self._keys().astype("str").reset_index(drop=True)
 
     def _keys(self) -> pd.DataFrame:
-        columns = [self.recipe.case, self.recipe.step, self.recipe.elapsed]
+        columns = [*self.table.layout.keys, self.recipe.elapsed]
         return self._steps.loc[self._shown, columns]

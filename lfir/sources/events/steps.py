@@ -10,6 +10,7 @@ from lfir.sources.events.durations import HOUR, milliseconds
 from lfir.sources.events.moments import Moments, read_moments
 from lfir.sources.events.recipe import EventRecipe
 from lfir.sources.events.schedule import Schedule, schedule_steps
+from lfir.sources.table.layout import listed
 from lfir.sources.table.source import Source
 
 
@@ -44,13 +45,13 @@ def event_steps(source: Source, recipe: EventRecipe, upcoming: bool = False) -> 
     if upcoming and not recipe.horizon:
         decided &= np.append(np.diff(schedule.case) == 0, False)
     columns = {
-        recipe.case: _take(pd.Series(moments.cases.names), schedule.case),
         recipe.step: schedule.step,
         recipe.decided: decided.astype(np.int8),
         recipe.elapsed: schedule.elapsed / (HOUR if recipe.timed else 1),
     }
-    if recipe.group in source.frame and recipe.group != recipe.case:
-        columns[str(recipe.group)] = _take(_groups(moments, str(recipe.group)), schedule.case)
+    for key in dict.fromkeys([*listed(recipe.case), *listed(recipe.group)]):
+        if key in source.frame:
+            columns[key] = _take(_groups(moments, key), schedule.case)
     for kind in recipe.kinds:
         columns |= _kind_columns(moments, schedule, recipe, kind)
     ordered = {name: columns[name] for name in recipe.own_columns if name in columns}
@@ -99,7 +100,7 @@ def _carried(moments: Moments, schedule: Schedule, recipe: EventRecipe, column: 
 
 
 def _groups(moments: Moments, column: str) -> pd.Series:
-    """Each case's group, which any one of its rows may give."""
+    """Each case's name or group, which any one of its rows may give."""
     source = moments.cells.source
     codes, names = moments.cells.labels(column, verbatim=True)
     case = moments.cases.codes[moments.moment]

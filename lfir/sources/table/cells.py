@@ -10,7 +10,7 @@ from lfir.sources.table import dtypes
 from lfir.sources.table.source import Source
 
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n")
-_NO_NUMBER = (*MISSING, "none", "-", "\u2013", "\u2014", "?", ".")
+NO_NUMBER = (*MISSING, " ", "none", "-", "\u2013", "\u2014", "?", ".")
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "t"), 1.0) | dict.fromkeys(
     ("0", "false", "no", "n", "f"), 0.0
 )
@@ -19,6 +19,9 @@ _GROUPING = "[ '\u00a0\u202f\u2019]"
 _POINT = rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+){_EXPONENT}"
 _COMMA = rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+){_EXPONENT}"
 _DECORATED = r"[<>=~($€£\s+-]*\d[\d.,]*\s*[%)$€£-]?|[+-]?\d[\d.,]* [^\d\s]{1,8}"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
+_DAY = rf"\d{{1,4}}[-/.] ?\d{{1,2}}[-/.]|\d{{1,2}}[- ]?{_MONTH}[- ]?|{_MONTH} \d{{1,2}},"
+_DATE = rf"(?:{_DAY}) ?\d\d(?:\d\d)?(?:[ T,].*)?"
 _CLOCK = r"\d{1,2}:\d\d:\d\d(?:\.\d+)?"
 _DURATION = rf"-?\d{{1,5}} days?(?:,? \+?{_CLOCK})?|{_CLOCK}"
 
@@ -31,11 +34,13 @@ class Cells:
         source: The table.
         decimal: "." or ","; by default whichever the values allow.
         missing: Further spellings of a missing value.
+        space: Whether a lone space is a label, the space bar, rather than an empty cell.
     """
 
     source: Source
     decimal: str | None = None
     missing: tuple[str, ...] = ()
+    space: bool = False
 
     def values(self, column: str) -> pd.Series:
         """The cells, taken out of any categorical, nullable or Arrow container."""
@@ -46,7 +51,15 @@ class Cells:
         codes, texts = dtypes.distinct_texts(self.values(column))
         codes = np.where(codes < 0, len(texts), codes)
         texts = pd.concat([texts, pd.Series([""], dtype=dtypes.TEXT)], ignore_index=True)
-        return codes, texts.str.replace("\u00a0", " ").str.strip()
+        if numbers := self.source.value_labels.get(column):
+            gone = [x for x, number in numbers.items() if number.removesuffix(".0") in self.missing]
+            texts = texts.mask(texts.isin(gone), "")
+        stripped = texts.str.replace("\u00a0", " ").str.strip()
+        return codes, stripped.mask(texts == " ", " ") if self.space else stripped
+
+    def _unlabelled(self, column: str, texts: pd.Series) -> pd.Series:
+        """With the numbers behind a Stata or SPSS file's labels."""
+        return texts.replace(dict(self.source.value_labels.get(column, {})))
 
     def _absent(self, texts: pd.Series, spellings: tuple[str, ...]) -> Array:
         absent = texts.str.lower().isin(spellings)
@@ -66,12 +79,15 @@ class Cells:
             raise self.source.error(int(np.argmax(codes < 0)), column, message)
         return Labels(codes, list(names))
 
-    def flags(self, column: str, required: bool = False) -> Array:
-        """1, 0 or NaN."""
+    def flags(self, column: str, required: bool | Array = False) -> Array:
+        """1, 0 or NaN. A value may be `required` in all rows, or in some."""
         codes, texts = self._distinct(column)
         values = _as_flags(texts)
-        wrong = np.isnan(values) & (required or ~self._absent(texts, _NO_NUMBER))
-        self._refuse(column, codes, texts, wrong, "is not yes or no. Write 1 or 0.")
+        values = np.where(np.isnan(values), _as_flags(self._unlabelled(column, texts)), values)
+        wrong = np.isnan(values)[codes] & (required | ~self._absent(texts, NO_NUMBER)[codes])
+        if wrong.any():
+            message = f"{texts[codes[wrong.argmax()]]!r} is not yes or no. Write 1 or 0."
+            raise self.source.error(int(wrong.argmax()), column, message)
         return values[codes]
 
     def kind(self, column: str, ordered: bool = False) -> str:
@@ -91,6 +107,8 @@ class Cells:
             return "empty"
         if declared != "date" and not ordered and dtypes.is_category(self.source.frame[column]):
             return "text" if self.labels(column).names else "empty"
+        if ordered and column in self.source.value_labels:
+            return "number"
         if declared == "text":
             return self._written_kind(column, ordered)
         if declared != "number":
@@ -104,15 +122,18 @@ class Cells:
     def _written_kind(self, column: str, ordered: bool) -> str:
         """A few stray words do not make numbers text."""
         codes, texts = self._distinct(column)
-        filled = ~self._absent(texts, _NO_NUMBER)
+        filled = ~self._absent(texts, NO_NUMBER)
         counts = np.bincount(codes, minlength=len(texts))[filled]
+        keys = (texts == " ").any()  # Beside the space bar, f is a key and not false.
         texts = texts[filled]
         if texts.empty:
             return "empty"
-        if not np.isnan(_as_flags(texts)).any():
+        if not keys and not np.isnan(_as_flags(texts)).any():
             return "flag"
         if _are_durations(texts):
             return "duration"
+        if _match(texts, _DATE).mean() > 0.5:
+            return "date"
         texts = _ungrouped(texts)
         numeric = _match(texts, f"{_POINT}|{_COMMA}")
         if numeric.all() or (numeric.sum() > 5 and counts[numeric].sum() > 0.5 * counts.sum()):
@@ -148,7 +169,8 @@ class Cells:
 
     def _parse_numbers(self, column: str) -> Array:
         codes, written = self._distinct(column)
-        filled = ~self._absent(written, _NO_NUMBER)
+        written = self._unlabelled(column, written)
+        filled = ~self._absent(written, NO_NUMBER)
         values = np.full(len(written), np.nan)
         spans = _match(written, _DURATION)
         if spans.sum() > 0.5 * filled.sum():

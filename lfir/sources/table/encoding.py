@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from lfir.sources.table.known import category_labels
 from lfir.sources.table.layout import TableLayout
 from lfir.sources.table.menus import menu_of
 from lfir.sources.table.order import key_labels, order_rows
+from lfir.sources.table.trials import trial_rows, with_missed_trials_empty
 
 
 class Table(Log):
@@ -25,12 +28,21 @@ class Table(Log):
         layout: What its columns mean.
         columns: Those to read.
         ordered: Whether the order of the rows matters. If not, episode and time may be absent.
+
+    Attributes:
+        whole: All the rows of the source.
+        cells: Those that are trials, to which the rows of `order` refer.
+        rows: Their places in `whole`.
     """
 
     def __init__(
         self, cells: Cells, layout: TableLayout, columns: Collection[str], ordered: bool
     ) -> None:
-        self.cells = cells
+        self.whole = cells.source.frame
+        if layout.choices and not layout.alternative:
+            cells = with_missed_trials_empty(cells, layout)
+        self.rows = trial_rows(cells, layout)
+        self.cells = cells = replace(cells, source=cells.source.take(self.rows))
         self.layout = layout
         self.order = order_rows(cells, layout, ordered)
         self.menu = menu_of(cells, layout, self.order)
@@ -57,28 +69,27 @@ class Table(Log):
             raise self.cells.source.error(self.order.row[torn.argmax() + 1], name, message)
         return Labels(codes, names)
 
+    @cached_property
+    def _taken(self) -> list[Array]:
+        return [
+            self.menu.taken(decision) if name in self.whole else np.full(self.states.steps, -1)
+            for decision, name in enumerate(self.layout.actions)
+        ]
+
+    @property
+    def decided(self) -> Array:
+        """(S,) false at a missed trial or a last observation, where some action is not given."""
+        return np.min(self._taken, axis=0) >= 0
+
     def demonstrations(self, partial: bool = False) -> Demonstrations:
-        source = self.cells.source
-        taken = []
-        for decision, name in enumerate(self.layout.actions):
-            if name in source.frame or not partial:
-                source.require(name, "the action")
-                taken.append(self.menu.taken(decision))
-            else:
-                taken.append(np.full(self.states.steps, -1))
-        empty = np.array(taken) < 0  # (decisions, S)
-        wrong = empty & ~(empty.all(0) & self.order.last)
-        if wrong.any() and not partial:
-            decision, step = np.argwhere(wrong)[0]
-            message = "the cell is empty. Fill it or remove the row; only an episode's last row "
-            message += "may have no action." + source.empty_advice
-            raise source.error(self.order.row[step], self.layout.actions[decision], message)
+        for name in () if partial else self.layout.actions:
+            self.cells.source.require(name, "the action")
         binary = not self.layout.choices
         decisions = tuple(
             Decision(options, np.where(chosen < 0, options.starts[:-1], chosen), binary)
-            for options, chosen in zip(self.options, taken, strict=True)
+            for options, chosen in zip(self.options, self._taken, strict=True)
         )
-        weight = self._weights() * ~empty.any(0)
+        weight = self._weights()
         order = self.order
         return Demonstrations(
             self.states, decisions, self.groups.codes, order.row, weight, order.clock
@@ -86,24 +97,26 @@ class Table(Log):
 
     def labels(self, step: int) -> StepLabels:
         frame = self.cells.source.frame
-        timed = self.layout.time in frame
-        time = str(frame[self.layout.time].iloc[self.order.row[step]]) if timed else None
+        times = [
+            frame[x].iloc[self.order.row[step]] for x in self.layout.time_columns if x in frame
+        ]
+        time = "/".join(map(str, times)) or None
         codes, names = self.menu.identity
         objects = [names[code] for code in codes[:, step % codes.shape[1]]] if names else ()
         return StepLabels(time, (), objects)
 
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
-        return self.menu.frame(values, illegal)
+        found = self.menu.frame(values, illegal).set_axis(self.rows)
+        return found.reindex(pd.RangeIndex(len(self.whole))).reset_index(drop=True)
 
     def keys(self) -> pd.DataFrame:
-        cells = self.cells.source.frame
-        return cells[[key for key in self.layout.keys if key in cells]].astype("str")
+        return self.whole[[key for key in self.layout.keys if key in self.whole]].astype("str")
 
     def _weights(self) -> Array:
         name = self.layout.weight
         if name is None or name not in self.cells.source.frame:
-            return np.ones(self.states.steps)
-        weight = self.menu.of_step(name, self.cells.numbers(name))
+            return self.decided.astype(float)
+        weight = np.where(self.decided, self.menu.of_step(name, self.cells.numbers(name)), 0.0)
         if (wrong := ~(weight >= 0)).any():
             message = "a weight must be 0 or more. Correct it."
             raise self.cells.source.error(self.order.row[wrong.argmax()], name, message)

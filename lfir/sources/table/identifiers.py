@@ -1,4 +1,4 @@
-"""Tells columns that name rows or episodes from columns that describe them."""
+"""Tells columns that name rows, episodes or kinds from columns that measure something."""
 
 import re
 
@@ -12,6 +12,37 @@ _LONG = 10**7
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|mrn)$|^index$|^unnamed: )|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(number|no|nr|key|code|account|record)\.?$")
 _AMOUNT_NAME = re.compile(r"(?i)(^|[\W_])(age|amount|count|total)($|[\W_])")
+_CODE_NAME = re.compile(
+    r"(?i)(^|_)((zip|post)?code|zip|icd|cpt|drg|diagnosis|(item)?id|type|kind|category|class"
+    r"|condition|site|ward|region|race|ethnicity)(_?\d+|_[a-z]|_left|_right)?$"
+)
+
+
+def named_as_codes(name: str, values: Array) -> bool:
+    """Whether numbers are whole, or a diagnosis such as 401.1, under a name such as `zip`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name)
+    if _AMOUNT_NAME.search(words) or re.match(r"(?i)(n|num|number)_", words):
+        return False
+    if re.search(r"(?i)(^|_)icd_?\d*(_code)?$", words):
+        return True
+    return bool(_CODE_NAME.search(words)) and not (values % 1 > 0).any()
+
+
+def look_like_codes(name: str, values: Array, episode: Array) -> bool:
+    """Whether a few long, scattered, unrounded numbers recur in episode after episode.
+
+    Measurements that recur fill their range, and amounts that someone chose are round.
+    """
+    filled = ~np.isnan(values)
+    distinct, codes = np.unique(values[filled], return_inverse=True)
+    if len(distinct) < 5 or (distinct % 1).any() or _AMOUNT_NAME.search(name):
+        return False
+    long = distinct[0] >= 100 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}")
+    step = np.gcd.reduce(np.diff(distinct).astype(np.int64))
+    if not long or step > 1 or np.ptp(distinct) < 10 * len(distinct):
+        return False
+    episodes = np.bincount(np.unique(np.column_stack([codes, episode[filled]]), axis=0)[:, 0])
+    return bool(np.median(episodes) >= 5 and np.isin(distinct % 10, (0, 5, 9)).mean() < 0.75)
 
 
 def labels_identify(name: str, codes: Array, episode: Array) -> bool:

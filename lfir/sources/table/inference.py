@@ -1,6 +1,5 @@
 """Decides what kind of values each column of a training table holds."""
 
-import re
 import warnings
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
@@ -13,16 +12,16 @@ from lfir.errors import InputError, nearest
 from lfir.logic.packed import Array, Labels
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.dtypes import is_category
-from lfir.sources.table.identifiers import labels_identify, numbers_identify
+from lfir.sources.table.identifiers import labels_identify, named_as_codes, numbers_identify
 from lfir.sources.table.layout import MOST_NAMED_ALTERNATIVES, TableLayout
 from lfir.sources.table.legal import never_chosen
 from lfir.sources.table.order import key_labels, order_rows
-from lfir.sources.table.times import HOURS_IN, read_times
+from lfir.sources.table.times import HOURS_IN, are_serial_dates, numeric_time_format, read_order
+from lfir.sources.table.trials import trial_rows, with_missed_trials_empty
 
 Layout = TypeVar("Layout", bound=TableLayout)
 MAX_ACTIONS = 1000
 _FITTING = {"flag": {"flag"}, "number": {"flag", "number", "duration"}, "text": {"text", "code"}}
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}")
 
 
 def infer_layout(
@@ -35,15 +34,22 @@ def infer_layout(
 ) -> tuple[Layout, dict[str, str]]:
     """Fill in the columns' kinds, and return the columns left out with the reason for each.
 
-    Columns that `roles` lists as numbers stay numbers, though they hold only 0 and 1.
+    Columns that `roles` lists as numbers stay numbers, whatever they look like.
     """
     legal = [roles.legal] if isinstance(roles.legal, str) else list((roles.legal or {}).values())
     members = [column for columns in roles.attributes.values() for column in columns.values()]
     listed = {"ignore": ignore, "categorical": categorical, "keep": keep, "attributes": members}
+    listed |= {"numeric": roles.numbers}
     outcomes = [name for name in roles.outcomes if name not in roles.attributes]
     _check_roles(cells, roles, binary, legal=legal, outcomes=outcomes, **listed)
+    if not binary and not roles.alternative:
+        cells = with_missed_trials_empty(cells, roles)
+    cells = replace(cells, source=cells.source.take(trial_rows(cells, roles)))
     episode = key_labels(cells, roles.episode).codes
-    dated = bool(roles.time and read_times(cells, roles.time, roles.time_format)[1])
+    if roles.time and not (roles.time_format or roles.time_unit or roles.periods):
+        roles = replace(roles, time_format=numeric_time_format(cells, roles.time))
+    dated = bool(roles.time and read_order(cells, roles.time_columns, roles.time_format)[1])
+    asked = {*keep, *categorical, *roles.numbers}
     reserved = {
         *roles.episode_columns,
         roles.alternative,
@@ -52,18 +58,20 @@ def infer_layout(
         *ignore,
         *members,
     }
-    if roles.time and dated and cells.kind(roles.time, ordered=True) != "duration":
-        reserved.add(roles.time)
+    reserved |= set(cells.source.added) - asked
+    for name in roles.time_columns:
+        kind = cells.kind(name, ordered=True)
+        if kind != "duration" and (dated or kind in ("date", "text")):
+            reserved.add(name)
     kinds = {}
     left_out = {}
     for name in sorted(set(cells.source.frame.columns) - reserved):
-        kind = "text" if name in categorical else cells.kind(name, ordered=name == roles.time)
-        kind = "number" if kind == "flag" and name in roles.numbers else kind
-        wanted = kind != "empty" and (name in keep or name in categorical)
+        kind = "text" if name in categorical else _kind(cells, name, roles)
+        wanted = kind != "empty" and name in asked
         reason = None if wanted else _unusable(cells, name, kind, episode)
         if not reason:
             kinds[name] = kind
-        elif name != roles.time:
+        elif name not in roles.time_columns:
             left_out[name] = reason
     labels = {name: [name] for name in kinds}
     for name, sources in roles.attributes.items():
@@ -77,10 +85,16 @@ def infer_layout(
     _note_stray_words(
         cells, [name for name in columns("text") if name not in (*categorical, *roles.attributes)]
     )
+    for name in sorted(set(columns("text")) - asked - set(roles.attributes)):
+        if not is_category(cells.source.frame[name]):
+            fix = "Use one, or list the column in --data.categorical if they differ."
+            require_one_spelling(cells, name, cells.labels(name), fix)
     if roles.alternative:
         choices = _alternatives(cells, roles.alternative)
     else:
         choices = [] if binary else _choices(cells, roles)
+    for name in roles.actions if binary and not roles.alternative else ():
+        _refuse_ticks(cells, name)
     layout = replace(
         roles,
         choices=choices,
@@ -105,16 +119,27 @@ def infer_layout(
     return layout, left_out
 
 
+def _kind(cells: Cells, name: str, roles: TableLayout) -> str:
+    """`Cells.kind`, with what the column's role and name say."""
+    ordered = name in (*roles.time_columns, *roles.numbers)
+    kind = cells.kind(name, ordered)
+    if name in roles.numbers and kind in ("flag", "text"):
+        return "number"
+    if kind == "number" and not ordered and named_as_codes(name, cells.numbers(name)):
+        return "code"
+    return kind
+
+
 def _check_roles(cells: Cells, roles: TableLayout, binary: bool, **listed: Sequence[str]) -> None:
     named = {"episode": roles.episode_columns, "action": roles.actions}
-    named |= {"time": [roles.time] if roles.time else []}
+    named |= {"time": roles.time_columns}
     named |= {"alternative": [roles.alternative] if roles.alternative else []}
     for option, columns in (named | listed).items():
         for name in columns:
             cells.source.require(name, f"--data.{option}")
-    if not roles.actions or len({*roles.keys, *roles.actions}) < len(roles.keys) + len(
-        roles.actions
-    ):
+    if not (roles.actions and roles.episode_columns) or len({*roles.keys, *roles.actions}) < len(
+        roles.keys
+    ) + len(roles.actions):
         raise InputError("--data.episode, --data.time and --data.action need different columns.")
     if roles.alternative and (len(roles.actions) > 1 or isinstance(roles.legal, Mapping)):
         raise InputError(
@@ -126,6 +151,8 @@ def _check_roles(cells: Cells, roles: TableLayout, binary: bool, **listed: Seque
         raise InputError(f"--data.outcomes: {clash.pop()!r} has another role. Leave it out.")
     if roles.time_unit not in (None, *HOURS_IN):
         raise InputError(f"--data.time_unit: use one of {', '.join(HOURS_IN)}.")
+    if roles.time_unit and roles.periods:
+        raise InputError("--data.time_unit needs a single column as --data.time.")
     if roles.decimal not in (None, ".", ","):
         raise InputError("--data.decimal: use . or ,")
 
@@ -133,8 +160,8 @@ def _check_roles(cells: Cells, roles: TableLayout, binary: bool, **listed: Seque
 def _note_codes(cells: Cells, columns: Sequence[str]) -> None:
     if columns:
         warnings.warn(
-            f"{cells.source.name}: read as codes because of leading zeros: "
-            f"{', '.join(map(repr, columns))}. If a column holds amounts, remove its zeros.",
+            f"{cells.source.name}: read as codes because of their names or leading zeros: "
+            f"{', '.join(map(repr, columns))}. List any that holds amounts in --data.numeric.",
             stacklevel=3,
         )
 
@@ -170,7 +197,8 @@ def _choices(cells: Cells, roles: TableLayout) -> list[str]:
     if not 2 <= len(names) <= MAX_ACTIONS:
         raise InputError(
             f"{cells.source.name}, column {column!r}: {len(names)} different action(s), but a "
-            f"decision needs 2 to {MAX_ACTIONS}. Name another column, or group its values."
+            f"decision needs 2 to {MAX_ACTIONS}. Name another column, or group its values. If "
+            "not responding is a choice, write a word such as 'none' for it."
         )
     require_one_spelling(cells, column, chosen)
     choices = sorted([*names, *never_chosen(cells, roles.legal, chosen)])
@@ -180,6 +208,14 @@ def _choices(cells: Cells, roles: TableLayout) -> list[str]:
             f"is {MAX_ACTIONS}. Name another column, or group its values."
         )
     return choices
+
+
+def _refuse_ticks(cells: Cells, column: str) -> None:
+    """Where only yes is ever written, an empty cell means no rather than a missed trial."""
+    said = cells.flags(column)
+    if np.isnan(said).any() and not (said == 0).any():
+        message = "the cell is empty, and the column never says no. Write 0 for no."
+        raise cells.source.error(int(np.isnan(said).argmax()), column, message)
 
 
 def _alternatives(cells: Cells, column: str) -> list[str]:
@@ -237,15 +273,12 @@ def _unusable(cells: Cells, name: str, kind: str, episode: Array) -> str | None:
     """Why a column should not become predicates."""
     if kind == "empty":
         return "it is empty"
-    if kind == "date":
+    if kind == "date" or (kind == "number" and are_serial_dates(name, cells.numbers(name))):
         return "it holds dates"
     if kind in ("flag", "duration"):
         return None
     if kind == "number":
         identifier = numbers_identify(name, cells.numbers(name), episode)
     else:
-        codes, names = cells.labels(name)
-        if all(_DATE.match(text) for text in names[:100]):
-            return "it holds dates"
-        identifier = labels_identify(name, codes, episode)
+        identifier = labels_identify(name, cells.labels(name).codes, episode)
     return "it looks like an identifier" if identifier else None

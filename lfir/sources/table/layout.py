@@ -15,11 +15,18 @@ from lfir.logic.terms import Term
 MOST_NAMED_ALTERNATIVES = 20
 
 
+def listed(columns: str | Sequence[str] | None) -> list[str]:
+    """An option that names one column or several."""
+    return [columns] if isinstance(columns, str) else list(columns or ())
+
+
 @dataclass(frozen=True)
 class TableLayout:
     """The role and kind of each column. `TableData` documents those that are options.
 
     Attributes:
+        time: The time column; of several, the last.
+        periods: The others, such as the session in which trial numbers restart.
         actions: The action column, or the yes/no columns.
         choices: The values of a single action column, or of `alternative`.
         numbers: The numeric columns and attributes, outcomes among them.
@@ -55,6 +62,7 @@ class TableLayout:
     alternative: str | None = None
     attributes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     per_object: Sequence[str] = ()
+    periods: Sequence[str] = ()
 
     @property
     def anonymous(self) -> bool:
@@ -72,12 +80,17 @@ class TableLayout:
     @property
     def episode_columns(self) -> list[str]:
         """The columns that together name an episode."""
-        return [self.episode] if isinstance(self.episode, str) else list(self.episode)
+        return listed(self.episode)
+
+    @property
+    def time_columns(self) -> list[str]:
+        """The columns that order an episode's rows, the coarsest first."""
+        return [*self.periods, self.time] if self.time else []
 
     @property
     def keys(self) -> list[str]:
         """The columns that tell one row from another."""
-        return [*self.episode_columns, *filter(None, (self.time, self.alternative))]
+        return [*self.episode_columns, *self.time_columns, *filter(None, [self.alternative])]
 
     @cached_property
     def signature(self) -> Signature:

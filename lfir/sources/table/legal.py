@@ -19,18 +19,21 @@ _BRACKETED = re.compile(r"\[.*\]|\(.*\)|\{.*\}", re.DOTALL)
 _QUOTED = re.compile(r"""(?<![^\s,(])(['"])((?:\\.|(?!\1)[^\\])*)\1""")
 
 
-def legal_actions(cells: Cells, layout: TableLayout, last: Array | None = None) -> Array:
+def legal_actions(cells: Cells, layout: TableLayout) -> Array:
     """(rows, actions) booleans. Listed actions that the layout lacks are reported.
 
-    `last` (rows,) marks the rows that end an episode. One without an action may allow nothing.
+    A row without an action may allow nothing, or not say.
     """
     names = list(layout.action_names)
     legal = np.ones((len(cells.source.frame), len(names)), bool)
     column = ""
+    observed = np.zeros(len(legal), bool)
+    if layout.legal and layout.actions[0] in cells.source.frame:
+        observed = cells.labels(layout.actions[0], verbatim=bool(layout.choices)).codes < 0
     if isinstance(layout.legal, Mapping):
         for action, column in layout.legal.items():
             cells.source.require(column, "--data.legal")
-            legal[:, names.index(action)] = cells.flags(column, required=True) == 1
+            legal[:, names.index(action)] = cells.flags(column, required=~observed) != 0
     elif layout.legal:
         column = layout.legal
         cells.source.require(column, "--data.legal")
@@ -44,8 +47,7 @@ def legal_actions(cells: Cells, layout: TableLayout, last: Array | None = None) 
                 f"probability. {nearest(first, names)}",
                 stacklevel=2,
             )
-    if last is not None and layout.legal and layout.actions[0] in cells.source.frame:
-        observed = last & (cells.labels(layout.actions[0], verbatim=True).codes < 0)
+    if layout.choices:
         legal[observed & ~legal.any(axis=1)] = True
     if layout.choices and not legal.any(axis=1).all():
         message = "no known action is legal. Allow one; separate listed actions with |."
@@ -86,7 +88,7 @@ def _refuse_misspelt_key(
     cells: Cells, legal: Mapping[str, str], action: str, chosen: Labels
 ) -> None:
     """A similar action was probably meant, unless it is taken where the column says no."""
-    barred = cells.flags(legal[action], required=True) == 0
+    barred = cells.flags(legal[action]) == 0
     ruled_out = {
         chosen.names[code] for code in np.unique(chosen.codes[barred & (chosen.codes >= 0)])
     } | set(legal)
@@ -102,7 +104,9 @@ def _lists(cells: Cells, column: str, known: Collection[str]) -> tuple[Array, li
     """Each row's code, -1 if its cell is empty, and the actions that each code lists."""
     actions = set(known)
     codes, texts = known_labels(cells, column, actions, verbatim=True)
-    lists = [{entry.strip() for entry in _entries(text, actions)} - {""} for text in texts]
+    lists = [
+        {x if x in actions else x.strip() for x in _entries(text, actions)} - {""} for text in texts
+    ]
     written = list(set().union(*lists))
     label = dict(zip(written, as_labels(pd.Series(written, dtype=TEXT)), strict=True))
     return codes, [{label[entry] for entry in some} for some in lists]

@@ -79,7 +79,7 @@ class ActionColumn(Menu):
 
     def __init__(self, cells: Cells, layout: TableLayout, order: Order) -> None:
         super().__init__(cells, layout, order)
-        legal = legal_actions(cells, layout, order.last[order.step])[order.row]
+        legal = legal_actions(cells, layout)[order.row]
         self.options = [Options.from_mask(list(map(Action, layout.choices)), legal, True)]
         self.present = legal.T
         self.identity = Labels(np.arange(len(layout.choices))[:, None], list(layout.choices))
@@ -203,7 +203,7 @@ class LongFormat(Menu):
             step = wrong.argmax()
             message = (
                 f"{yeses[step]:.0f} alternatives of this choice are marked as chosen. Mark exactly "
-                "one; to allow choosing nothing, add that as an alternative."
+                "one; leave all empty for a missed trial; or add an alternative for none."
             )
             raise self.cells.source.error(self.order.row[step], column, message)
         return chosen

@@ -8,8 +8,8 @@ import numpy as np
 
 from lfir.logic.packed import Array, Labels
 from lfir.sources.table.cells import Cells
-from lfir.sources.table.layout import TableLayout
-from lfir.sources.table.times import HOURS_IN, read_times
+from lfir.sources.table.layout import TableLayout, listed
+from lfir.sources.table.times import HOURS_IN, read_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Order:
         episode: (S,) each step's episode, with the episodes' names.
         hours: (S,) the time, where it can be measured in hours.
         clock: (S,) orders the steps of a group: the time if it is a date, otherwise the episode's
-            place in the file.
+            place.
     """
 
     step: Array
@@ -47,8 +47,9 @@ def order_rows(cells: Cells, layout: TableLayout, ordered: bool) -> Order:
     dated = False
     needed = ordered or layout.alternative or layout.time in source.frame
     if layout.time and len(names) < rows and needed:
-        source.require(layout.time, "the time")
-        times, dated = read_times(cells, layout.time, layout.time_format)
+        for name in layout.time_columns:
+            source.require(name, "the time")
+        times, dated = read_order(cells, layout.time_columns, layout.time_format)
         if dated or layout.time_unit:
             hours = times if dated else times * HOURS_IN[str(layout.time_unit)]
         elif layout.timed and ordered:
@@ -61,21 +62,21 @@ def order_rows(cells: Cells, layout: TableLayout, ordered: bool) -> Order:
             second,
             str(layout.time),
             f"duplicate time: {source.position(first)} has the same episode and time. Remove or "
-            "merge one, or use a finer time. If each row is an alternative of one choice, pass "
-            "--data.alternative.",
+            "merge one, or name several columns, as in --data.time '[session, trial]'. If each "
+            "row is an alternative of one choice, pass --data.alternative.",
         )
     begins = ~tied if layout.alternative else np.ones(rows, bool)
     step = np.empty(rows, int)
     step[order] = np.cumsum(begins) - 1
     row = order[begins]
-    clock = times if dated else np.unique(episode, return_index=True)[1][episode]
+    clock = times if dated else _places(cells, layout, episode)
     timing = None if hours is None else hours[row]
     return Order(step, row, Labels(episode[row], names), timing, clock[row])
 
 
 def key_labels(cells: Cells, columns: str | Sequence[str]) -> Labels:
     """The episodes or groups that some columns name, as in `7/2`. A test file's are its own."""
-    first, *others = [columns] if isinstance(columns, str) else columns
+    first, *others = listed(columns)
     codes, names = cells.labels(first, required=True)
     for column in others:
         inner, parts = cells.labels(column, required=True)
@@ -87,6 +88,17 @@ def key_labels(cells: Cells, columns: str | Sequence[str]) -> Labels:
     kept, codes = np.unique(codes + apart * len(names), return_inverse=True)
     marked = [*names, *(f"{name} (test file)" for name in names)]
     return Labels(codes, [marked[code] for code in kept])
+
+
+def _places(cells: Cells, layout: TableLayout, episode: Array) -> Array:
+    """(rows,) each episode's place: by numbers such as its session's, and then in the file."""
+    first = np.unique(episode, return_index=True)[1]
+    inner = [name for name in layout.episode_columns[1:] if name in cells.source.frame]
+    numbered = [name for name in inner if cells.kind(name, ordered=True) in ("number", "flag")]
+    if not numbered:
+        return first[episode]
+    keys = [cells.numbers(name)[first] for name in reversed(numbered)]
+    return np.lexsort([first, *keys]).argsort()[episode]
 
 
 def _episodes(cells: Cells, layout: TableLayout, ordered: bool) -> Labels:

@@ -1,33 +1,32 @@
 """A table as it was saved: its cells, and where each row came from."""
 
-import csv
+from __future__ import annotations
+
+import glob
+import os
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from lfir.errors import InputError, nearest
-from lfir.files import open_text
 from lfir.logic.packed import Array
-from lfir.sources.table.dtypes import TEXT, plain
+from lfir.sources.table.dtypes import plain
+from lfir.sources.table.formats import Block, is_table, read_blocks, with_index
 
+FILE = "file"
 MAX_COLUMNS = 2000
 AS_WRITTEN = "pass the CSV's path, or use pd.read_csv(path, dtype=str, keep_default_na=False)."
 _COLUMN_OPTIONS = (
     *("episode", "action", "time", "group", "legal", "later_column", "terminal", "state"),
     *("ignore", "categorical", "keep", "subgroups", "outcomes", "weight", "alternative", "event"),
-    "inputs",
+    *("inputs", "numeric"),
 )
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 30
-_CHUNK = 20_000
 
 
 @dataclass(frozen=True)
@@ -36,32 +35,50 @@ class Source:
 
     Attributes:
         frame: The cells: text from a delimited file, any type otherwise.
-        name: The file, or "the DataFrame".
-        lines: Each row's line in a delimited file.
-        delimiter: That file's delimiter.
+        name: The file or folder, or "the DataFrame".
+        places: Each row's `file`, `unit` (line or row) and `number`. By default its row in `name`.
+        delimiter: That of a delimited file.
         test_rows: How many of the last rows come from the user's test file.
+        added: The columns that the user did not write. Rules use them only on request.
+        value_labels: By column, the number behind each label of a Stata or SPSS file.
     """
 
     frame: pd.DataFrame
     name: str = "the DataFrame"
-    lines: Array | None = None
+    places: pd.DataFrame | None = None
     delimiter: str = ""
     test_rows: int = 0
+    added: Collection[str] = ()
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def empty_advice(self) -> str:
         """What to add to a message about an empty cell, if pandas may have emptied it."""
-        if self.lines is not None:
+        if self.name != Source.name:
             return ""
-        return f" If it held a word that pandas reads as NaN, such as None or NA, {AS_WRITTEN}"
+        return f" If it held a word that pandas reads as NaN, such as None, {AS_WRITTEN}"
+
+    def located(self) -> pd.DataFrame:
+        """`places`, filled in."""
+        return _places(self.name, Block(self.frame)) if self.places is None else self.places
+
+    def take(self, rows: Array) -> Source:
+        """Some rows, in order. Errors still give their places in the whole."""
+        if len(rows) == len(self.frame):
+            return self
+        frame, places = (x.iloc[rows].reset_index(drop=True) for x in (self.frame, self.located()))
+        held_out = int((rows >= len(self.frame) - self.test_rows).sum())
+        return replace(self, frame=frame, places=places, test_rows=held_out)
 
     def position(self, row: int) -> str:
         """Where the user finds a row."""
-        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        file, unit, number = self.located().iloc[row]
+        return f"{unit} {number}" if file == self.name else f"{unit} {number} of {file}"
 
-    def error(self, row: int, column: str, message: str) -> InputError:
+    def error(self, row: int, column: str | Sequence[str], message: str) -> InputError:
         """An error about one cell, to be raised."""
-        return InputError(f"{self.name}, {self.position(row)}, column {column!r}: {message}")
+        file, unit, number = self.located().iloc[row]
+        return InputError(f"{file}, {unit} {number}, column {column!r}: {message}")
 
     def require(self, column: str, purpose: str) -> None:
         """Refuse a table that lacks `column`, saying what it is needed for."""
@@ -70,36 +87,14 @@ class Source:
             raise InputError(f"{self.name} has no column {column!r} ({purpose}). {hint}")
 
 
-@dataclass(frozen=True)
-class _Joined(Source):
-    """Two sources end to end. Errors name the one that a row came from."""
-
-    parts: tuple[Source, ...] = ()
-
-    def _origin(self, row: int) -> tuple[Source, int]:
-        first = len(self.frame) - self.test_rows
-        return (self.parts[0], row) if row < first else (self.parts[1], row - first)
-
-    def position(self, row: int) -> str:
-        source, own = self._origin(row)
-        return source.position(own)
-
-    def error(self, row: int, column: str, message: str) -> InputError:
-        source, own = self._origin(row)
-        return source.error(own, column, message)
-
-
 def with_test_rows(source: Source, test: Source, needed: Iterable[str]) -> Source:
     """The rows of both, of which the test file must have the `needed` columns of the first."""
     for name in needed:
         if name in source.frame:
             test.require(name, "--data.test_path needs the columns of --data.path")
     shared = [name for name in source.frame if name in test.frame]
-    frame = pd.concat(
-        [part.frame[shared].apply(plain) for part in (source, test)], ignore_index=True
-    )
-    name = f"{source.name} and {test.name}"
-    return _Joined(frame, name, None, source.delimiter, len(test.frame), (source, test))
+    parts = [replace(part, frame=part.frame[shared].apply(plain)) for part in (source, test)]
+    return replace(_joined(parts, f"{source.name} and {test.name}"), test_rows=len(test.frame))
 
 
 def with_column_names(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,17 +112,16 @@ def with_column_names(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_source(data: str | Path | pd.DataFrame, expected: Collection[str]) -> Source:
-    """Open a table. The header is the first line that holds most of the `expected` names."""
+    """Open a frame, a file, or the files of a folder or a pattern, which get a column `file`.
+
+    A file's header is the first line that holds most of the `expected` names.
+    """
     if isinstance(data, pd.DataFrame):
-        source = _from_frame(data, "the DataFrame")
-    elif not isinstance(data, str | Path):
-        raise InputError(f"Expected a DataFrame or a file's path, not {type(data).__name__}.")
-    elif Path(data).suffix.lower() in (".parquet", ".pq"):
-        source = _read_parquet(data)
-    elif Path(data).suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{data} is a workbook. Save the sheet as CSV (UTF-8).")
+        source = Source(_checked(with_index(data), Source.name))
+    elif isinstance(data, str | Path):
+        source = _read_files(Path(data), expected)
     else:
-        source = _read_delimited(data, expected)
+        raise InputError(f"Expected a DataFrame or a file's path, not {type(data).__name__}.")
     if source.frame.empty:
         raise InputError(f"{source.name} has no rows. Give one row per decision.")
     return source
@@ -137,92 +131,80 @@ def _name(label: object) -> str:
     return str(label).strip()
 
 
-def _from_frame(frame: pd.DataFrame, name: str) -> Source:
-    """Named levels of the index become columns, unless a column has that name already."""
-    header = [_name(column) for column in frame.columns]
-    levels = {
-        _name(label): level
-        for level, label in enumerate(frame.index.names)
-        if label is not None and _name(label) not in header
-    }
-    _check_header([*levels, *header], name)
-    cells = frame.set_axis(header, axis=1).reset_index(drop=True)
-    for place, (label, level) in enumerate(levels.items()):
-        cells.insert(place, label, frame.index.get_level_values(level))
-    return Source(cells, name)
+def _read_files(path: Path, expected: Collection[str]) -> Source:
+    files = _files(path)
+    parts = [
+        Source(
+            _checked(block.frame, str(file)),
+            str(file),
+            _places(str(file), block),
+            block.delimiter,
+            value_labels=block.value_labels or {},
+        )
+        for file in files
+        for block in read_blocks(file, expected)
+    ]
+    if not (parts := [part for part in parts if len(part.frame)]):
+        return Source(pd.DataFrame(), str(path))
+    widest = max(parts, key=lambda part: len(part.frame.columns))
+    for part in parts:
+        # A session that was cut short may lack columns. One with others was saved differently.
+        own = {name for name in part.frame if not name.startswith("Unnamed: ")}
+        for name in widest.frame:
+            if name in expected or (own - {*widest.frame} and not name.startswith("Unnamed: ")):
+                part.require(name, f"{widest.name} has it at {widest.position(0)}")
+    source = _joined(parts, str(path))
+    if FILE in source.frame or (files == [path] and FILE not in expected):
+        return source
+    folder = os.path.commonpath([file.absolute().parent for file in files])
+    names = {str(file): file.absolute().relative_to(folder).as_posix() for file in files}
+    frame = source.frame.assign(**{FILE: source.located()["file"].map(names)})
+    return replace(source, frame=frame, added=[FILE])
 
 
-def _read_parquet(path: str | Path) -> Source:
-    try:
-        # With NumPy's dtypes, pandas rounds long integers beside a gap and fails on Arrow lists.
-        frame = pd.read_parquet(Path(path).resolve(), dtype_backend="pyarrow")
-        saved = pq.ParquetDataset(Path(path).resolve()).schema.pandas_metadata or {"columns": []}
-    except (OSError, ValueError, TypeError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {error}. Check the path.") from error
-    source = _from_frame(frame, str(path))
-    # Parquet has no category of numbers, but pandas records which columns were categories.
-    categories = {_name(c["name"]) for c in saved["columns"] if c["pandas_type"] == "categorical"}
-    for name in source.frame.columns:
-        values = plain(source.frame[name])
-        source.frame[name] = values.astype("category") if name in categories else values
-    return source
+def _files(path: Path) -> list[Path]:
+    """In the order of their numbers, without hidden files and those that Office keeps as locks."""
+    if path.is_dir() and path.suffix.lower() not in (".parquet", ".pq"):
+        found = [file for file in path.iterdir() if is_table(file)]
+        found = [file for file in found if file.stem.lower() != "readme"]
+    elif not path.exists() and re.search(r"[*?[]", str(path)):
+        found = list(map(Path, glob.glob(str(path), recursive=True)))
+    else:
+        return [path]
+    found = [file for file in found if file.is_file() and not file.name.startswith((".", "~$"))]
+    if not found:
+        raise InputError(f"{path} holds no table. Name the files by a pattern, as in '*/*.csv'.")
+    return sorted(found, key=lambda file: re.sub(r"\d+", lambda x: x[0].zfill(20), str(file)))
 
 
-def _check_header(header: list[str], place: str) -> None:
-    if len(header) > MAX_COLUMNS:
-        raise InputError(f"{place}: {len(header)} columns; the limit is {MAX_COLUMNS}. Drop some.")
-    for name, count in Counter(header).items():
+def _places(name: str, block: Block) -> pd.DataFrame:
+    number = np.arange(len(block.frame)) + 1 if block.lines is None else block.lines
+    return pd.DataFrame(
+        {"file": name, "unit": "line" if block.delimiter else "row", "number": number}
+    )
+
+
+def _joined(parts: Sequence[Source], name: str) -> Source:
+    value_labels: dict[str, dict[str, str]] = {}
+    for part in parts:
+        for column, labels in part.value_labels.items():
+            value_labels.setdefault(column, {}).update(labels)
+    return Source(
+        pd.concat([part.frame for part in parts], ignore_index=True),
+        name,
+        pd.concat([part.located() for part in parts], ignore_index=True),
+        ";" if any(part.delimiter == ";" for part in parts) else parts[0].delimiter,
+        added=parts[0].added,
+        value_labels=value_labels,
+    )
+
+
+def _checked(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    if frame.shape[1] > MAX_COLUMNS:
+        raise InputError(
+            f"{name}: {frame.shape[1]} columns; the limit is {MAX_COLUMNS}. Drop some."
+        )
+    for column, count in Counter(frame.columns).items():
         if count > 1:
-            raise InputError(f"{place}: {count} columns are named {name!r}. Rename all but one.")
-
-
-def _find_header(lines: Iterable[str], expected: Collection[str]) -> tuple[int, str]:
-    wanted = {name.lower() for name in expected}
-    candidates = []
-    for number, line in enumerate(lines):
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            named = len(wanted & {cell.strip().lower() for cell in cells})
-            candidates.append((named, len(cells) > 1, -number, len(cells), delimiter))
-    *_, number, _, delimiter = max(candidates, default=(0, 0, ","))
-    return -number, str(delimiter)
-
-
-def _read_delimited(path: str | Path, expected: Collection[str]) -> Source:
-    chunks = []
-    rows = []
-    lines = []
-    with open_text(path) as file:
-        skipped = 0
-        last = 0
-        try:
-            skipped, delimiter = _find_header(islice(file, _HEADER_WITHIN), expected)
-            file.seek(0)
-            body = islice(file, skipped, None)
-            reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
-            written = next(reader, [])
-            header = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(written)]
-            _check_header(header, f"{path}, line {skipped + 1}")
-            last = reader.line_num
-            for row in reader:
-                line = skipped + last + 1
-                last = reader.line_num
-                if row == written or not any(cell.strip() for cell in row):
-                    continue
-                if len(row) < len(header) or any(row[len(header) :]):
-                    raise InputError(
-                        f"{path}, line {line}: {len(row)} cell(s), but the header has "
-                        f"{len(header)}. Complete or remove the line, and quote cells that "
-                        f"hold {delimiter!r}."
-                    )
-                rows.append(row[: len(header)])
-                lines.append(line)
-                if len(rows) == _CHUNK:
-                    chunks.append(pd.DataFrame(rows, columns=header, dtype=TEXT))
-                    rows = []
-        except csv.Error as error:
-            raise InputError(
-                f"{path}, line {skipped + last + 1}: {error}. Check this line's quotation marks."
-            ) from error
-    chunks.append(pd.DataFrame(rows, columns=header, dtype=TEXT))
-    return Source(pd.concat(chunks, ignore_index=True), str(path), np.array(lines), delimiter)
+            raise InputError(f"{name}: {count} columns are named {column!r}. Rename all but one.")
+    return frame

@@ -1,6 +1,7 @@
 """From a table to a task."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from lfir.logic.vocabulary import Vocabulary
 from lfir.sources.invention import invent
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.encoding import Table
+from lfir.sources.table.identifiers import look_like_codes
 from lfir.sources.table.inference import infer_layout
 from lfir.sources.table.leaks import without_leaks
 from lfir.sources.table.options import TableOptions
@@ -56,13 +58,15 @@ def table_task(
         needed = [*schema.keys, *schema.actions, *schema.features, *filter(None, apart.values())]
         cells = Cells(with_test_rows(source, test, needed), cells.decimal, cells.missing)
     table = Table(cells, schema, [*schema.features, *schema.actions], schema.history)
+    cells = table.cells
+    _ask_about_codes(table, [*roles.numbers, *options.keep, *options.summaries, options.state])
     data = table.demonstrations()
     split = split_table(table, data, options)
     train = data.take(np.flatnonzero(split == 0))
     if not train.weight.any():
         raise InputError(f"{source.name}: no training row has an action and a weight above 0.")
-    summaries = [*options.summaries, *filter(None, [schema.time])]
-    present = [name for name in schema.features if name not in (*schema.outcomes, schema.time)]
+    summaries = [*options.summaries, *schema.time_columns]
+    present = [x for x in schema.features if x not in (*schema.outcomes, *schema.time_columns)]
     state = (
         table.menu.of_step(options.state, cells.numbers(options.state)) if options.state else None
     )
@@ -89,7 +93,21 @@ def table_task(
         folds=options.folds,
         invent=words,
     )
-    return without_leaks(task, table, options)
+    task = without_leaks(task, table, options)
+    return replace(task, data=replace(task.data, row=table.rows[task.data.row]))
+
+
+def _ask_about_codes(table: Table, settled: Sequence[str | None]) -> None:
+    layout = table.layout
+    episode = table.order.episode.codes[table.order.step]
+    for name in layout.numbers:
+        if name not in (*settled, *layout.attributes, *layout.time_columns):
+            values = table.cells.numbers(name)
+            if look_like_codes(name, values, episode):
+                row = int(np.isnan(values).argmin())
+                message = f"{values[row]:.0f} could be a code or an amount. List the column in "
+                message += "--data.categorical or in --data.numeric."
+                raise table.cells.source.error(row, name, message)
 
 
 def _vocabulary(
@@ -118,8 +136,14 @@ def _endings(table: Table, data: Demonstrations, terminal: str | None) -> Array:
 def _notes(table: Table, data: Demonstrations) -> list[str]:
     notes = []
     layout = table.layout
-    if not layout.weight and (data.weight == 0).any():
-        notes.append("Some episodes end in a row without an action: it counts as no decision.")
+    source = table.cells.source
+    if outside := len(table.whole) - len(table.rows):
+        notes.append(f"Left out {outside:,} row(s) with neither a time nor an action.")
+    if len(missed := data.row[~table.decided]):
+        notes.append(
+            f"{len(missed):,} step(s) lack an action, first in {source.position(missed.min())}. "
+            f"Each is no decision, but later steps look back at it.{source.empty_advice}"
+        )
     made = data.decisions[0]
     if len(data.decisions) == 1 and len(made.options.actions) == 2 and not layout.alternative:
         taken = made.options.kind[made.chosen]

@@ -1,118 +1,173 @@
-"""Reads the time column: numbers, or dates in one consistent spelling."""
+"""Reads the time: numbers, or dates in one consistent spelling."""
 
 import re
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from lfir.errors import InputError
 from lfir.logic.packed import Array
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.dtypes import hours
 
 HOURS_IN = {"seconds": 1 / 3600, "minutes": 1 / 60, "hours": 1.0, "days": 24.0}
 _EPOCH = pd.Timestamp(0, tz="UTC")
-_DAY = re.compile(r"(\d+|[A-Za-z]+)([-/. ]+)(\d+|[A-Za-z]+)([-/., ]+)(\d+)")
-_CLOCK = re.compile(
-    r"(?P<gap>,? +|T)\d{1,2}(?=:| ?[AP]M)(?P<minute>:\d\d)?(?P<second>:\d\d)?(?P<fraction>\.\d+)?"
-    r"(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|[+-]\d\d:?\d\d))?(?P<utc> UTC| GMT)?$",
-    re.IGNORECASE,
-)
-_CLOCK_FIELDS = {"minute": ":%M", "second": ":%S", "fraction": ".%f", "half": "%p", "zone": "%z"}
+_SERIAL_DAYS = (25569, 73051)  # What spreadsheets call the first days of 1970 and 2100.
+_DATE_NAME = r"(?i:(?<![a-z])(date|datum|dob))|[a-z]Date"
+_ZONE = r" ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
+_CLOCK = rf"\d{{1,2}}(?=:| ?[AP]M)(?::\d\d){{0,2}}(?:[.,]\d+)?(?: ?[AP]M)?(?:{_ZONE})?"
 
 
 def read_times(cells: Cells, column: str, time_format: str | None) -> tuple[Array, bool]:
     """The times, and whether they are in hours, as dates and durations are."""
     kind = cells.kind(column, ordered=True)
-    dated = True
-    if kind == "duration":
-        times = cells.numbers(column)
-    elif kind == "date":
-        times = hours(pd.to_datetime(cells.values(column), utc=True) - _EPOCH)
-    elif time_format or kind == "text":
-        times = _parse_dates(cells, column, time_format)
-    else:
-        times = cells.numbers(column)
-        dated = False
-    if np.isnan(times).any():
-        row = int(np.argmax(np.isnan(times)))
-        raise cells.source.error(row, column, "the time is missing. Fill it or remove the row.")
-    return times, dated
+    form = None if time_format in ("serial", "number") else time_format
+    if kind != "duration" and (form or kind in ("date", "text")):
+        return _dates(cells, column, form), True
+    times = cells.numbers(column)
+    _require_all(cells, column, np.isnan(times))
+    if kind != "duration" and time_format == "serial":
+        return np.round((times - _SERIAL_DAYS[0]) * 86_400_000) / 3_600_000, True
+    return times, kind == "duration"
 
 
-def _parse_dates(cells: Cells, column: str, time_format: str | None) -> Array:
-    codes, names = cells.labels(column, required=True)
-    # Spreadsheets and browsers put a narrow space before AM and PM.
-    texts = pd.Series([name.replace("\u202f", " ") for name in names], dtype=object)
-    readings = {
-        spelling: hours(pd.to_datetime(texts, format=spelling, errors="coerce", utc=True) - _EPOCH)
-        for spelling in ([time_format] if time_format else _spellings(texts[codes[0]]))
-    }
-    best, *others = sorted(readings, key=lambda spelling: np.isnan(readings[spelling]).sum())
-    times = readings[best]
-    if np.isnan(times).any():
-        row = int(np.argmax(np.isnan(times)[codes]))
+def read_order(cells: Cells, columns: Sequence[str], time_format: str | None) -> tuple[Array, bool]:
+    """`read_times` of one column, or of a date and a time of day. Others give just an order."""
+    if len(columns) == 1:
+        return read_times(cells, columns[0], time_format)
+    parts = []
+    units = []
+    for column in columns:
+        codes, names = cells.labels(column, required=True)
+        texts = pd.Series(names, dtype=object)
+        numbered = texts.str.extract(r"^(\D+)(\d+)$")  # S1, S2, S10
+        if cells.kind(column, ordered=True) not in ("date", "text"):
+            part, unit = read_times(cells, column, None)[0], "number"
+        elif texts.str.fullmatch(_CLOCK, case=False).all():
+            part, unit = hours(_since_midnight(texts))[codes], "clock"
+        elif numbered[0].nunique(dropna=False) == 1 and numbered[1].notna().all():
+            part, unit = numbered[1].to_numpy(float)[codes], "number"
+        else:
+            part, unit = read_times(cells, column, time_format)[0], "date"
+        _require_all(cells, column, np.isnan(part))
+        parts.append(part)
+        units.append(unit)
+    if units == ["date", "clock"]:
+        return parts[0] + parts[1], True
+    return np.unique(np.column_stack(parts), axis=0, return_inverse=True)[1].ravel(), False
+
+
+def are_serial_dates(name: str, values: Array) -> bool:
+    """Whether numbers are dates as spreadsheets count them, by their range and their name."""
+    return bool(re.search(_DATE_NAME, name)) and _in_serial_range(values)
+
+
+def numeric_time_format(cells: Cells, column: str) -> str | None:
+    """`serial` if the time is spreadsheets' count of days. Where it may be, the user is asked."""
+    if cells.kind(column, ordered=True) != "number":
+        return None
+    times = cells.numbers(column)
+    if are_serial_dates(column, times):
+        return "serial"
+    if _in_serial_range(times):
         raise cells.source.error(
-            row,
+            0,
             column,
-            f"{names[codes[row]]!r} is not a time in the form {best}. Correct it, or give the "
-            "form, as in --data.time_format '%d/%m/%y %H:%M'.",
+            f"{times[0]:g} could be a date as spreadsheets count days. If so, pass "
+            "--data.time_format serial; if not, --data.time_format number.",
         )
+    return None
+
+
+def _in_serial_range(values: Array) -> bool:
+    return not ((values < _SERIAL_DAYS[0]) | (values >= _SERIAL_DAYS[1])).any()
+
+
+def _require_all(cells: Cells, column: str, missing: Array) -> None:
+    if missing.any():
+        message = "the time is missing. Fill it or remove the row."
+        raise cells.source.error(int(missing.argmax()), column, message)
+
+
+def _dates(cells: Cells, column: str, time_format: str | None) -> Array:
+    if (values := cells.values(column)).dtype.kind == "M":
+        _require_all(cells, column, values.isna().to_numpy())
+        return hours(pd.to_datetime(values, utc=True) - _EPOCH)
+    codes, names = cells.labels(column)
+    _require_all(cells, column, codes < 0)
+    texts = pd.Series(names, dtype=object).str.replace(r"\s+", " ", regex=True)
+
+    def refuse(wrong: Array, message: str) -> None:
+        if wrong.any():
+            row = int(wrong[codes].argmax())
+            raise cells.source.error(row, column, f"{names[codes[row]]!r} {message}")
+
+    readings = _readings(texts, time_format, texts[codes[0]])
+    best, *others = sorted(readings, key=lambda form: np.isnan(readings[form]).sum())
+    times = readings[best]
+    refuse(
+        np.isnan(times),
+        f"is not a time in the form {best}. Write numbers, or dates in one form, or give the "
+        "form, as in --data.time_format '%d/%m/%y %H:%M'.",
+    )
+    zoned = texts.str.contains(rf"(?i)(?:T|:|\d ?(?=[AP]M))[\d:.,]* ?(?:[AP]M)?{_ZONE}$").to_numpy()
+    refuse(
+        zoned != zoned[codes[0]],
+        f"and {names[codes[0]]!r} cannot be compared: only one has a time zone or an offset. "
+        "Give all the times one, or none.",
+    )
     for other in others:
-        if np.isnan(readings[other]).any() or (readings[other] == times).all():
-            continue
         # 14/03/24 is hardly ever 2014-03-24, unless that brings the dates closer together.
         year_first = other.startswith("%y")
-        if year_first and np.ptp(readings[other]) >= np.ptp(times):
-            continue
-        row = int(np.argmax((readings[other] != times)[codes]))
-        doubt = "year first or year last" if year_first else "day first or month first"
-        raise cells.source.error(
-            row,
-            column,
-            f"{names[codes[row]]!r} could be {doubt}. "
-            f"Pass --data.time_format '{best}' or '{other}'.",
-        )
+        unlikely = np.ptp(readings[other]) >= np.ptp(times) if year_first else "%m." in other[:3]
+        if not unlikely and not np.isnan(readings[other]).any():
+            doubt = "year first or year last" if year_first else "day first or month first"
+            advice = f"could be {doubt}. Pass --data.time_format '{best}' or '{other}'."
+            refuse(readings[other] != times, advice)
     return times[codes]
 
 
-def _spellings(example: str) -> list[str]:
-    """The strptime forms that a time may be written in."""
-    clock = _CLOCK.search(example)
-    day = example[: clock.start()] if clock else example
-    days = _day_spellings(day) or _guesses(day)
-    if not days:
-        return ["ISO8601", *_guesses(example)]
-    return ["ISO8601", *(day + (_clock_spelling(clock) if clock else "") for day in days)]
+def _readings(texts: pd.Series, time_format: str | None, example: str) -> dict[str, Array]:
+    """The times in each form that they may have. A form may leave out the time of day."""
+
+    def parsed(texts: pd.Series, form: str) -> pd.Series:
+        try:
+            return pd.to_datetime(texts, format=form, errors="coerce", utc=True) - _EPOCH
+        except (ValueError, re.error) as error:
+            raise InputError(
+                f"--data.time_format {form!r} is no form of time ({error}). Use each of Python's "
+                "strptime codes at most once, as in '%Y-%m-%d %H:%M:%S'."
+            ) from error
+
+    given = time_format or "ISO8601"
+    whole = hours(parsed(texts, given))
+    if not np.isnan(whole).any():
+        return {given: whole}
+    split = re.compile(rf"^(.*?)(?:(?:,? |T)({_CLOCK}))?$", re.IGNORECASE)
+    day, clock = (part for _, part in texts.str.extract(split).items())
+    since = _since_midnight(clock.fillna("0:00"))
+    forms = [time_format] if time_format else _forms(split.sub(r"\1", example))
+    readings = {form: hours(parsed(day, form) + since) for form in forms}
+    readings = readings or {form: hours(parsed(texts, form)) for form in _forms(example)}
+    return readings | {given: np.fmax(whole, readings.get(given, whole))}
 
 
-def _day_spellings(day: str) -> list[str]:
-    """pandas guesses no form with a year of two digits, so days of three fields are tried here."""
-    fields = _DAY.fullmatch(day)
-    if not fields:
-        return []
-    first, left, _, right, last = fields.groups()
-    months = ("%b", "%B") if re.search("[A-Za-z]", day) else ("%m",)
-    if first.isdigit() and len(first) == 4:
-        return [f"%Y{left}{month}{right}%d" for month in months]
-    year = "%Y" if len(last) == 4 else "%y"
-    orders = [order for month in months for order in ((month, "%d", year), ("%d", month, year))]
-    if year == "%y":
-        orders += [(year, month, "%d") for month in months]
-    return [f"{one}{left}{two}{right}{three}" for one, two, three in orders]
+def _since_midnight(clock: pd.Series) -> pd.Series:
+    today = "1970-01-01 " + clock
+    return pd.to_datetime(today, format="mixed", errors="coerce", utc=True) - _EPOCH
 
 
-def _clock_spelling(clock: re.Match[str]) -> str:
-    spelling = clock["gap"] + ("%I" if clock["half"] else "%H")
-    for part, field in _CLOCK_FIELDS.items():
-        if clock[part]:
-            spelling += " " * clock[part].startswith(" ") + field
-    return spelling + (clock["utc"] or "")
-
-
-def _guesses(example: str) -> list[str]:
+def _forms(day: str) -> list[str]:
+    """The strptime forms that pandas sees in a date, day first before month first."""
+    short = not re.search(r"\d{4}", day)  # pandas knows only years of four digits.
+    years = (r"(?<!\d)(?=\d\d$)", r"^(?=\d\d\D)")
+    days = [re.sub(year, "20", day.title()) for year in years] if short else [day.title()]
     with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules `dayfirst`
-        guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
-    year_day_month = re.compile(r"%Y.?%d")
-    return [guess for guess in dict.fromkeys(guesses) if guess and not year_day_month.match(guess)]
+        guesses = [guess_datetime_format(x, dayfirst=y) for x in days for y in (True, False)]
+    forms = [x for x in guesses if x and "%Y" in x and not re.match(r"%Y\W*%d", x)]
+    forms += [form.replace("%B", "%b") for form in forms]  # May is both.
+    forms += [form.replace("%b", "%B") for form in forms]
+    return [form.replace("%Y", "%y") if short else form for form in dict.fromkeys(forms)]
