@@ -37,7 +37,7 @@ def _suggest(run_dir: Path, data: Demonstrations, count: int) -> list[tuple[str,
     from lfir.training.arguments import stored_generator
     from lfir.training.suggestions import suggest
 
-    return suggest(*stored_generator(run_dir), data, count)
+    return suggest(*stored_generator(run_dir, data.states), data, count)
 
 
 def fit(

@@ -15,10 +15,11 @@ from rich.console import Console
 
 from lfir.api import load
 from lfir.configuration import config_path, predates_people, read_config
+from lfir.discovery.findings import Conclusion
 from lfir.errors import InputError
-from lfir.files import write_text
+from lfir.files import replacing, write_text
 from lfir.model import Model
-from lfir.report.export import write_predictions
+from lfir.report.export import as_text, write_predictions
 from lfir.report.terminal import print_figures, print_summary
 from lfir.solving import solve
 from lfir.stored_run import StoredRun
@@ -27,11 +28,16 @@ _COMMANDS = {
     "fit": "Discover rules, test them and write a run folder.",
     "validate": "Print a run's figures on its validation episodes.",
     "test": "Print a run's figures on its held-out episodes.",
+    "split": "Write which episodes or groups a run trained on, and which it held out.",
     "predict": "Write each action's probability for a file.",
     "explain": "Follow an episode step by step, or list the most surprising decisions.",
     "pretrain": "Train a backbone of the generator on generated tasks.",
     "solve": "Write a plan for a PDDL problem.",
 }
+_VALIDATION = (
+    "These figures come from weights that were fitted without the validation steps. The run's own "
+    "validation steps did help choose its rules, so report the figures of lfir test."
+)
 
 
 def main(args: Sequence[str] | None = None) -> int:
@@ -49,7 +55,8 @@ def main(args: Sequence[str] | None = None) -> int:
     logging.getLogger("lfir").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    handlers = {"fit": _train, "pretrain": _train, "validate": _evaluate, "test": _evaluate}
+    handlers = {"fit": _train, "pretrain": _train, "split": _split}
+    handlers |= {"validate": _evaluate, "test": _evaluate}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_note
@@ -87,6 +94,8 @@ def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
         parser.add_argument("--first_plan", action="store_true", help="Seek no shorter plan.")
         parser.add_argument("--by_reward", action="store_true", help="Follow the reward alone.")
         return
+    if name == "split":
+        parser.add_argument("--output", type=Path, help="A new CSV file.")
     if name not in ("predict", "explain"):
         parser.add_argument("-c", "--config", action="append", default=[])
         return
@@ -142,15 +151,40 @@ def _train(options: argparse.Namespace, rest: list[str]) -> None:
         checkpoint = folder.check(command.config_text, trainer.is_global_zero)
         for note in command.datamodule.task.notes if fitting and trainer.is_global_zero else ():
             warnings.warn(note, stacklevel=1)
-        conclusion = (run_fit if fitting else run_pretraining)(
-            trainer, command.model, command.datamodule, folder, command.config_text, checkpoint
-        )
-    if trainer.is_global_zero and conclusion:
-        print_summary(Console(), conclusion, folder.path)
-        for note in conclusion.notes:
-            warnings.warn(note, stacklevel=1)
+        run = (trainer, command.model, command.datamodule, folder, command.config_text, checkpoint)
+        if not fitting:
+            run_pretraining(*run)
+        elif fault := run_fit(*run, show=_show)[1]:
+            raise fault
+    if trainer.is_global_zero and fitting:
+        print(f"Rules and report.html are in {folder.path}")
     elif trainer.is_global_zero:
         print(f"To start a fit of this backbone from it: --model.pretrained {folder.path}")
+
+
+def _show(conclusion: Conclusion) -> None:
+    print_summary(Console(), conclusion)
+    for note in conclusion.notes:
+        warnings.warn(note, stacklevel=1)
+
+
+def _split(options: argparse.Namespace, rest: list[str]) -> None:
+    from lfir.training.command import Command
+    from lfir.training.run import stored_split
+    from lfir.training.trainer import quiet_lightning
+
+    stored = None if {"-h", "--help"} & {*rest} else _stored_run(options)
+    with quiet_lightning():
+        command = Command(options.command, _arguments(options, rest, stored), None)
+    if not options.output:
+        raise InputError("lfir split needs a place for the list. Pass --output FILE.csv.")
+    command.model.model = model = _open(options, [])[1]
+    command.model.name_objects(command.datamodule)
+    task = command.datamodule.task
+    split = stored_split(options.ckpt_path or options.run_dir, task, model)
+    with replacing(options.output) as partial:
+        split.listing(task).map(as_text).to_csv(partial, index=False)
+    print(f"Wrote {options.output}")
 
 
 def _evaluate(options: argparse.Namespace, rest: list[str]) -> None:
@@ -166,8 +200,11 @@ def _evaluate(options: argparse.Namespace, rest: list[str]) -> None:
         figures = run_evaluation(
             command.trainer, command.model, command.datamodule, source, options.command
         )
-    if command.trainer.is_global_zero:
+    if command.trainer.is_global_zero and options.command == "test":
         print_figures(Console(), figures)
+    elif command.trainer.is_global_zero:
+        print_figures(Console(), figures, "Validation figures")
+        print(_VALIDATION)
 
 
 def _open(options: argparse.Namespace, rest: list[str]) -> tuple[StoredRun, Model]:

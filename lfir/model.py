@@ -20,12 +20,13 @@ from lfir.files import write_text
 from lfir.irl.mdp import RewardScale, given_dynamics
 from lfir.irl.planning import plan
 from lfir.irl.support import Support, capped
-from lfir.logic.formula import GOAL, Formula, Rule
+from lfir.logic.formula import GOAL, Formula, Rule, literals
 from lfir.logic.packed import Array
 from lfir.logic.parsing import parse_rules
 from lfir.logic.printing import definition_lines, rule_text
 from lfir.logic.state_rules import about_states, state_reward, state_rule
 from lfir.logic.states import States
+from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
 from lfir.pages import render
 from lfir.people import text as people_text
@@ -33,6 +34,7 @@ from lfir.people.kinds import Kinds
 from lfir.people.population import Population
 from lfir.rewarding import Move, Moves, Situation, action_reward
 from lfir.sources.facts.scenes import Domain
+from lfir.sources.labels import labels_in, named_tests, with_table
 
 FORMAT = 2
 """The version of all that a run stores."""
@@ -102,13 +104,17 @@ class Model:
 
     def with_rules(self, text: str) -> Model:
         """A model with the rules and weights written in `text`, for the same kind of data."""
-        written = parse_rules(text, self.schema.signature)
+        draft = parse_rules(text)
+        labels = labels_in(_terms([x.rule for x in draft.lines], [*draft.definitions, draft.goal]))
+        schema = with_table(self.schema, lambda table: table.knowing(labels))
+        written = parse_rules(text, schema.signature)
         policy, reward = (
             [WeightedRule(line.rule, line.weight) for line in written.lines if line.reward == kind]
             for kind in (False, True)
         )
         return replace(
             self,
+            schema=schema,
             rules=policy,
             reward_rules=reward,
             definitions=written.definitions,
@@ -135,12 +141,21 @@ class Model:
             "definitions": definition_lines(self.definitions),
             "reward_scale": self.reward_scale and self.reward_scale._asdict(),
             "metrics": dict(self.metrics),
-            **self.schema.describe(),
+            **with_table(self.schema, lambda table: table.keeping(self.labels)).describe(),
             **({"people": self.population.describe()} if self.population else {}),
             **({"goal": rule_text(state_rule(GOAL, self.goal))} if self.goal else {}),
             **({"support": asdict(self.support)} if self.support else {}),
         }
         return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+    @property
+    def labels(self) -> dict[str | None, set[str]]:
+        """As `labels_in`: those that the rules, the named tests and the cautious plan read."""
+        formulas = [*self.definitions, *named_tests(self.schema), self.goal]
+        needed = labels_in(_terms(_trees([*self.rules, *self.reward_rules]), formulas))
+        for column, label in self.support.labels if self.support else ():
+            needed[column].add(label)
+        return needed
 
     def save(self, path: str | Path) -> None:
         """Write a JSON file that `lfir.load` opens."""
@@ -319,6 +334,11 @@ class Model:
 
 def _trees(rules: Sequence[WeightedRule]) -> list[Rule]:
     return [rule.rule for rule in rules]
+
+
+def _terms(rules: Iterable[Rule], formulas: Iterable[Formula | None]) -> list[Term]:
+    tests = [x.predicate for formula in formulas if formula for x in literals(formula)]
+    return [*tests, *(term for rule in rules for term in rule.terms)]
 
 
 def _only_decision(log: Log) -> Options:

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
 from lfir.data.transitions import Simulation
+from lfir.discovery.privacy import impersonal
 from lfir.generator.generator import TreeBatch
 from lfir.people.episodes import EpisodeBatch, Episodes
 from lfir.search.sampling import TreeSampler
@@ -124,8 +125,8 @@ class DemonstrationData(LightningDataModule, ABC):
 
     @cached_property
     def task(self) -> Task:
-        """What `load` returns."""
-        return self.load()
+        """What `load` returns, but that the search may test no label of a single person."""
+        return impersonal(self.load())
 
     def name_objects(self, names: Collection[str]) -> None:
         """Let rules name some objects, if this data names objects on request."""

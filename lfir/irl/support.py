@@ -1,5 +1,6 @@
 """Which moves the demonstrations show. They say nothing about what nobody did."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,9 @@ from lfir.data.demonstrations import Demonstrations, Options
 from lfir.logic.packed import Array, Labels
 from lfir.logic.states import States
 
-_FEWEST = 10  # Groups. A rarer state is little evidence, and storing it could point to someone.
+# In groups. Anything rarer is little evidence, and storing it could point to someone.
+_FEWEST_IN_STATE = 10
+_FEWEST_PER_MOVE = 3  # Of two, each could tell what the other did.
 
 Row = Sequence[float | str | None]
 
@@ -23,21 +26,27 @@ class Support:
 
     @classmethod
     def of(cls, data: Demonstrations, columns: Sequence[str]) -> "Support":
-        """From the steps of one decision, keeping the states that enough groups were in."""
+        """From the steps of one decision, keeping the moves that enough groups made."""
         (made,) = data.decisions
-        groups: dict[Row, set[int]] = {}
-        taken: dict[str, dict[Row, None]] = {action.name: {} for action in made.options.actions}
+        names = [action.name for action in made.options.actions]
+        visitors = defaultdict[Row, set[int]](set)
+        movers = defaultdict[tuple[str, Row], set[int]](set)
         rows = _rows(data.states, columns)
         for step in np.flatnonzero(data.weight).tolist():
-            groups.setdefault(rows[step], set()).add(data.group[step])
-            taken[made.options.actions[made.options.kind[made.chosen[step]]].name][rows[step]] = (
-                None
-            )
-        kept = {
-            name: sorted(([*row] for row in some if len(groups[row]) >= _FEWEST), key=repr)
-            for name, some in taken.items()
-        }
-        return cls([*columns], kept)
+            visitors[rows[step]].add(data.group[step])
+            movers[names[made.options.kind[made.chosen[step]]], rows[step]].add(data.group[step])
+        taken: dict[str, list[Row]] = {name: [] for name in names}
+        for (name, row), groups in sorted(movers.items(), key=lambda move: repr(move[0])):
+            if len(groups) >= _FEWEST_PER_MOVE and len(visitors[row]) >= _FEWEST_IN_STATE:
+                taken[name].append([*row])
+        return cls([*columns], taken)
+
+    @property
+    def labels(self) -> set[tuple[str, str]]:
+        """The values of categories in the states, each with its column."""
+        rows = [row for some in self.taken.values() for row in some]
+        cells = (cell for row in rows for cell in zip(self.columns, row, strict=True))
+        return {(column, value) for column, value in cells if isinstance(value, str)}
 
     def covers(self, states: States, options: Options) -> Array:
         """(P,) whether each option was taken, judged by those of the columns that `states` has."""

@@ -50,8 +50,14 @@ def reward_cards(conclusion: Conclusion, task: Task) -> list[Card]:
     return cards
 
 
-def policy_cards(conclusion: Conclusion, task: Task, losses: Mapping[Rule, float]) -> list[Card]:
-    """`losses` is the held-out log loss that each rule's removal adds."""
+def policy_cards(
+    conclusion: Conclusion, task: Task, losses: Mapping[Rule, float], discovered: bool
+) -> list[Card]:
+    """`losses` is the held-out log loss that each rule's removal adds.
+
+    Only rules that were `discovered` have their intervals from held-out steps.
+    """
+    interval = "Weight in held-out data (95%)" if discovered else "Weight in the fitted data (95%)"
     model = conclusion.model
     sample = task.seen.sample(MOST_STEPS)
     given = {rule.rule for rule in conclusion.given}
@@ -60,7 +66,7 @@ def policy_cards(conclusion: Conclusion, task: Task, losses: Mapping[Rule, float
         inner = rule.rule
         facts = evidence(inner, task)
         if rule.interval:
-            facts["Weight in held-out data (95%)"] = "{:+.3g} to {:+.3g}".format(*rule.interval)
+            facts[interval] = "{:+.3g} to {:+.3g}".format(*rule.interval)
         if model.population:
             differs = inner in model.population.deviations
             facts["People"] = "differ; this is their mean" if differs else "all share it"

@@ -22,7 +22,7 @@ from lfir.report.curves import Axis, Curves
 from lfir.report.evidence import FEWEST, HIDDEN, count, few
 from lfir.report.people import describe_people
 from lfir.report.scores import held_out_scores
-from lfir.report.wording import quality_sentence
+from lfir.report.wording import known_before_sentence, quality_sentence
 
 _FIGURES = {
     "log_loss": ("Log loss", "Average surprise at the action taken, in nats. Lower is better."),
@@ -47,14 +47,14 @@ class Measure(Protocol):
     ) -> Mapping[str, float]: ...
 
 
-def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
+def render_report(conclusion: Conclusion, task: Task, measure: Measure, discovered: bool) -> str:
     model = conclusion.model
     test = task.part("test")
     losses = conclusion.losses_without
     if not model.population:
         losses = evidence.losses_without(conclusion, task)
     importance = losses or {rule: found.size for rule, found in conclusion.effects.items()}
-    policy = policy_cards(conclusion, task, losses)
+    policy = policy_cards(conclusion, task, losses, discovered)
     reward = reward_cards(conclusion, task)
     scores = held_out_scores(conclusion, task)
     enough = test is not None and not few(test.group)
@@ -66,6 +66,9 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure) -> str:
         "report.html",
         unit=task.unit,
         fewest=FEWEST,
+        tested=test is not None,
+        discovered=discovered,
+        known_before=task.known_before and known_before_sentence(task.known_before),
         leading=leading,
         glosses=dict.fromkeys(
             x for i, _ in leading for x in model.schema.glosses(model.rules[i].rule)

@@ -1,7 +1,6 @@
 """What the commands print. Users' names go in as `Text`, so they are never read as markup."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -58,7 +57,9 @@ def rule_tables(model: Model, conclusion: Conclusion | None = None) -> list[Rend
     ]
 
 
-def print_figures(console: Console, figures: Mapping[str, float]) -> None:
+def print_figures(
+    console: Console, figures: Mapping[str, float], title: str = "Held-out figures"
+) -> None:
     overall = []
     by_action = dict[str, dict[str, str]]()
     for key, value in figures.items():
@@ -68,7 +69,7 @@ def print_figures(console: Console, figures: Mapping[str, float]) -> None:
         elif split != "later":
             by_action.setdefault(action[0], {})[name] = f"{value:.3f}"
     if overall:
-        console.print(_table("Held-out figures", ("figure", "value"), overall, 0))
+        console.print(_table(title, ("figure", "value"), overall, 0))
     if by_action:
         used = [name for name in _COLUMNS if any(name in row for row in by_action.values())]
         rows = [(action, *(row.get(n, "") for n in used)) for action, row in by_action.items()]
@@ -82,7 +83,7 @@ def _print_people(console: Console, people: People) -> None:
         console.print(Text(f" - {portrait.sentence}"))
 
 
-def print_summary(console: Console, conclusion: Conclusion, run_dir: Path | None) -> None:
+def print_summary(console: Console, conclusion: Conclusion) -> None:
     model = conclusion.model
     rewards = conclusion.rewards
     console.print("", Group(*rule_tables(model, conclusion)))
@@ -94,5 +95,7 @@ def print_summary(console: Console, conclusion: Conclusion, run_dir: Path | None
     if len(rewards) > 1:
         console.print(" Each reward is relative to no order. The report has their diagnostics.")
     console.print()
-    print_figures(console, model.metrics)
-    console.print(Text(f"Rules and report.html are in {run_dir}"), soft_wrap=True)
+    figures = {name: x for name, x in model.metrics.items() if not name.startswith("reward/")}
+    print_figures(console, figures)
+    if not figures:
+        console.print("Nothing was set aside for a test, so there are no figures.")

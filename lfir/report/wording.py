@@ -1,5 +1,7 @@
 """A rule's effect and its doubts, in the words of the report and the terminal."""
 
+from collections.abc import Sequence
+
 from lfir.discovery.effects import Effect
 from lfir.discovery.findings import Conclusion
 from lfir.logic.formula import ANY_ACTION, TRUE, Ramp, Rule
@@ -11,6 +13,13 @@ from lfir.report.scores import Scores
 
 STABLE = 0.5
 """A rule that comes back in a smaller share of refits or folds is unstable."""
+
+
+def known_before_sentence(columns: Sequence[str], most: int | None = None) -> str:
+    """Which columns rules may read on the row of a choice; at `most` so many by name."""
+    shown = columns[:most]
+    rest = f" and {len(columns) - len(shown)} more" * (len(shown) < len(columns))
+    return f"Taken as known before each choice: {', '.join(shown)}{rest}."
 
 
 def percent(chance: float) -> str:

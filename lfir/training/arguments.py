@@ -24,6 +24,7 @@ from lfir.generator.contracts import Part
 from lfir.generator.generator import Generator
 from lfir.irl.adversarial import Adversarial
 from lfir.irl.objectives import Likelihood
+from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.settings import SearchSettings
 from lfir.stored_run import BACKBONE, StoredRun
@@ -112,10 +113,10 @@ def build_arguments(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict
     return {**stored, **parts, "search": search, **given}
 
 
-def stored_generator(run_dir: Path) -> tuple[Generator, Vocabulary]:
-    """A run's trained generator, and the vocabulary of its data."""
+def stored_generator(run_dir: Path, states: States) -> tuple[Generator, Vocabulary]:
+    """A run's trained generator, and its vocabulary for some steps."""
     checkpoint = checkpoints.read(run_dir)
     stored = stored_arguments(StoredRun(run_dir).checkpoint, checkpoint)
     generator = Generator(*(build_part(name, stored.get(name)) for name in BACKBONE))
     checkpoints.load_generator(generator, checkpoint)
-    return generator, vocabulary_from(checkpoint["lfir"]["vocabulary"])
+    return generator, vocabulary_from(checkpoint["lfir"]["vocabulary"], states)

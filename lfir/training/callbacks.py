@@ -1,18 +1,13 @@
-"""Progress on the terminal, and the rules in an experiment tracker."""
+"""Progress on the terminal."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.loggers import WandbLogger
 from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from lfir import storage
-from lfir.logic.printing import rule_text
-from lfir.model import Model
 from lfir.report.terminal import rule_tables
 
 
@@ -61,60 +56,3 @@ class Progress(Callback):
 
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
         self.live.stop()
-
-
-class TrackRules(Callback):
-    """Sends W&B the rules as they evolve, and their origins. No step or row is ever logged."""
-
-    def __init__(self) -> None:
-        self.rows: list[list[Any]] = []
-        self.last: list[str] = []
-        self.accepted: list[list[Any]] = []
-
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        number = pl_module.discovery.round
-        self._log_rules(trainer, pl_module.model, number)
-        if accepted := pl_module.effort.accepted:
-            rows = [[number, origin, rule_text(rule)] for rule, origin in accepted.items()]
-            self.accepted = self.accepted + rows
-            for logger in wandb_loggers(trainer):
-                logger.log_table("accepted", ["round", "origin", "rule"], self.accepted)
-
-    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if pl_module.conclusion:
-            self._log_rules(trainer, pl_module.model, pl_module.discovery.round + 1)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows, "last": self.last, "accepted": self.accepted}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.rows = state_dict["rows"]
-        self.last = state_dict["last"]
-        self.accepted = state_dict.get("accepted", [])
-
-    def _log_rules(self, trainer: Trainer, model: Model, number: int) -> None:
-        kinds = (("policy", model.rules), ("reward", model.reward_rules))
-        rows = [[number, kind, float(r.weight), str(r)] for kind, rules in kinds for r in rules]
-        if [row[-1] for row in rows] != self.last:
-            self.last = [str(row[-1]) for row in rows]
-            self.rows = self.rows + rows
-            for logger in wandb_loggers(trainer):
-                logger.log_table("rules", ["round", "kind", "weight", "rule"], self.rows)
-
-
-def wandb_loggers(trainer: Trainer) -> list[WandbLogger]:
-    """The W&B loggers that this process may use: only the first one has a W&B run."""
-    loggers = trainer.loggers if trainer.is_global_zero else []
-    return [logger for logger in loggers if isinstance(logger, WandbLogger)]
-
-
-def upload_rules(trainer: Trainer, run_dir: Path) -> None:
-    """Send W&B the final rules as an artifact, and end its run."""
-    for logger in wandb_loggers(trainer):
-        import wandb
-
-        artifact = wandb.Artifact(f"rules-{logger.experiment.id}", type="rules")
-        for name in (storage.RULES, storage.RULES_TEXT):
-            artifact.add_file(str(run_dir / name))
-        logger.experiment.log_artifact(artifact)
-        logger.experiment.finish()

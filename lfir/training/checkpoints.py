@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 import pickle
 from pathlib import Path
 from typing import Any
@@ -19,17 +20,36 @@ from lfir.generator.head import EvidenceHead
 from lfir.generator.weights import read_weights
 from lfir.stored_run import StoredRun
 
+_log = logging.getLogger(__name__)
+
 
 class AtomicCheckpointIO(TorchCheckpointIO):
-    """Writes beside the target and renames, so that a killed run never leaves half a file."""
+    """Writes beside the target and renames, so that a killed run never leaves half a file.
+
+    Attributes:
+        fault: Why the latest checkpoint could not be written. The fit goes on without it.
+    """
+
+    fault: InputError | None = None
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
         # Before a SLURM requeue, Lightning saves in mid-round under this name, and would later
         # load that file over the final rules. A requeued job resumes from the last whole round.
-        if not Path(path).name.startswith("hpc_ckpt_"):
+        if Path(path).name.startswith("hpc_ckpt_"):
+            return
+        try:
             write(checkpoint, Path(path))
+            self.fault = None
+        except InputError as error:
+            if not self.fault:
+                _log.warning(f"{error} The fit goes on without this checkpoint.")
+            self.fault = error
+
+    def remove_checkpoint(self, path: Any) -> None:
+        if not self.fault:  # Otherwise nothing has taken its place.
+            super().remove_checkpoint(path)
 
 
 def write(checkpoint: dict[str, Any], path: Path) -> None:

@@ -23,9 +23,10 @@ from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.stored_run import StoredRun
 from lfir.training.arguments import DEFAULT_PARTS, FILE_ARGUMENTS
-from lfir.training.callbacks import Progress, TrackRules
+from lfir.training.callbacks import Progress
 from lfir.training.module import RuleLearner
 from lfir.training.pretraining import Pretrainer
+from lfir.training.tracking import TrackRules
 from lfir.training.trainer import TRAINER_DEFAULTS, build_trainer, listed
 
 _ABOUT = (

@@ -11,9 +11,13 @@ from lightning.pytorch.utilities import rank_zero_only
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.task import SPLITS, Task
 from lfir.datamodules.base import HeldOutBatch
+from lfir.discovery.conclusion import conclude
 from lfir.discovery.findings import Conclusion
+from lfir.discovery.rounds import Discovery, Request
+from lfir.errors import InputError
 from lfir.irl.mdp import ONE_MOVE
-from lfir.logic.parsing import parse_rules
+from lfir.logic.packed import Array
+from lfir.logic.parsing import Line, RuleFile, parse_rules
 from lfir.logic.state_rules import progress
 from lfir.model import Model
 from lfir.people.choices import as_strangers
@@ -44,6 +48,24 @@ def held_out_figures(model: Model, batch: HeldOutBatch, ranking: bool = True) ->
             measured["stranger_log_loss"] = alone["log_loss"]
         figures |= {f"{prefix}/{name}": value for name, value in measured.items()}
     return figures
+
+
+def refitted_on(model: Model, task: Task, train: Array, request: Request) -> Model:
+    """The model's policy rules, with weights from some steps (S,) alone.
+
+    Kinds of people are sought afresh among those, and they stand in for a reader.
+    """
+    if not train.any():
+        raise InputError(
+            "The run's weights have seen its validation steps, and the data has none of its "
+            "training steps to refit them on. Use the data of the fit."
+        )
+    signs = {line.rule: line.sign for line in request.given.lines if not line.reward}
+    lines = [Line(x.rule, pinned=True, sign=signs.get(x.rule, 0)) for x in model.rules]
+    people = "kinds" if model.population else "same"
+    request = replace(request, given=RuleFile(lines), discover=False, reward=None, people=people)
+    split = np.where(train, SPLITS.index("train"), SPLITS.index("later"))
+    return conclude(Discovery(replace(task, split=split, folds=0), request), 0).model
 
 
 def _uses_the_past(model: Model) -> bool:

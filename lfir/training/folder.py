@@ -16,6 +16,7 @@ from lfir.data.task import Task
 from lfir.discovery.findings import Conclusion
 from lfir.errors import InputError
 from lfir.files import read_text, unwritable, write_text
+from lfir.model import Model
 from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 from lfir.training import checkpoints
 from lfir.training.metrics import measure
@@ -91,23 +92,28 @@ class RunFolder:
         finally:
             del os.environ[_INHERITED]
 
-    def fill(self, conclusion: Conclusion, task: Task) -> None:
-        """Write the final rules, their figures and the report."""
-        from lfir.report.page import render_report  # Only a fit with a folder loads Matplotlib.
-
-        model = conclusion.model
-        last = StoredRun(self.path).checkpoint
-        if last.exists():  # Its loop, optimiser and search stay as the last round left them.
-            stored = checkpoints.read(last)
-            stored["lfir"]["model"] = model.to_json()
-            checkpoints.write(stored, last)
+    def write_rules(self, model: Model) -> None:
+        """Write the small files: the rules and their figures."""
+        model.save(self.path / storage.RULES)
         heading = f"# {UNFINISHED_NOTE}\n" if UNFINISHED in model.metrics else ""
         write_text(self.path / storage.RULES_TEXT, heading + model.to_text())
         counts = {"rules": len(model.rules), "reward_rules": len(model.reward_rules)}
         figures = json.dumps({**model.metrics, **counts}, indent=2)
         write_text(self.path / storage.METRICS, figures + "\n")
-        model.save(self.path / storage.RULES)
-        write_text(self.path / "report.html", render_report(conclusion, task, measure))
+
+    def write_report(self, conclusion: Conclusion, task: Task, discovered: bool) -> None:
+        """`discovered` says whether a search chose the rules."""
+        from lfir.report.page import render_report  # Only a fit with a folder loads Matplotlib.
+
+        write_text(self.path / "report.html", render_report(conclusion, task, measure, discovered))
+
+    def update_checkpoint(self, model: Model) -> None:
+        """Give it the final model. Its loop, optimiser and search stay as the rounds left them."""
+        last = StoredRun(self.path).checkpoint
+        if last.exists():
+            stored = checkpoints.read(last)
+            stored["lfir"]["model"] = model.to_json()
+            checkpoints.write(stored, last)
 
     def _in_use(self) -> InputError:
         return InputError(

@@ -13,7 +13,7 @@ from torch import Tensor, distributed
 
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.task import Task
+from lfir.data.task import SPLITS, Task
 from lfir.datamodules.base import (
     DemonstrationData,
     GeneratorBatch,
@@ -24,6 +24,7 @@ from lfir.datamodules.base import (
 from lfir.discovery.conclusion import conclude
 from lfir.discovery.findings import Conclusion
 from lfir.discovery.folds import cross_validate
+from lfir.discovery.privacy import labels_of, with_labels, without_labels
 from lfir.discovery.reading import READER_EPOCHS, Reading
 from lfir.discovery.rounds import Discovery, GuidedSearch, Request
 from lfir.discovery.vocabularies import vocabulary_state
@@ -35,12 +36,13 @@ from lfir.generator.weights import SHIPPED
 from lfir.irl.mdp import RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.logic.parsing import RuleFile, parse_rules
+from lfir.logic.signature import Signature
 from lfir.model import FORMAT, Model
 from lfir.people.network import PersonalWeights
 from lfir.search.proposals import Sampled
 from lfir.search.settings import SearchSettings
 from lfir.sources.facts.naming import mentioned_objects
-from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
+from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE
 from lfir.training import checkpoints, evaluation
 from lfir.training.arguments import (
     DEFAULT_PARTS,
@@ -50,7 +52,8 @@ from lfir.training.arguments import (
     stored_arguments,
 )
 from lfir.training.effort import Effort
-from lfir.training.splits import StoredSplit
+from lfir.training.splits import UNKNOWN, StoredSplit
+from lfir.training.stopping import StopDeferral
 
 UNTRAINED_NOTE = (
     "This backbone starts untrained, so it will find little that the edits do not. Run "
@@ -177,6 +180,8 @@ class RuleLearner(LightningModule):
         self._stored: dict[str, Any] = {}  # What a checkpoint holds beside the rules.
         self._loaded = False
         self._between_epochs = False
+        self._deferral = StopDeferral()
+        self._policy_ended = False  # By early stopping.
         self.effort = Effort()
 
     @property
@@ -210,9 +215,7 @@ class RuleLearner(LightningModule):
 
     def prepare(self, task: Task) -> None:
         """Read and check all input, and set up the searches. `Trainer.fit` calls it if need be."""
-        if self.rules_path:
-            given = parse_rules(read_text(self.rules_path), task.schema.signature, self.rules_path)
-            self.request = replace(self.request, given=given)
+        self._read_rules(task.schema.signature)
         if self.pretrained and checkpoints.load_pretrained(self.generator, Path(self.pretrained)):
             self._starts_trained = True
         self.discovery = Discovery(task, self.request)
@@ -221,6 +224,11 @@ class RuleLearner(LightningModule):
         self.conclusion = None
         self.reading = None
         self._task = task
+
+    def _read_rules(self, signature: Signature | None) -> None:
+        if self.rules_path:
+            given = parse_rules(read_text(self.rules_path), signature, self.rules_path)
+            self.request = replace(self.request, given=given)
 
     def setup(self, stage: str) -> None:
         self.name_objects(self.data)
@@ -236,6 +244,15 @@ class RuleLearner(LightningModule):
                 self.trainer.reload_dataloaders_every_n_epochs = 1  # type: ignore[attr-defined]
         elif self.split and stage != "predict":
             self.data.evaluated = self.split.apply(task)
+        elif stage != "predict" and len(task.groups) and not self._fitted_on(task):
+            raise InputError(
+                "This learner was fitted on other steps, and no record of their split lies with "
+                "its checkpoint. Copy the split's file along. If everyone here is new, give its "
+                "model to a fresh RuleLearner, and test that."
+            )
+
+    def _fitted_on(self, task: Task) -> bool:
+        return "fingerprint" not in self._stored or checkpoints.fitted_on(self._stored, task)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rate = self.learning_rate / (10 if self._starts_trained else 1)
@@ -253,20 +270,31 @@ class RuleLearner(LightningModule):
         resumed = self._stored.get("reader") if self._loaded else None
         if self._loaded:
             checkpoints.check_resumable(self._stored, task, "The checkpoint")
-            self.discovery.restore(self._stored["search"])
+            self.discovery.restore(with_labels(self._stored["search"], task))
         elif not (self._starts_trained or self.uniform) and self.request.discover:
             _log.warning(UNTRAINED_NOTE)
         self.discovery.use_threads(torch.get_num_threads())  # Lightning shares out the cores.
         self._stored = {
             "format_version": FORMAT,
-            "search": self.discovery.state(),
-            "vocabulary": vocabulary_state(task.vocabulary),
+            "search": without_labels(self.discovery.state(), task),
+            "vocabulary": vocabulary_state(task.vocabulary, set(labels_of(task))),
             "fingerprint": task.fingerprint,
         }
+        self._policy_ended = False
+        if self.trainer.is_global_zero and not self.trainer.fast_dev_run:  # type: ignore[attr-defined]
+            self._leave_split()
         if resumed:
             self._begin_reading(resumed)
 
+    def _leave_split(self) -> None:
+        """Beside local checkpoints, so that a learner loaded from one knows whom it has seen."""
+        for callback in self.trainer.checkpoint_callbacks:
+            folder = getattr(callback, "dirpath", None)
+            if self.split and folder and "://" not in str(folder):
+                self.split.leave_for(Path(folder))
+
     def on_train_epoch_start(self) -> None:
+        self._end_deferral()
         self._between_epochs = False
         self.effort.searches = ()
         if self.reading:
@@ -283,8 +311,11 @@ class RuleLearner(LightningModule):
             self.discovery.run_round(searches, self._propose, self._gather, self.global_rank)
         self.model = self._marked(self.discovery.draft())
         self.conclusion = None
-        self._stored["search"] = self.discovery.state()
+        self._store_search()
         return searches
+
+    def _store_search(self) -> None:
+        self._stored["search"] = without_labels(self.discovery.state(), self.discovery.task)
 
     @property
     def _most_rounds(self) -> int | None:
@@ -352,13 +383,34 @@ class RuleLearner(LightningModule):
         searching = not self.reading and bool(self.discovery.active(self._most_rounds))
         if self.personal and not self.reading:
             searching &= not 0 < (self._most_rounds or 0) <= self.discovery.round
+            searching &= not self._policy_ended or bool(self.request.reward)
             if not searching:
                 self._begin_reading()
         if self.reading.done if self.reading else not searching:
             self.trainer.should_stop = True
         self._between_epochs = True
+        self._begin_deferral()
+
+    def on_validation_start(self) -> None:
+        self._begin_deferral()
+
+    def on_validation_end(self) -> None:
+        self._end_deferral()
+
+    def _begin_deferral(self) -> None:
+        """The figures that early stopping watches say nothing of a reward or reader yet to come."""
+        fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+        if fitting and (self.personal or self.request.reward):
+            self._deferral.begin(self.trainer)
+
+    def _end_deferral(self) -> None:
+        if self._deferral.end(self.trainer) and not self.reading:
+            self._policy_ended = True
+            self.discovery.start_reward()
+            self._store_search()
 
     def on_fit_end(self) -> None:
+        self._end_deferral()
         self._between_epochs = False
         self.choose_rules()
 
@@ -389,8 +441,9 @@ class RuleLearner(LightningModule):
     def _marked(self, model: Model) -> Model:
         return replace(model, metrics={UNFINISHED: 1.0}) if self._reward_unfinished() else model
 
-    def _fit_is_ending(self) -> bool:
+    def fit_is_ending(self) -> bool:
         """Whether no epoch will follow the one that has just ended."""
+        self._end_deferral()
         trainer = self.trainer
         epochs = trainer.current_epoch + 1
         may_stop = epochs >= (trainer.min_epochs or 0) and self.global_step >= (
@@ -403,9 +456,20 @@ class RuleLearner(LightningModule):
 
     def validation_step(self, batch: HeldOutBatch) -> None:
         fitting = self.trainer.state.fn == "fit"
-        if not fitting:
-            evaluation.check_rules(self.model, self.data.task)
-        self._record(evaluation.held_out_figures(self.model, batch, ranking=not fitting))
+        model = self.model if fitting or not batch.steps else self._blind_to_validation()
+        self._record(evaluation.held_out_figures(model, batch, ranking=not fitting))
+
+    def _blind_to_validation(self) -> Model:
+        """The rules, refitted if their final weights have seen any of the validation steps."""
+        task = self.data.evaluated
+        evaluation.check_rules(self.model, task)
+        before = self.split.in_the_fit(self.data.task) if self.split else task.split
+        if (before[task.steps("validation")] == UNKNOWN).all():
+            return self.model
+        if self.rules_path and Path(self.rules_path).exists():  # For the signs that it asks for.
+            self._read_rules(None)
+        train = before == SPLITS.index("train")
+        return evaluation.refitted_on(self.model, task, train, self.request)
 
     def test_step(self, batch: HeldOutBatch) -> None:
         evaluation.check_rules(self.model, self.data.task)
@@ -441,7 +505,7 @@ class RuleLearner(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # Callbacks decide to stop after this module's own hook, so only here is it known that a
         # checkpoint is the fit's last, and should hold the final rules.
-        if self._fit_is_ending():
+        if self.fit_is_ending():
             self.choose_rules()
         checkpoint["lfir"] = self._stored | {"model": self.model.to_json()}
 
@@ -473,8 +537,7 @@ class RuleLearner(LightningModule):
         arguments |= {"weights_only": True, "_instantiator": None}
         learner = super().load_from_checkpoint(path, map_location, **arguments)
         learner.pretrained = kwargs.get("pretrained")
-        if (file := StoredRun.of(path).split).exists():
-            learner.split = StoredSplit.read(file)
+        learner.split = StoredSplit.near(path, checkpoint["lfir"]["fingerprint"])
         if UNFINISHED in learner.model.metrics:
             evaluation.warn_unfinished()
         return learner

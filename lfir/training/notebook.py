@@ -5,8 +5,7 @@ import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,11 +23,12 @@ from lfir.sources.table.source import with_column_names
 from lfir.stored_run import BACKBONE
 from lfir.training import checkpoints
 from lfir.training.arguments import FILE_ARGUMENTS, describe, plain
-from lfir.training.callbacks import TrackRules
 from lfir.training.folder import RunFolder
 from lfir.training.module import RuleLearner
+from lfir.training.options import as_declared
 from lfir.training.run import run_fit
 from lfir.training.suggestions import suggest
+from lfir.training.tracking import TrackRules
 from lfir.training.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning
 
 
@@ -48,18 +48,19 @@ def fit_table(
 ) -> tuple[Model, list[str]]:
     """The model, and notes on the table and the result. `lfir.fit` documents the arguments."""
     options = with_column_names(options)
+    seed = as_declared("seed", seed, int)
+    run_dir = as_declared("run_dir", run_dir, str | None)
     data_class = EventsData if options.get("event") is not None else TableData
     if data_class is EventsData and "search" not in options:
         options = read_config(config_path("events"))["model"]["search"] | options
     elif options.get("action") is None and data_class is TableData:
         raise InputError("lfir.fit needs action=, or for an event log event=.")
-    limits = TRAINER_DEFAULTS | {
-        "max_epochs": options.pop("max_epochs", TRAINER_DEFAULTS["max_epochs"])
-    }
+    epochs = options.pop("max_epochs", TRAINER_DEFAULTS["max_epochs"])
+    limits = TRAINER_DEFAULTS | {"max_epochs": as_declared("max_epochs", epochs, int | None)}
     data, learner = _sorted_options(options, data_class)
     folder = RunFolder(Path(run_dir)) if run_dir else None
     with torch.random.fork_rng([]), quiet_lightning():
-        torch.manual_seed(seed)
+        torch.manual_seed(seed % (1 << 64))
         source = data_class(**data)
         module = RuleLearner(**learner)
         settings = dict(module.hparams)
@@ -73,9 +74,11 @@ def fit_table(
         if folder:
             folder.check(config, first_process=True)
         trainer = build_trainer(limits | {"callbacks": callbacks}, folder.path if folder else None)
-        conclusion = run_fit(trainer, module, source, folder, config)
+        conclusion, fault = run_fit(trainer, module, source, folder, config)
     hook = partial(suggest, module.generator.cpu(), source.task.vocabulary)
     notes = [*source.task.notes, *conclusion.notes, *conclusion.verdict[1:]]
+    if fault:
+        notes.append(f"{fault} The model is returned whole: keep it with model.save(path).")
     return replace(conclusion.model, suggest=hook), notes
 
 
@@ -91,7 +94,7 @@ def _sorted_options(
             raise InputError(f"lfir.fit has no option {name!r}. {nearest(name, known)}")
     data, search, objective, learner = (
         {
-            k: _as_declared(v, parameters[k].annotation)
+            k: as_declared(k, v, parameters[k].annotation)
             for k, v in options.items()
             if k in parameters
         }
@@ -104,16 +107,7 @@ def _sorted_options(
         if own and learner.get(name):
             raise InputError(f"lfir.fit got both {name}= and {next(iter(own))}=. Pass only one.")
         learner[name] = learner.get(name) or kind(**own)
-    if learner.get("anchor_action") is not None:
-        learner["anchor_action"] = str(learner["anchor_action"])
     return data, learner
-
-
-def _as_declared(value: Any, annotation: Any) -> Any:
-    """A lone string becomes a list of one, where the argument takes a list but no string."""
-    choices = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
-    takes_list = any(get_origin(choice) is list for choice in choices)
-    return [value] if isinstance(value, str) and takes_list and str not in choices else value
 
 
 def _warn_of_lost_arguments(parts: list[Any]) -> None:

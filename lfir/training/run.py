@@ -4,8 +4,10 @@ import errno
 import logging
 import math
 import signal
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -19,20 +21,23 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.generated import GeneratedData
 from lfir.discovery.findings import Conclusion
 from lfir.errors import InputError
-from lfir.files import unwritable, write_text
+from lfir.files import unwritable
 from lfir.generator.weights import save_weights
 from lfir.model import Model
+from lfir.report.wording import known_before_sentence
 from lfir.stored_run import StoredRun
 from lfir.training import checkpoints
-from lfir.training.callbacks import upload_rules, wandb_loggers
 from lfir.training.evaluation import check_rules
 from lfir.training.folder import RunFolder
 from lfir.training.metrics import measure
 from lfir.training.module import RuleLearner
 from lfir.training.pretraining import Pretrainer
 from lfir.training.splits import StoredSplit
+from lfir.training.tracking import tracked, upload_rules
+from lfir.training.trainer import write_faults
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+_MOST_SHOWN = 12
 _log = logging.getLogger(__name__)
 
 
@@ -43,7 +48,8 @@ def run_fit(
     folder: RunFolder | None,
     config: str,
     checkpoint: Path | None = None,
-) -> Conclusion:
+    show: Callable[[Conclusion], None] = lambda conclusion: None,
+) -> tuple[Conclusion, InputError | None]:
     """Fit, test and fill the folder. Nothing is written until the input has passed every check.
 
     Args:
@@ -53,6 +59,10 @@ def run_fit(
         folder: Without one, nothing is written.
         config: The text of the run's `config.yaml`.
         checkpoint: One to resume from.
+        show: Is given the result before anything large is written.
+
+    Returns:
+        The result; and the error, if some of it could not be written.
     """
     module.name_objects(data)
     if checkpoint:
@@ -62,19 +72,43 @@ def run_fit(
         module.pretrained = None
     module.prepare(data.task)
     own = folder if trainer.is_global_zero else None
-    with _orderly_stop(own):
-        if own:
-            _begin(own, trainer, config)
-            StoredSplit.of(data.task).save(StoredRun(own.path).split)
+    if trainer.is_global_zero and data.task.known_before:
+        print(known_before_sentence(data.task.known_before, _MOST_SHOWN), file=sys.stderr)
+    with _orderly_stop(own), _begun(own, trainer, config):
+        if own and module.split:
+            module.split.save(StoredRun(own.path).split)
         with folder.passed_on() if folder else nullcontext():
             trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
         trainer.test(module, datamodule=data, verbose=False)
         conclusion = module.choose_rules()
-        if own:
-            own.fill(conclusion, data.task)
-            data.export(own.path)
-            upload_rules(trainer, own.path)
-    return conclusion
+        if not own:
+            return conclusion, None
+        model = conclusion.model
+        faults = _attempt(own, partial(own.write_rules, model))
+        uploads = [] if faults else [partial(upload_rules, trainer, own.path, model, data.task)]
+        try:
+            faults += _attempt(own, partial(show, conclusion))
+        finally:  # A reader such as `head` may have closed the console.
+            faults += _attempt(
+                own,
+                partial(own.write_report, conclusion, data.task, module.request.discover),
+                partial(own.update_checkpoint, model),
+                partial(data.export, own.path),
+                *uploads,
+            )
+    return conclusion, next(iter([*faults, *write_faults(trainer)]), None)
+
+
+def _attempt(folder: RunFolder, *writes: Callable[[], None]) -> list[InputError]:
+    """Try each in turn, since the disk may have room for the next. Returns what went wrong."""
+    faults = []
+    for write in writes:
+        try:
+            with _orderly_disk(folder):
+                write()
+        except InputError as error:
+            faults.append(error)
+    return faults
 
 
 def run_pretraining(
@@ -87,15 +121,11 @@ def run_pretraining(
 ) -> None:
     """Pretrain, and leave the generator's weights in the folder. The arguments are `run_fit`'s."""
     own = folder if trainer.is_global_zero else None
-    with _orderly_stop(own, "pretrain"):
-        if own:
-            _begin(own, trainer, config)
+    with _orderly_stop(own, "pretrain"), _begun(own, trainer, config):
         with folder.passed_on():
             trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
         if own:
             save_weights(module.generator, StoredRun(own.path).weights)
-        for logger in wandb_loggers(trainer):
-            logger.experiment.finish()
 
 
 def _check_resume(checkpoint: Path, module: RuleLearner, task: Task, config: str) -> None:
@@ -112,13 +142,11 @@ def _check_resume(checkpoint: Path, module: RuleLearner, task: Task, config: str
             )
 
 
-def _begin(folder: RunFolder, trainer: Trainer, config: str) -> None:
-    run = StoredRun(folder.path)
+def _begun(folder: RunFolder | None, trainer: Trainer, config: str) -> AbstractContextManager[None]:
+    if not folder:
+        return nullcontext()
     folder.claim(config)
-    for logger in trainer.loggers:
-        logger.log_hyperparams(yaml.safe_load(config))
-    for tracker in wandb_loggers(trainer):
-        write_text(run.wandb_id, tracker.experiment.id)
+    return tracked(trainer, StoredRun(folder.path), config)
 
 
 @contextmanager
@@ -131,7 +159,8 @@ def _orderly_stop(folder: RunFolder | None, command: str = "fit") -> Iterator[No
             _log.warning(f"Stopped by {cause} before the run was complete. {advice}")
 
     try:
-        yield
+        with _orderly_disk(folder):
+            yield
     except SIGTERMException:  # Left alone, it would end the process with status 0.
         say("SIGTERM")
         raise SystemExit(128 + signal.SIGTERM) from None
@@ -141,7 +170,14 @@ def _orderly_stop(folder: RunFolder | None, command: str = "fit") -> Iterator[No
             raise
         say("Ctrl-C")
         raise KeyboardInterrupt from None
-    except OSError as error:  # From a logger; lfir's own writes raise InputError.
+
+
+@contextmanager
+def _orderly_disk(folder: RunFolder | None) -> Iterator[None]:
+    """A logger or the console may meet a full disk. lfir's own writes raise `InputError`."""
+    try:
+        yield
+    except OSError as error:
         if not folder or error.errno not in _DISK_FAULTS:
             raise
         raise unwritable(error.filename or folder.path, error) from error
@@ -159,17 +195,9 @@ def run_evaluation(
         source: The run's folder or checkpoint.
         command: `validate` or `test`.
     """
-    run = StoredRun.of(source) if source.suffix == ".ckpt" else StoredRun(source)
-    checkpoint = source if source.suffix == ".ckpt" else run.checkpoint
     module.name_objects(data)
     check_rules(module.model, data.task)
-    if run.split.exists():
-        module.split = StoredSplit.read(run.split)
-    elif not _unchanged(data.task, module.model, checkpoint):
-        raise InputError(
-            f"{source} was fitted on other steps, and has no {run.split.name} to say which were "
-            "held out. Use the data of the fit, or fit again."
-        )
+    module.split = stored_split(source, data.task, module.model)
     evaluate = trainer.validate if command == "validate" else trainer.test
     figures = evaluate(module, datamodule=data, verbose=False)[0]
     split = "validation" if command == "validate" else "test"
@@ -179,6 +207,23 @@ def run_evaluation(
             f"with --data.{split} 0.15."
         )
     return figures
+
+
+def stored_split(source: Path, task: Task, model: Model) -> StoredSplit:
+    """The split of the fit that made a run's folder or checkpoint."""
+    run = StoredRun.of(source) if source.suffix == ".ckpt" else StoredRun(source)
+    checkpoint = source if source.suffix == ".ckpt" else run.checkpoint
+    if source.suffix == ".ckpt":
+        if found := StoredSplit.near(source, checkpoints.read(source)["lfir"]["fingerprint"]):
+            return found
+    elif run.split.exists():
+        return StoredSplit.read(run.split)
+    if not _unchanged(task, model, checkpoint):
+        raise InputError(
+            f"{source} was fitted on other steps, and has no {run.split.name} to say which were "
+            "held out. Use the data of the fit, or fit again."
+        )
+    return StoredSplit.of(task)
 
 
 def _unchanged(task: Task, model: Model, checkpoint: Path) -> bool:

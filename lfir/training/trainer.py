@@ -3,12 +3,13 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import (
@@ -18,8 +19,11 @@ from lightning.pytorch.plugins.environments import (
 )
 
 from lfir.errors import InputError
+from lfir.files import unwritable
 from lfir.stored_run import StoredRun
 from lfir.training.checkpoints import AtomicCheckpointIO
+from lfir.training.folder import RunFolder
+from lfir.training.module import RuleLearner
 
 TRAINER_DEFAULTS: dict[str, Any] = {
     "max_epochs": 40,
@@ -36,21 +40,62 @@ _NOISE = (
     "LightningCLI's args parameter.*",
     ".*does not have many workers.*",
     ".*configure_optimizers` will be overridden.*",
+    "Be aware that when using `ckpt_path`.*ModelCheckpoint.*",
 )
+
+
+class LastCheckpoint(ModelCheckpoint):
+    """The run's own checkpoint. As a class of its own, it can work beside a user's."""
+
+    def __init__(self, run_dir: Path) -> None:
+        folder = StoredRun(run_dir).checkpoint.parent
+        super().__init__(folder, "last", save_on_train_epoch_end=True, enable_version_counter=False)
+        self.run_dir = run_dir
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # The rules are small, so they get the disk's room first. A failure is reported later.
+        if isinstance(pl_module, RuleLearner) and pl_module.fit_is_ending():
+            model = pl_module.choose_rules().model
+            if trainer.is_global_zero:
+                with suppress(InputError):
+                    RunFolder(self.run_dir).write_rules(model)
+        super().on_train_epoch_end(trainer, pl_module)
+
+
+class CurvesLogger(CSVLogger):
+    """Stops writing when the disk is full, and lets the fit go on.
+
+    Attributes:
+        fault: Why it has stopped.
+    """
+
+    fault: InputError | None = None
+
+    def log_metrics(self, *args: Any, **kwargs: Any) -> None:
+        self._unless_full(super().log_metrics, *args, **kwargs)
+
+    def save(self) -> None:
+        self._unless_full(super().save)
+
+    def _unless_full(self, write: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        try:
+            if not self.fault:
+                write(*args, **kwargs)
+        except OSError as error:
+            self.fault = unwritable(self.log_dir, error)
 
 
 def build_trainer(given: Mapping[str, Any], run_dir: Path | None) -> Trainer:
     """A Trainer with the given arguments. Without a run folder it logs and saves nothing."""
     callbacks = list(listed(given.get("callbacks")))
+    for callback in callbacks:
+        if run_dir and isinstance(callback, ModelCheckpoint) and not callback.dirpath:
+            callback.dirpath = str(StoredRun(run_dir.resolve()).checkpoint.parent)
     if run_dir and given.get("enable_checkpointing") is not False:
-        folder = StoredRun(run_dir).checkpoint.parent
-        last = ModelCheckpoint(
-            folder, "last", save_on_train_epoch_end=True, enable_version_counter=False
-        )
-        callbacks.insert(0, last)
+        callbacks.insert(0, LastCheckpoint(run_dir))
     logger = given.get("logger") if run_dir else False
     if run_dir and logger in (None, True):
-        logger = CSVLogger(run_dir, "logs")
+        logger = CurvesLogger(run_dir, "logs")
     plugins = [AtomicCheckpointIO(), *listed(given.get("plugins"))]
     if not any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
         plugins += _slurm_plugins(given)
@@ -62,7 +107,10 @@ def build_trainer(given: Mapping[str, Any], run_dir: Path | None) -> Trainer:
         "enable_checkpointing": any(isinstance(c, ModelCheckpoint) for c in callbacks),
         "enable_progress_bar": any(isinstance(c, ProgressBar) for c in callbacks),
     }
-    trainer = Trainer(**{**given, **own})
+    try:
+        trainer = Trainer(**{**given, **own})
+    except (MisconfigurationException, RuntimeError) as error:
+        raise InputError(f"The Trainer's settings: {str(error).partition(' HINT')[0]}") from error
     if trainer.world_size > 1:
         cluster = trainer.strategy.cluster_environment  # type: ignore[attr-defined]
         try:
@@ -70,6 +118,12 @@ def build_trainer(given: Mapping[str, Any], run_dir: Path | None) -> Trainer:
         except ValueError as error:
             raise InputError(f"--trainer.devices or --trainer.num_nodes: {error}") from error
     return trainer
+
+
+def write_faults(trainer: Trainer) -> list[InputError]:
+    """What such a Trainer could not write."""
+    writers = [trainer.strategy.checkpoint_io, *trainer.loggers]
+    return [fault for writer in writers if (fault := getattr(writer, "fault", None))]
 
 
 def _slurm_plugins(given: Mapping[str, Any]) -> list[ClusterEnvironment]:

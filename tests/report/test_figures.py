@@ -1,7 +1,6 @@
 """The report's numbers, worked out again from `predict_proba` and the data."""
 
 import html
-import json
 import re
 from pathlib import Path
 
@@ -56,7 +55,8 @@ def case(tmp_path_factory):
     (folder / "rules.txt").write_text(RULES)
     options = {"rules": str(folder / "rules.txt"), "discover": False, "run_dir": folder / "run"}
     model = fit(frame, **tables.COLUMNS, **options)
-    held = json.loads((folder / "run/split.json").read_text())["groups"]["test"]
+    task = TableData(frame, **tables.COLUMNS).task
+    held = [task.groups[group] for group in set(task.part("test").group)]
     page = (folder / "run/report.html").read_text()
     return frame, model, model.predict_proba(frame), page, frame.patient.astype(str).isin(held)
 

@@ -9,13 +9,15 @@ import pytest
 import torch
 import yaml
 from lightning.pytorch import Callback, Trainer, seed_everything
+from lightning.pytorch.callbacks import EarlyStopping
 
 import lfir
+from benchmarks.synthetic import mdps, tables
 from lfir import generator
-from lfir.datamodules import SortingData
+from lfir.datamodules import SortingData, TableData
 from lfir.irl.adversarial import Adversarial
 from lfir.search.settings import SearchSettings
-from lfir.training import checkpoints
+from lfir.training import checkpoints, evaluation
 from lfir.training.arguments import describe
 from lfir.training.metrics import measure
 from tests.support import ROOT, TINY, refusal, run
@@ -44,6 +46,15 @@ class RecordBatches(Callback):
 
     def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
         self.batches.append(batch)
+
+
+class RecordRounds(Callback):
+    def __init__(self):
+        self.kinds = []
+
+    def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
+        if not batch_idx:
+            self.kinds.append("reward" if pl_module.discovery.reward else "policy")
 
 
 def test_the_documented_script_solves_sorting_from_a_checkpoint():
@@ -79,7 +90,11 @@ def test_a_stock_trainer_fits_validates_predicts_and_reloads():
     torch.testing.assert_close(loaded.state_dict(), learner.state_dict())
 
     (figures,) = Trainer().validate(loaded, datamodule=data)
-    direct = measure(learner.model, data.task.part("validation"))
+    train = data.task.train
+    rules = [rule.rule for rule in learner.model.rules]
+    blind = evaluation.refitted_on(learner.model, data.task, data.task.split == 0, learner.request)
+    assert {rule.rule for rule in blind.rules} == set(rules)
+    direct = measure(blind, data.task.part("validation"))
     assert figures["val/log_loss"] == pytest.approx(direct["log_loss"], rel=1e-5)
     (frame,) = Trainer().predict(loaded, datamodule=data)
     assert frame.groupby("row").probability.sum().to_numpy() == pytest.approx(1)
@@ -89,7 +104,7 @@ def test_a_stock_trainer_fits_validates_predicts_and_reloads():
     with pytest.warns(UserWarning, match="keep their split"):
         (again,) = Trainer().validate(learner, datamodule=longer)
     assert again["val/log_loss"] == pytest.approx(figures["val/log_loss"])
-    trained = set(data.task.train.group)
+    trained = set(train.group)
     assert not trained & set(longer.evaluated.part("validation", "test").group)
 
 
@@ -150,8 +165,7 @@ def test_a_scheduler_alone_drives_the_default_optimiser_and_loading_imports_noth
 
 def test_a_reward_that_was_cut_short_is_called_unfinished_until_it_is_finished(capsys):
     flags = ["--config=toll_roads", *TINY, "--trainer.max_epochs=4", "--run_dir=run"]
-    flags += ["--trainer.callbacks+=EarlyStopping", "--trainer.callbacks.monitor=val/log_loss"]
-    run("fit", *flags, "--trainer.callbacks.patience=1", "--trainer.callbacks.min_delta=9")
+    run("fit", *flags, "--trainer.max_steps=6")
     assert "reward is unfinished" in capsys.readouterr().err
     for name in ("report.html", "rules.txt"):
         assert "reward is unfinished" in Path("run", name).read_text()
@@ -159,6 +173,32 @@ def test_a_reward_that_was_cut_short_is_called_unfinished_until_it_is_finished(c
         with pytest.warns(UserWarning, match="reward is unfinished"):
             model = lfir.load(path)
     assert model.with_rules(Path("run/rules.txt").read_text()).to_text() == model.to_text()
-    run("fit", "--ckpt_path", LAST, "--trainer.callbacks=[]")
+    run("fit", "--ckpt_path", LAST, "--trainer.max_steps=-1")
     assert "reward/unfinished" not in lfir.load("run").metrics
     assert "unfinished" not in Path("run/report.html").read_text()
+
+
+@pytest.mark.parametrize("at_epoch_end", [True, False])
+def test_early_stopping_ends_the_policys_search_and_leaves_the_reward_its_turn(at_epoch_end):
+    seed_everything(0)
+    data = TableData(mdps.demonstrate(mdps.machine(0), 1000, 0), **mdps.COLUMNS)
+    search = SearchSettings(edits=60, proposals=16, patience=3)
+    learner = lfir.RuleLearner(search=search, anchor_action="idle", discount=0.9)
+    stop = EarlyStopping("val/log_loss", 9, patience=1, check_on_train_epoch_end=at_epoch_end)
+    rounds = RecordRounds()
+    options = {"logger": False, "enable_checkpointing": at_epoch_end, "max_epochs": 40}
+    Trainer(callbacks=[stop, rounds], **options).fit(learner, datamodule=data)
+    assert rounds.kinds[:3] == ["policy", "policy", "reward"]
+    assert learner.discovery.reward[0].search.done
+    assert "reward/unfinished" not in learner.model.metrics
+
+
+def test_early_stopping_still_ends_a_fit_without_a_reward_and_leaves_a_reader_its_turn():
+    data = TableData(tables.planted(400, 0, useless=0).frame, **tables.COLUMNS)
+    search = SearchSettings(edits=30, proposals=8, patience=9)
+    for people, rounds in (("same", 2), ("reader", 3)):
+        learner = lfir.RuleLearner(search=search, people=people)
+        stop = EarlyStopping("val/log_loss", 9, patience=1)
+        Trainer(callbacks=[stop], max_epochs=8, logger=False).fit(learner, datamodule=data)
+        assert learner.discovery.round == rounds
+    assert learner.reading.epoch >= 1

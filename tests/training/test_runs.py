@@ -8,6 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -70,7 +71,10 @@ def test_a_run_keeps_its_split_and_refuses_to_resume_on_other_data(log, capsys):
     run("test", "--run_dir=run", "--data.path=new.csv")
     assert "test/log_loss" in capsys.readouterr().out
 
-    trained = json.loads(Path("run/split.json").read_text())["groups"]["train"]
+    run("split", "--run_dir=run", "--output=split.csv")
+    listed = pd.read_csv("split.csv")
+    assert set(listed.group[listed.split == "new"]) == set(more.patient.astype(str))
+    trained = listed.group[listed.split == "train"]
     log[log.patient.isin(trained)].to_csv("log.csv", index=False)
     assert "none of this run's test steps" in refusal(capsys, "test", "--run_dir=run")
     log.assign(größe_β=log["größe_β"] * 1.8).to_csv("log.csv", index=False)
@@ -148,6 +152,73 @@ def test_a_full_disk_gives_one_line(owner, method, log, capsys, monkeypatch):
         patch.setattr(owner, method, fail)
         assert "No space left on device" in refusal(capsys, *FIT)
     assert not list(Path().rglob("*.partial"))
+
+
+def test_the_rules_outlast_a_disk_without_room_for_anything_large(log, capsys, monkeypatch):
+    whole = fit("log.csv", **tables.COLUMNS, max_epochs=2, edits=30, proposals=8, patience=None)
+    written = []
+
+    def write(path, data, real=Path.write_bytes, **_):
+        if len(data) > 10_000:
+            written.append("large")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        written.append(path.name)
+        real(path, data.encode())
+
+    monkeypatch.setattr(Path, "write_bytes", write)
+    monkeypatch.setattr(Path, "write_text", write)
+    assert main(FIT) == 2
+    printed = capsys.readouterr()
+    assert "What the expert does" in printed.out
+    assert printed.err.count("goes on without this checkpoint") == 1
+    assert lfir.load("run").to_text() == whole.to_text()
+    assert "test/log_loss" in lfir.load("run").metrics
+    order = [name.split(".")[1] if "." in name else name for name in written]
+    assert order[2:4] == ["large", "rules"]  # Only the first round's checkpoint comes earlier.
+
+    with pytest.warns(UserWarning, match="No space left on device.*returned whole"):
+        kept = lfir.fit(log, **tables.COLUMNS, max_epochs=2, edits=30, proposals=8, run_dir="own")
+    assert kept.to_text() == whole.to_text()
+
+
+def test_a_users_checkpoints_lie_beside_the_runs_own(log, capsys):
+    run(*FIT, "--trainer.callbacks+=ModelCheckpoint", "--trainer.callbacks.save_top_k=-1")
+    first, second, last = sorted(Path("run/checkpoints").iterdir())
+    assert (first.name[:7], second.name[:7], last.name) == ("epoch=0", "epoch=1", "last.ckpt")
+    assert lfir.load(second).to_text() == lfir.load("run").to_text()
+    run("test", f"--ckpt_path={first}")
+    twice = ["--trainer.callbacks+=ModelCheckpoint"] * 2
+    assert "ModelCheckpoint" in refusal(capsys, *FIT, *twice, "--run_dir=other")
+
+
+def test_numpys_values_are_options_like_pythons_and_the_inputs_are_named(log, capsys):
+    plain = {"max_epochs": 1, "seed": 3, "edits": 30, "l2": 0.5, "history": False, "test": 0.25}
+    plain |= {"ignore": ["größe_β", "age"], "missing": [-999], "episode": "patient"}
+    arrays = {name: np.array(value)[()] for name, value in plain.items()}
+    for name, options in (("plain", plain), ("arrays", arrays)):
+        fit(log, **tables.COLUMNS | options, run_dir=Path(name))
+    for file in ("config.yaml", "rules.json"):
+        assert Path("plain", file).read_text() == Path("arrays", file).read_text()
+    for text in (capsys.readouterr().err, Path("plain/report.html").read_text()):
+        named = text.partition("Taken as known before each choice: ")[2].partition(".")[0]
+        assert "pressure" in named and "age" not in named
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_epochs": 2.5}, "max_epochs must be a whole number or None, not 2.5"),
+        ({"max_epochs": -5}, "max_epochs"),
+        ({"seed": "a"}, "seed must be a whole number, not 'a'"),
+        ({"max_rules": np.arange(3)}, "max_rules must be a whole number or None, not a ndarray"),
+        ({"history": "no"}, "history must be True or False"),
+        ({"rising": {"treat": [["age"]]}}, "each item of rising must be text, not a list"),
+        ({"search": {"edits": 3}}, "search must be a SearchSettings or None, not a dict"),
+    ],
+)
+def test_an_option_of_the_wrong_type_gets_one_line(options, message):
+    with pytest.raises(lfir.InputError, match=message):
+        lfir.fit(pd.DataFrame(), **tables.COLUMNS, **options)
 
 
 def test_names_beyond_the_locale_are_read_and_printed(log, monkeypatch):

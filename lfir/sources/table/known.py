@@ -1,13 +1,15 @@
 """Matches a table's labels to those that a model knows, where pandas may have rewritten them.
 
 `pd.read_csv` turns `007` into 7, `TRUE` into True and `None` into NaN, so a frame and the file
-that it came from can hold different labels.
+that it came from can hold different labels. A stored model knows only the labels that its rules
+need: see `stored_labels`.
 """
 
+import hashlib
 import warnings
 from collections import defaultdict
 from collections.abc import Collection
-from decimal import Decimal, InvalidOperation
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
 
 import numpy as np
 
@@ -20,6 +22,9 @@ from lfir.sources.table.source import AS_WRITTEN
 _READ_AS_NAN = frozenset(
     ("None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "-NaN", "-nan", "<NA>")
 ) | {"#N/A", "#NA", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+_EXACT = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)  # A label such as 1e9999999 is a number.
+WITHHELD = "withheld:"
+"""Begins whatever is stored in a label's place. Alone, it stands for any label."""
 
 
 def known_labels(
@@ -57,13 +62,44 @@ def known_labels(
 def category_labels(cells: Cells, column: str, known: Collection[str], verbatim: bool) -> Labels:
     """`known_labels` of a column that rules test, with a warning about values that are new."""
     labels = known_labels(cells, column, known, verbatim=verbatim)
-    if unseen := sorted(set(labels.names) - set(known)):
+    known = set(known)
+    tested = {label.casefold() for label in known}
+    others = [name for name in labels.names if name not in known]
+    if unseen := [x for x in others if x.casefold() in tested or not may_have_seen(x, known)]:
         warnings.warn(
             f"{cells.source.name}, column {column!r}: no rule tests for the unseen value(s) "
             f"{', '.join(map(repr, unseen[:5]))}.",
             stacklevel=2,
         )
     return labels
+
+
+def stored_labels(known: Collection[str], needed: Collection[str], closed: bool) -> list[str]:
+    """What a stored model keeps of a column's labels.
+
+    It keeps the needed ones, and those that pandas or a typist could confuse with them. In a
+    `closed` column each of the others leaves a digest, by which a new value is told from an old.
+    """
+    alike = {spelling(label) for label in needed}
+    kept = {x for x in known if spelling(x) in alike or x in _READ_AS_NAN or x.startswith(WITHHELD)}
+    return sorted(kept | {_digest(x) if closed else WITHHELD for x in known if x not in kept})
+
+
+def may_have_seen(label: str, known: Collection[str]) -> bool:
+    """Whether the data of the fit may have held a label, judged by `stored_labels`."""
+    return label in known or WITHHELD in known or _digest(label) in known
+
+
+def spelling(label: str) -> str:
+    """One text for labels that differ only in case, or in how a number is written."""
+    read = _as_pandas_reads(label)
+    return read.casefold() if isinstance(read, str) else str(read.normalize(_EXACT))
+
+
+def _digest(label: str) -> str:
+    read = _as_pandas_reads(label)
+    text = read if isinstance(read, str) else spelling(label)
+    return WITHHELD + hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _as_pandas_reads(label: str) -> Decimal | str:

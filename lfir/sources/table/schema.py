@@ -1,20 +1,55 @@
 """Reads new tables for a fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 from lfir.data.schema import Schema
+from lfir.errors import InputError
 from lfir.logic.formula import Rule
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.encoding import Table
-from lfir.sources.table.layout import TableLayout
+from lfir.sources.table.known import WITHHELD, may_have_seen, stored_labels
+from lfir.sources.table.layout import MOST_NAMED_ALTERNATIVES, TableLayout
 from lfir.sources.table.source import Source, read_source
 
 
 @dataclass(frozen=True)
 class TableSchema(TableLayout, Schema):
-    """A table's layout, as a fitted model keeps it."""
+    """A table's layout, as a fitted model keeps it.
+
+    Attributes:
+        closed: The categories whose every label is held by many people, unlike names or remarks.
+    """
+
+    closed: Sequence[str] = ()
+
+    def keeping(self, needed: Mapping[str | None, Collection[str]]) -> Self:
+        """For storing: without the labels that are not needed, given as by `labels_in`."""
+        choices = list(self.choices)
+        if self.anonymous:  # Their number is what makes them so.
+            named = stored_labels(choices, needed.get(None, ()), closed=False)
+            choices = [x for x in named if not x.startswith(WITHHELD)]
+            choices += [f"{WITHHELD}{n}" for n in range(MOST_NAMED_ALTERNATIVES + 1)]
+        categories = {
+            name: stored_labels(labels, [*needed.get(name, ()), *choices], name in self.closed)
+            for name, labels in self.categories.items()
+        }
+        return replace(self, categories=categories, choices=choices)
+
+    def knowing(self, written: Mapping[str | None, Collection[str]]) -> Self:
+        """With the labels of newly written rules, where `keeping` may have left them out."""
+        categories = dict(self.categories)
+        for name, known in self.categories.items():
+            if any(label.startswith(WITHHELD) for label in known):
+                for label in written.get(name, ()):
+                    if not may_have_seen(label, known):
+                        raise InputError(f"{name!r} is never {label!r}. Check its spelling.")
+                categories[name] = sorted({*known, *written.get(name, ())})
+        choices = list(self.choices)
+        if f"{WITHHELD}0" in choices:
+            choices += sorted(set(written.get(None, ())).difference(choices))
+        return replace(self, categories=categories, choices=choices)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "table", "schema": {f.name: getattr(self, f.name) for f in fields(self)}}
