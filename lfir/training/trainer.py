@@ -123,7 +123,9 @@ def build_trainer(given: Mapping[str, Any], run_dir: Path | None) -> Trainer:
 def write_faults(trainer: Trainer) -> list[InputError]:
     """What such a Trainer could not write."""
     writers = [trainer.strategy.checkpoint_io, *trainer.loggers]
-    return [fault for writer in writers if (fault := getattr(writer, "fault", None))]
+    return [
+        x.fault for x in writers if isinstance(x, AtomicCheckpointIO | CurvesLogger) and x.fault
+    ]
 
 
 def _slurm_plugins(given: Mapping[str, Any]) -> list[ClusterEnvironment]:
