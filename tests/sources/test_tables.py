@@ -105,6 +105,7 @@ FAULTS = {
     "2 columns are named 'dose'": CLEAN.replace("ward", "dose"),
     "not text in one encoding": "Zürich\n".encode() + CLEAN.replace("icu", "ö").encode("cp1252"),
     "line 4, column 'ward': 'ICU' is 'icu' elsewhere": CLEAN.replace("gen", "ICU"),
+    "line 4, column 'ward': 'icu.' is 'icu' elsewhere": CLEAN.replace("gen", "icu."),
     "has no rows": ROWS[0],
     "the limit is 2000": "id,when,act," + ",".join(map(str, range(2000))),
 }

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -178,12 +179,12 @@ def _note_stray_words(cells: Cells, columns: Sequence[str]) -> None:
 
 
 def require_one_spelling(cells: Cells, column: str, labels: Labels, fix: str = "Use one.") -> None:
-    """Refuse names that differ only in case, at the first row of the rarer one."""
+    """Refuse names that differ only in case, width or a full stop, where the rarer first is."""
     codes, names = labels
     spelling: dict[str, str] = {}
     for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
         name = names[code]
-        usual = spelling.setdefault(name.casefold(), name)
+        usual = spelling.setdefault(normalize("NFKC", name).casefold().removesuffix("."), name)
         if usual != name and len(name) > 1:
             row = int(np.argmax(codes == code))
             raise cells.source.error(row, column, f"{name!r} is {usual!r} elsewhere. {fix}")

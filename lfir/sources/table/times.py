@@ -148,7 +148,8 @@ def _readings(texts: pd.Series, time_format: str | None, example: str) -> dict[s
         return {given: whole}
     split = re.compile(rf"^(.*?)(?:(?:,? |T)({_CLOCK}))?$", re.IGNORECASE)
     day, clock = (part for _, part in texts.str.extract(split).items())
-    since = _since_midnight(clock.fillna("0:00"))
+    codes, clocks = pd.factorize(clock.fillna("0:00"))
+    since = _since_midnight(pd.Series(clocks)).to_numpy()[codes]
     forms = [time_format] if time_format else _forms(split.sub(r"\1", example))
     readings = {form: hours(parsed(day, form) + since) for form in forms}
     readings = readings or {form: hours(parsed(texts, form)) for form in _forms(example)}
@@ -156,8 +157,14 @@ def _readings(texts: pd.Series, time_format: str | None, example: str) -> dict[s
 
 
 def _since_midnight(clock: pd.Series) -> pd.Series:
-    today = "1970-01-01 " + clock
-    return pd.to_datetime(today, format="mixed", errors="coerce", utc=True) - _EPOCH
+    """By way of ISO 8601, since pandas is slow to read AM and PM without a form."""
+    parts = clock.str.upper().str.replace(" ", "").str.extract(r"(\d+)([\d:.,]*)([AP]M)?(.*)")
+    hour = parts[0].astype(int)
+    of_half = (hour % 12 + 12 * (parts[2] == "PM")).where(hour.between(1, 12), 99)
+    hour = hour.where(parts[2].isna(), of_half).astype(str).str.zfill(2)
+    rest = parts[1].str.replace(",", ".") + parts[3].str.replace("UTC|GMT", "Z", regex=True)
+    today = "1970-01-01T" + hour + rest
+    return pd.to_datetime(today, format="ISO8601", errors="coerce", utc=True) - _EPOCH
 
 
 def _forms(day: str) -> list[str]:
