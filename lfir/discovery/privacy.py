@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
@@ -55,7 +56,7 @@ def rare_labels(
     found = {}
     for name, cells in _labelled(signature, data).items():
         codes, group = np.broadcast_arrays(cells.codes.astype(np.int64), data.group)
-        pairs = np.unique((group.astype(np.int64) * len(cells.names) + codes)[codes >= 0])
+        pairs = pd.unique((group.astype(np.int64) * len(cells.names) + codes)[codes >= 0])
         holders = np.bincount(pairs % max(len(cells.names), 1), minlength=len(cells.names))
         rare = {cells.names[code] for code in np.flatnonzero(holders < enough)}
         found[name] = rare.difference(signature.actions)

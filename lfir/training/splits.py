@@ -168,7 +168,11 @@ def _records(data: Demonstrations, steps: dict[int, Array]) -> dict[int, str]:
     columns = [made.options.kind[made.chosen] for made in data.decisions]
     for _, cells in sorted(data.states.columns.items()):
         columns += [] if isinstance(cells, Labels) or cells.ndim > 1 else [cells]
-    rows = np.nan_to_num(np.column_stack(columns).astype("<f8"), nan=np.inf, posinf=np.inf)
+    rows = np.zeros(len(data), "<u8")  # (S,) a hash of each step
+    for values in columns:
+        rows = pd.util.hash_array(
+            rows ^ np.nan_to_num(values, nan=np.inf).astype("<f8").view("<u8")
+        )
     halves = {group: rows[own[: len(own) // 2]].tobytes() for group, own in steps.items()}
     counts = Counter(halves.values())
     short = max((len(steps[group]) for group, x in halves.items() if counts[x] > 1), default=1)
