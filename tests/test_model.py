@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from random import Random
 
@@ -95,7 +96,7 @@ def test_yes_no_columns_are_separate_decisions():
     frame = frame.assign(a=frame.pressure <= 100, b=np.where(frame.age > 60, "yes", "no")).drop(
         columns="action"
     )
-    with pytest.warns(UserWarning, match="all but determines b, through 'age'"):
+    with warnings.catch_warnings(action="error", category=UserWarning):  # Determined, but no leak.
         model = lfir.fit(frame, episode="patient", time="hour", action=["a", "b"], max_epochs=2)
     assert (
         (model.predict_proba(frame) > 0.5) == np.c_[frame.a, frame.b == "yes"]
