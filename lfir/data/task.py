@@ -1,9 +1,9 @@
 """All that the learner sees: demonstrations, their split, and the words for rules about them."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,10 +11,14 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.data.schema import Schema
 from lfir.data.transitions import Arrivals, Simulation, Successors
 from lfir.errors import InputError
+from lfir.logic.formula import Rule, literals
 from lfir.logic.packed import Array, Labels
 from lfir.logic.vocabulary import Vocabulary
 
 SPLITS = ("train", "validation", "test", "later")
+
+Check = Callable[["Task", Collection[str]], None]
+"""Raises `InputError` if a fit would leak, given the names that it may read on the present row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +38,13 @@ class Task:
         successors: How steps follow one another, if a reward may rest on that.
         simulation: A simulator, if there is one.
         suspects: Columns that rules may read now, though they might be filled in after the choice.
-        arrivals: For a relational log: counts its transitions, if a reward is asked for.
+        count_arrivals: For a relational log: counts the transitions of some steps (S,).
         folds: Into how many folds cross-validation divides the groups; 0 for none.
         invent: Makes the vocabulary from training steps, if it depends on them.
         known_before: The columns that rules may read on the present row, before its choice.
+        checks: What a new fit must pass. A stored run is tested and resumed without them.
+        invented: The vocabulary as `invent` made it, and (S,) the steps that it came from. By
+            this, a task that `dataclasses.replace` gives another split gets a new vocabulary.
     """
 
     schema: Schema
@@ -52,10 +59,12 @@ class Task:
     successors: Successors | None = None
     simulation: Simulation | None = None
     suspects: Sequence[str] = ()
-    arrivals: Callable[[], Arrivals] | None = None
+    count_arrivals: Callable[[Array], Arrivals] | None = None
     folds: int = 0
     invent: Callable[[Demonstrations], Vocabulary] | None = None
     known_before: Sequence[str] = ()
+    checks: Sequence[Check] = ()
+    invented: tuple[Vocabulary, Array] | None = field(default=None, repr=False)
     _parts: dict[tuple[str, ...], Demonstrations | None] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -75,13 +84,38 @@ class Task:
         most = len(np.unique(group[self.split == 0])) if self.folds else 0
         if self.folds and not 2 <= self.folds <= most:
             raise InputError(f"--data.folds is {self.folds}. Give 0, or from 2 to {most}.")
+        training = np.asarray(self.split) == 0
+        if self.invent and self.invented and training.any():
+            vocabulary, steps_used = self.invented
+            if vocabulary is self.vocabulary and not np.array_equal(steps_used, training):
+                object.__setattr__(self, "vocabulary", self.invent(self.train))
+        object.__setattr__(self, "invented", (self.vocabulary, training))
 
     def with_split(self, split: Array) -> "Task":
-        """The same steps in another split, with a vocabulary from its training steps alone."""
-        vocabulary = self.vocabulary
-        if self.invent:
-            vocabulary = self.invent(self.data.take(np.flatnonzero(split == 0)))
-        return replace(self, split=split, vocabulary=vocabulary, arrivals=None, folds=0)
+        """One fold of a fit that has passed its checks."""
+        return replace(self, split=split, count_arrivals=None, folds=0, checks=())
+
+    def check(self, given: Iterable[Rule], discover: bool, forbidden: Collection[str] = ()) -> None:
+        """Refuse a new fit that would leak.
+
+        Args:
+            given: The user's rules.
+            discover: Whether further rules are sought.
+            forbidden: The names that those may not use.
+        """
+        read = {name for rule in given for term in rule.terms for name in term.present_names}
+        if discover:
+            read |= set(self.schema.signature.names) - set(forbidden)
+        for name, test in reversed(list(self.data.states.tests.items())):
+            if name in read:
+                read |= {x for literal in literals(test) for x in literal.predicate.present_names}
+        for check in self.checks:
+            check(self, read)
+
+    @property
+    def arrivals(self) -> Callable[[], Arrivals] | None:
+        """Counts the transitions of the training steps, where a reward may rest on them."""
+        return partial(self.count_arrivals, self.split == 0) if self.count_arrivals else None
 
     def steps(self, *names: str) -> Array:
         """The indices of the steps in some splits."""

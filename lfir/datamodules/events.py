@@ -1,13 +1,24 @@
 """Event logs: a case, a time, an event, and the values that arrive with it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
+from lfir.logic.packed import Array, Labels
+from lfir.logic.vocabulary import Vocabulary
+from lfir.sources.events.hindsight import written_in_hindsight
 from lfir.sources.events.inference import complete_recipe
+from lfir.sources.events.moments import Moments, read_moments
 from lfir.sources.events.recipe import EventRecipe
 from lfir.sources.events.schema import EventSchema, step_table
+from lfir.sources.table.layout import listed
 from lfir.sources.table.options import TableOptions
+from lfir.sources.table.persons import refuse_divided_people
 from lfir.sources.table.schema import TableSchema
 from lfir.sources.table.source import read_source
 from lfir.sources.table.task import table_task
@@ -18,8 +29,8 @@ class EventsData(DemonstrationData):
 
     Args:
         path: The file.
-        episode: The column that says which case an event belongs to.
-        time: The column of the events' times.
+        episode: The column that says which case an event belongs to; or several.
+        time: The column of the events' times; or several.
         event: The column that names each event's kind.
         action: The kinds to find rules for. By default all of them.
         every: Make the steps the ticks of a clock, such as 1h. Without it, a step decides what
@@ -42,13 +53,16 @@ class EventsData(DemonstrationData):
         split_seed: Chooses those cases or groups.
         subgroups: Columns by which the report breaks down the held-out figures.
         folds: Cross-validate in this many folds instead of holding out a test share.
+        inputs: Columns that are known from their first row on, whatever lfir suspects.
+        test_renumbered: The test file has its own numbering, so that a name in both files is two
+            different people.
     """
 
     def __init__(
         self,
         path: str,
-        episode: str,
-        time: str,
+        episode: str | list[str],
+        time: str | list[str],
         event: str,
         action: str | list[str] | None = None,
         every: str | None = None,
@@ -70,10 +84,13 @@ class EventsData(DemonstrationData):
         split_seed: int = 0,
         subgroups: list[str] | None = None,
         folds: int = 0,
+        inputs: list[str] | None = None,
+        test_renumbered: bool = False,
     ) -> None:
         super().__init__()
         self.path = path
         self.test_path = test_path
+        self.inputs = inputs or []
         self.predicates = predicates or {}
         self.recipe = EventRecipe(
             case=episode,
@@ -100,6 +117,8 @@ class EventsData(DemonstrationData):
             split_seed=split_seed,
             subgroups=subgroups or (),
             folds=folds,
+            test_renumbered=test_renumbered,
+            derived=True,
         )
 
     def load(self) -> Task:
@@ -136,11 +155,52 @@ class EventsData(DemonstrationData):
         )
         task = table_task(steps, roles, options, test)
         assert isinstance(task.schema, TableSchema)
-        return replace(
+        group = task.schema.group
+        task = replace(
             task,
             schema=EventSchema(recipe, task.schema),
-            unit="groups" if recipe.group else "cases",
+            unit="groups" if group else "cases",
             notes=[*notes, *task.notes],
-            suspects=(),
-            known_before=[name for name in names.values() if name in task.known_before],
         )
+        moments = read_moments(source, recipe)
+        case = np.cumsum(steps.frame[recipe.step].to_numpy() == 0) - 1
+        training = np.isin(range(len(moments.cases.names)), case[task.train.row])
+        return self._without_leaks(task, recipe, moments, training)
+
+    def _without_leaks(
+        self, task: Task, recipe: EventRecipe, moments: Moments, training: Array
+    ) -> Task:
+        """Columns written in hindsight leave the vocabulary, but stay for stored rules to read."""
+        for name in self.inputs:
+            moments.cells.source.require(name, "--data.inputs")
+        names = recipe.value_names
+        values = {x: holds for x, holds in recipe.values.items() if x not in self.inputs}
+        assert task.invent
+        told = written_in_hindsight(moments, values, recipe.actions, training)
+        barred = [names[column] for column in told]
+        checks = list(task.checks)
+        if task.unit == "cases":
+            (column,) = listed(recipe.case)
+            cases = Labels(moments.cases.codes[moments.moment], moments.cases.names)
+            described = [*recipe.keys, *recipe.ignore, *self.inputs, *told]
+            checks += [partial(refuse_divided_people, moments.cells, cases, column, described)]
+        notes = [
+            f"Left out column {column!r}: it is constant within a case and tells {what}, so it "
+            "seems to describe the finished case. If it is known from the start, list it in "
+            "--data.inputs."
+            for column, what in told.items()
+        ]
+        return replace(
+            task,
+            vocabulary=task.vocabulary.without(barred),
+            invent=partial(_without, task.invent, barred),
+            notes=[*task.notes, *notes],
+            known_before=[x for x in names.values() if x in task.known_before and x not in barred],
+            checks=checks,
+        )
+
+
+def _without(
+    invent: Callable[[Demonstrations], Vocabulary], names: list[str], train: Demonstrations
+) -> Vocabulary:
+    return invent(train).without(names)

@@ -20,6 +20,8 @@ class FactsData(DemonstrationData):
         history: With true, rules may look back at earlier facts and actions of the episode.
         test_path: A file to hold out instead of a share of this one.
         folds: Cross-validate in this many folds instead of holding out a test share.
+        test_renumbered: The test file has its own numbering, so that a name in both files is two
+            different people.
     """
 
     def __init__(
@@ -32,6 +34,7 @@ class FactsData(DemonstrationData):
         history: bool = False,
         test_path: str | None = None,
         folds: int = 0,
+        test_renumbered: bool = False,
     ) -> None:
         super().__init__()
         self.path = path
@@ -39,6 +42,7 @@ class FactsData(DemonstrationData):
         self.objects = objects or []
         self.history = history
         self.test_path = test_path
+        self.test_renumbered = test_renumbered
         self.folds = folds
         self.mentioned: set[str] = set()
 
@@ -56,4 +60,5 @@ class FactsData(DemonstrationData):
             test_path=self.test_path,
             folds=self.folds,
             mentioned=sorted(self.mentioned),
+            test_renumbered=self.test_renumbered,
         )

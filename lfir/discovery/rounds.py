@@ -70,6 +70,7 @@ class Discovery:
             if name not in names:
                 raise InputError(f"--model.search.forbid: no {name!r}. {nearest(name, names)}")
         self._check_monotone()
+        task.check([x.rule for x in request.given.lines], request.discover, request.settings.forbid)
         self.decisions = range(len(self.task.data.decisions))
         self.mdps = [
             build_mdp(task, decision, request.reward, request.reward_about)

@@ -10,6 +10,7 @@ import pytest
 
 import lfir
 from benchmarks.common import DATA
+from lfir.datamodules import EventsData
 from lfir.sources.events.inference import complete_recipe
 from lfir.sources.events.recipe import EventRecipe
 from lfir.sources.events.steps import event_steps
@@ -275,12 +276,22 @@ def suspected(notes):
     return {note.split("'")[1] for note in notes if "finished case" in note}
 
 
-def test_columns_that_describe_the_finished_case_are_noted_until_ignored():
+def offered(task):
+    return {name for test in task.vocabulary.arities for name in test.names}
+
+
+def test_columns_that_describe_the_finished_case_are_left_out_unless_asked_for():
     log = finished_cases()
-    assert suspected(learn(log)[1]) == {"path", "length", "won", "duration"}
-    recipe, notes = learn(log, ignore=["path", "won"])
-    assert suspected(notes) == {"length", "duration"}
-    assert "path" not in event_steps(source_of(log), recipe)
+    later = {"path", "length", "won", "duration"}
+    task = EventsData(log, *KEYS).task
+    assert suspected(task.notes) == later
+    for some in (task, replace(task, split=task.data.group % 2)):
+        assert later.isdisjoint([*offered(some), *some.known_before])
+        assert {"age", "sex"} <= offered(some) & {*some.known_before}
+    task = EventsData(log, *KEYS, ignore=["path"], inputs=["won"]).task
+    assert suspected(task.notes) == {"length", "duration"}
+    assert "won" in offered(task)
+    assert "path" not in task.schema.signature.names
 
 
 def test_the_table_pipeline_finds_a_planted_rule_in_the_steps():
@@ -304,8 +315,10 @@ def test_the_table_pipeline_finds_a_planted_rule_in_the_steps():
 def test_the_sepsis_log_keeps_its_cases_and_only_its_variants_are_suspected():
     keys = ("Case ID", "Complete Timestamp", "Activity")
     source = read_source(DATA / "sepsis_events" / "sepsis.csv", keys)
-    recipe, notes = complete_recipe(source, EventRecipe(*keys))
-    assert suspected(notes) == {"Variant", "Variant index", "Diagnose"}
+    recipe, _ = complete_recipe(source, EventRecipe(*keys))
+    task = EventsData(source.frame, *keys).task
+    task.check([], discover=True)
+    assert suspected(task.notes) == {"Variant", "Variant index", "Diagnose"}
     steps = event_steps(source, recipe)
     assert len(steps) == 15_214 - 4_447
     assert (steps["is decided"] == 0).sum() == steps["Case ID"].nunique() == 1_050

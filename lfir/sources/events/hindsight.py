@@ -6,21 +6,23 @@ import numpy as np
 import pandas as pd
 
 from lfir.logic.packed import Array
+from lfir.sources.association import EVIDENCE, codes_of, determines
 from lfir.sources.events.moments import Moments
 
-_EVIDENCE = 10  # Cases that must agree beyond chance before a column is suspected.
-_TOLERANCE = 0.05  # The share of chance's disagreements that a suspected column may leave.
 _CORRELATION = 0.99
 _CHANCE = 1e-9  # That all the cases with a value have an event, below which it is no accident.
 
 
-def hindsight_notes(moments: Moments, values: dict[str, str], actions: Sequence[str]) -> list[str]:
-    """A warning for each column that is constant within a case and tells how the case goes.
+def written_in_hindsight(
+    moments: Moments, values: dict[str, str], actions: Sequence[str], training: Array
+) -> dict[str, str]:
+    """The columns that are constant within a case and tell how it goes, with what each tells.
 
     Args:
-        moments: The training log.
+        moments: The log.
         values: The columns of values, each a "number", a "flag" or "text".
         actions: The kinds that are decided.
+        training: (C,) the cases to judge by.
     """
     summaries = _summaries(moments)
     duration = moments.elapsed[moments.bounds[1:] - 1]
@@ -30,25 +32,24 @@ def hindsight_notes(moments: Moments, values: dict[str, str], actions: Sequence[
         later = moments.holds(kind).copy()
         later[opening] = False
         follows[kind] = np.logical_or.reduceat(later, opening)
-    notes = []
+    judged = training[moments.cases.codes[moments.moment]]  # (E,)
+    found = {}
     for column, holds in values.items():
-        by_case = _case_values(moments, moments.ranks(column, holds))
+        ranks = moments.ranks(column, holds)
+        by_case = _case_values(moments, np.where(judged, ranks, np.nan))
         if by_case is None:
             continue
         cases = by_case.index.to_numpy()
         value = by_case.to_numpy()
-        told = [what for what, summary in summaries.items() if _determines(value, summary[cases])]
+        codes = codes_of(value)
+        told = [what for what, x in summaries.items() if determines(codes, codes_of(x[cases]))]
         if holds == "number" and _rises_or_falls_with(value, duration[cases]):
             told.append("how long the case lasts")
         if holds == "text":
             told += _foretold(moments, column, by_case, follows)
         if told:
-            notes.append(
-                f"Column {column!r} is constant within a case and tells {told[0]}, so it seems to "
-                "describe the finished case. Unless it is known from the start, list it in "
-                "--data.ignore."
-            )
-    return notes
+            found[column] = told[0]
+    return found
 
 
 def _summaries(moments: Moments) -> dict[str, Array]:
@@ -81,19 +82,6 @@ def _case_values(moments: Moments, ranks: Array) -> pd.Series | None:
     return least["value"][before_the_end]
 
 
-def _determines(value: Array, summary: Array) -> bool:
-    """Whether cases that share a value share their summary, far more often than by chance."""
-    if len(value) < _EVIDENCE:
-        return False
-    counts = pd.DataFrame({"value": value, "summary": summary}).value_counts()
-    commonest = counts.groupby("value").max()
-    disagreements = len(value) - commonest.sum()
-    # A value's first case agrees with itself, so only the further ones are evidence.
-    usual_share = counts.groupby("summary").sum().max() / len(value)
-    by_chance = (len(value) - len(commonest)) * (1 - usual_share)
-    return by_chance >= _EVIDENCE and disagreements <= _TOLERANCE * by_chance
-
-
 def _foretold(
     moments: Moments, column: str, by_case: pd.Series, follows: dict[str, Array]
 ) -> list[str]:
@@ -114,7 +102,7 @@ def _foretold(
 
 
 def _rises_or_falls_with(value: Array, duration: Array) -> bool:
-    if min(len(np.unique(value)), len(np.unique(duration))) < _EVIDENCE:
+    if min(len(np.unique(value)), len(np.unique(duration))) < EVIDENCE:
         return False
     ranks = pd.DataFrame({"value": value, "duration": duration}).corr("spearman")
     return abs(ranks.loc["value", "duration"]) >= _CORRELATION

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from lfir.errors import InputError, nearest
-from lfir.sources.events.hindsight import hindsight_notes
 from lfir.sources.events.moments import Moments, read_moments
 from lfir.sources.events.recipe import EventRecipe
 from lfir.sources.table.cells import Cells
@@ -37,7 +36,7 @@ def complete_recipe(source: Source, recipe: EventRecipe) -> tuple[EventRecipe, l
                 f"{source.name}: two columns of the steps would be named {name!r}. Rename the kind "
                 "of event with --data.merge, or rename the column or list it in --data.ignore."
             )
-    return recipe, notes + hindsight_notes(moments, values, recipe.actions)
+    return recipe, notes
 
 
 def _check_options(source: Source, moments: Moments, recipe: EventRecipe) -> None:

@@ -13,6 +13,7 @@ class TableOptions:
         summaries: Columns that sum up the past already, so that no rule need look back at them.
         timers: Those of them that are the time since something that rules can look back at.
         outcomes_given: Whether the user listed the outcomes, if only as an empty list.
+        derived: Whether lfir made the table itself, from what was known before each choice.
     """
 
     binary: bool
@@ -32,3 +33,5 @@ class TableOptions:
     folds: int = 0
     inputs: Sequence[str] = ()
     outcomes_given: bool = False
+    test_renumbered: bool = False
+    derived: bool = False

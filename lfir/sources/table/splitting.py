@@ -7,6 +7,8 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, split_groups
 from lfir.errors import InputError
 from lfir.logic.packed import Array
+from lfir.sources.association import codes_of
+from lfir.sources.overlap import refuse_repeats
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.encoding import Table
 from lfir.sources.table.options import TableOptions
@@ -18,12 +20,25 @@ def split_table(table: Table, data: Demonstrations, options: TableOptions) -> Ar
     """(S,) each step's split."""
     rows = len(table.cells.source.frame)
     own = data.row >= rows - table.cells.source.test_rows
+    if own.any():
+        _refuse_repeats(data, own)
     later = np.isin(data.group, data.group[_later(table, options)]) & ~own
     split = np.where(own, SPLITS.index("test"), SPLITS.index("later"))
     share = 0 if own.any() or options.folds else options.test
     rest = ~own & ~later
     split[rest] = split_groups(data.group[rest], options.validation, share, options.split_seed)
     return split
+
+
+def _refuse_repeats(data: Demonstrations, tested: Array) -> None:
+    choice = codes_of(*(made.chosen - made.options.starts[:-1] for made in data.decisions))
+    content = pd.util.hash_array(choice)
+    for name in data.states.columns:
+        for values in np.atleast_2d(data.states.numbers(name)):
+            # A number keeps about seven digits in any format that a copy may be saved in.
+            digest = pd.util.hash_array(np.nan_to_num(values, nan=np.inf).astype(np.float32))
+            content = pd.util.hash_array(content + digest)
+    refuse_repeats(content, choice, data.episode, tested)
 
 
 def _later(table: Table, options: TableOptions) -> Array:
