@@ -43,3 +43,27 @@ def test_a_class_can_be_kept_falling_with_a_column():
     classifier = lfir.RuleClassifier(**QUICK, falling={1: ["age"]}).fit(x, 1 * (y == "treat"))
     chances = classifier.predict_proba(pd.DataFrame({"age": [30, 80], "ward": "a"}))[:, 1]
     assert chances[1] == pytest.approx(chances[0])
+
+
+def test_every_column_is_a_feature_whatever_it_looks_like(capsys):
+    rank = np.random.default_rng(0).permutation(200)
+    x = pd.DataFrame({"patient_id": rank, "reward": rank % 2, "subject": rank // 10})
+    classifier = lfir.RuleClassifier(**QUICK).fit(x, rank > 100, groups=rank // 5)
+    assert sorted(classifier.model_.schema.signature.names) == sorted([*x, "class"])
+    assert not capsys.readouterr().err
+    assert classifier.fit(rank[:, None], rank > 100).score(rank[:, None], rank > 100) > 0.95
+
+
+def test_a_frame_may_mix_any_types():
+    x, y = patients()
+    x = x.astype({"ward": "category", "age": "Int64"}).assign(smoker=x.age % 2 == 0)
+    x["born"] = pd.Timestamp("2024-01-01") - pd.to_timedelta(x.pop("age") * 365, "D")
+    for frame in (x, x.convert_dtypes(dtype_backend="pyarrow")):
+        assert lfir.RuleClassifier(max_epochs=2).fit(frame, y).score(frame, y) > 0.92
+
+
+@pytest.mark.parametrize("labels", [("None", "mild"), ("", "n/a"), ("Yes", "yes")])
+def test_a_class_stays_a_class_whatever_it_is_called(labels):
+    x = pd.DataFrame({"age": np.arange(100) % 50})
+    y = np.where(x.age > 25, *labels)
+    assert lfir.RuleClassifier(**QUICK).fit(x, y).predict(x.iloc[[49, 0]]).tolist() == [*labels]
