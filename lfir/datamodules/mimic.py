@@ -12,7 +12,7 @@ from lfir.errors import InputError
 from lfir.sources.mimic.cache import cached_steps
 from lfir.sources.mimic.database import check_patterns
 from lfir.sources.mimic.extraction import extract
-from lfir.sources.mimic.layout import OBSERVATIONS, find_tables
+from lfir.sources.mimic.layout import find_tables
 from lfir.sources.mimic.recipe import Recipe
 
 
@@ -83,8 +83,6 @@ class MimicData(PreparedTable):
             later_column="year",
             terminal="ends",
             folds=folds,
-            outcomes=[],
-            inputs=[*OBSERVATIONS, *(f"on_{name}" for name in drugs)],
         )
         patterns = {f"drugs {name}": pattern for name, pattern in drugs.items()}
         check_patterns(patterns | {"ignored_routes": ignored_routes, "premixed": premixed})

@@ -1,18 +1,20 @@
 """The base of the table sources that lfir prepares itself."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from lfir.data.task import Task
 from lfir.datamodules.table import TableData
 from lfir.files import replacing
 from lfir.sources.table.source import Source
 
 
 class PreparedTable(TableData):
-    """A table that lfir makes itself, and leaves in the run folder."""
+    """A table that lfir makes from what was known before each choice, and leaves in the run."""
 
     @abstractmethod
     def make(self) -> pd.DataFrame: ...
@@ -23,6 +25,10 @@ class PreparedTable(TableData):
 
     def source(self) -> Source:
         return Source(self.frame, "the step table")
+
+    def load(self) -> Task:
+        self.options = replace(self.options, derived=True)
+        return super().load()
 
     def export(self, run_dir: Path) -> None:
         with replacing(run_dir / "steps.parquet") as partial:

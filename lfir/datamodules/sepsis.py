@@ -45,8 +45,6 @@ class IcuSepsisData(PreparedTable):
             legal="legal" if admissible else None,
             terminal="ends",
             state="state",
-            outcomes=[],
-            inputs=[name for name in _FEATURES.split() if name not in _DEFINE_THE_ACTION],
         )
         self.admissible = admissible
         self.stays = stays

@@ -278,6 +278,13 @@ def test_an_exclusion_that_the_files_do_not_allow_is_noted():
     assert "after a death" in deaths
 
 
+def test_a_class_with_a_telling_name_does_not_stop_a_fit():
+    write()
+    task = MimicData("db", {"reward": "vanco", "outcome": "insulin"}, validation=0, test=0).task
+    assert "on_reward" in task.known_before
+    assert not task.checks
+
+
 def test_the_schema_says_that_on_means_prescribed():
     write()
     meanings = MimicData("db", **CONFIG, test=0).load().schema.meanings
