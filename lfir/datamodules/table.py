@@ -59,6 +59,8 @@ class TableData(DemonstrationData):
         folds: Cross-validate in this many folds instead of holding out a test share.
         inputs: Columns that are known before the row's choice, whatever lfir suspects.
         numeric: Columns that hold amounts, though they look like codes.
+        test_renumbered: The test file has its own numbering, so that a name in both files is two
+            people.
     """
 
     unit: str | None = None
@@ -97,6 +99,7 @@ class TableData(DemonstrationData):
         folds: int = 0,
         inputs: list[str] | None = None,
         numeric: list[str] | None = None,
+        test_renumbered: bool = False,
     ) -> None:
         super().__init__()
         self.path = path
@@ -140,6 +143,7 @@ class TableData(DemonstrationData):
             state=state,
             folds=folds,
             inputs=inputs or (),
+            test_renumbered=test_renumbered,
             outcomes_given=outcomes is not None,
         )
 

@@ -144,7 +144,7 @@ def test_an_event_log_may_be_a_folder_of_workbooks_with_a_date_and_a_clock():
     Path("cases").mkdir()
     for case, rows in log.groupby("case"):
         rows.to_excel(f"cases/{case}.xlsx", index=False)
-    task = EventsData("cases", ["centre", "case"], ["day", "clock"], "kind").task
+    task = EventsData("cases", ["case", "centre"], ["day", "clock"], "kind").task
     assert task.schema.table.features == expected.schema.table.features
     for name, values in expected.data.states.columns.items():
         np.testing.assert_array_equal(task.data.states.columns[name], values)

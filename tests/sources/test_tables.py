@@ -10,6 +10,7 @@ from lfir.datamodules import TableData
 from lfir.logic.packed import Labels, unpack
 from lfir.logic.parsing import parse_formula
 from lfir.logic.states import evaluate
+from lfir.sources.overlap import refuse_shared_names
 
 CLEAN = """id,when,dose,ward,sick,act
 a,2024-01-13 08:00,1.5,icu,yes,give
@@ -224,3 +225,10 @@ def test_several_columns_name_an_episode():
     task = TableData(frame, ["id", "visit"], "act", validation=0, test=0).task
     assert task.data.episode[task.data.row.argsort()].tolist() == [0, 1, 2, 0]
     assert task.schema.read(frame, []).episodes == ["1/11", "1/2", "11/1"]
+
+
+@pytest.mark.parametrize(("renumbered", "checked"), [(False, True), (True, False)])
+def test_a_test_file_may_number_its_people_anew(renumbered, checked):
+    options = {"test_path": random_frame(1), "test_renumbered": renumbered}
+    task = TableData(random_frame(0), "id", "act", "when", **options).task
+    assert (refuse_shared_names in task.checks) == checked

@@ -18,6 +18,7 @@ from lfir.sources.table.cells import Cells
 from lfir.sources.table.inference import infer_layout
 from lfir.sources.table.known import known_labels
 from lfir.sources.table.layout import TableLayout
+from lfir.sources.table.leaks import AS_GIVEN
 from lfir.sources.table.legal import legal_actions
 from lfir.sources.table.source import read_source, with_column_names
 from lfir.sources.table.times import read_times
@@ -461,6 +462,12 @@ def test_whole_numbers_under_the_name_of_a_code_are_codes(name):
     with pytest.warns(UserWarning, match=f"'{name}'.*--data.numeric"):
         layout, _ = infer(log(**{name: [410, 25, 3, 3]}, **amounts))
     assert (layout.categories, layout.numbers) == ({name: ["25", "3", "410"]}, sorted(amounts))
+
+
+def test_a_classifiers_numbers_stay_numbers_under_any_name():
+    frame = log(risk_class=[1, 2, 3, 3])
+    frame.attrs = {AS_GIVEN: True}
+    assert infer(frame)[0].numbers == ["risk_class"]
 
 
 def test_numeric_makes_amounts_of_what_looks_like_codes():

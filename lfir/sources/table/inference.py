@@ -15,6 +15,7 @@ from lfir.sources.table.cells import Cells
 from lfir.sources.table.dtypes import is_category
 from lfir.sources.table.identifiers import labels_identify, named_as_codes, numbers_identify
 from lfir.sources.table.layout import MOST_NAMED_ALTERNATIVES, TableLayout
+from lfir.sources.table.leaks import AS_GIVEN
 from lfir.sources.table.legal import never_chosen
 from lfir.sources.table.order import key_labels, order_rows
 from lfir.sources.table.times import HOURS_IN, are_serial_dates, numeric_time_format, read_order
@@ -126,7 +127,8 @@ def _kind(cells: Cells, name: str, roles: TableLayout) -> str:
     kind = cells.kind(name, ordered)
     if name in roles.numbers and kind in ("flag", "text"):
         return "number"
-    if kind == "number" and not ordered and named_as_codes(name, cells.numbers(name)):
+    as_given = ordered or cells.source.frame.attrs.get(AS_GIVEN)
+    if kind == "number" and not as_given and named_as_codes(name, cells.numbers(name)):
         return "code"
     return kind
 
