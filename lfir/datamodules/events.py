@@ -179,8 +179,8 @@ class EventsData(DemonstrationData):
         told = written_in_hindsight(moments, values, recipe.actions, training)
         barred = [names[column] for column in told]
         checks = list(task.checks)
-        if task.unit == "cases":
-            (column,) = listed(recipe.case)
+        column, *others = listed(recipe.case)
+        if not recipe.group and not others:
             cases = Labels(moments.cases.codes[moments.moment], moments.cases.names)
             described = [*recipe.keys, *recipe.ignore, *self.inputs, *told]
             checks += [partial(refuse_divided_people, moments.cells, cases, column, described)]

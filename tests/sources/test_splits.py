@@ -64,6 +64,11 @@ def test_several_episode_columns_are_split_by_the_person(episode):
     assert task.schema.group in ("k", "subject")
 
 
+def test_a_first_episode_column_with_too_few_values_leaves_the_split_to_the_episodes():
+    log = sessions().drop(columns="subject").assign(site="x")
+    assert len(checked(TableData(log, **SESSIONS | {"episode": ["site", "session"]})).groups) == 60
+
+
 def test_cases_of_one_person_stop_the_fit_of_an_event_log():
     log = logs.event_log(40, 6)
     log["patient"] = (log.case % 8).where(log.case.diff() != 0)

@@ -42,7 +42,8 @@ def without_leaks(task: Task, table: Table, options: TableOptions) -> Task:
             raise InputError(f"--data.inputs: {name!r} is an outcome or action. List it once.")
     checks: list[Check] = []
     if not layout.group and len(layout.episode_columns) > 1:
-        task = _grouped(task, table, options, person_among(layout.episode_columns))
+        if person := person_among(table.cells, layout.episode_columns):
+            task = _grouped(task, table, options, person)
     elif not layout.group and not options.derived:
         episodes = Labels(table.order.episode.codes[table.order.step], [*table.episodes])
         described = [*options.ignore, *layout.keys, *layout.outcomes, *options.inputs]

@@ -13,6 +13,7 @@ from lfir.sources.association import EVIDENCE
 from lfir.sources.table.cells import Cells
 from lfir.sources.table.telling import names_a_person, names_anyone
 
+_FEWEST = 3  # People to split by: one each for training, validation and test.
 _GLANCE = 200  # Rows that show most columns to vary within episodes, without reading them whole.
 
 
@@ -55,22 +56,20 @@ def refuse_divided_people(
             )
 
 
-def person_among(columns: Sequence[str]) -> str:
-    """Of several columns that name an episode, the one that names the person."""
-    return max(columns, key=lambda name: (names_a_person(name), names_anyone(name)))
+def person_among(cells: Cells, columns: Sequence[str]) -> str | None:
+    """Of several columns that name an episode, the person's; None if too few to split by."""
+    column = max(columns, key=lambda name: (names_a_person(name), names_anyone(name)))
+    return column if len(cells.labels(column).names) >= _FEWEST else None
 
 
 def _by_episode(cells: Cells, column: str, episode: Array) -> pd.Series | None:
-    """Each episode's label, in file order, if it has just one and some episodes share theirs.
-
-    Two labels are too few to split by, and are more often a yes and a no.
-    """
+    """Each episode's label, in file order, if it has just one and some episodes share theirs."""
     head = cells.source.frame[column].iloc[:_GLANCE]
     if head.astype(str).mask(head.isna()).groupby(episode[:_GLANCE]).nunique().max() > 2:
         return None
     codes, names = cells.labels(column)
     pairs = pd.DataFrame({"episode": episode, "code": codes})[codes >= 0].drop_duplicates()
-    if pairs.episode.duplicated().any() or not 2 < pairs.code.nunique() < len(pairs):
+    if pairs.episode.duplicated().any() or not _FEWEST <= pairs.code.nunique() < len(pairs):
         return None
     return pd.Series(np.array(names, object)[pairs.code], pairs.episode)
 
