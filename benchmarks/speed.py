@@ -31,7 +31,7 @@ import sys, yaml
 from lfir.configuration import config_path
 from lfir.datamodules import MimicData
 options = yaml.safe_load(config_path("mimic4").read_text())["data"]["init_args"]
-assert len(MimicData(sys.argv[1], **options).frame) > 20_000
+assert len(MimicData(sys.argv[1], **options, cache_dir=sys.argv[1] + "/cache").frame) > 20_000
 """
 
 
@@ -72,7 +72,7 @@ def kernel() -> str:
     rng = np.random.default_rng(0)
     steps = 1536
     data = record(world, steps, 0.05, rng).demonstrations.take(np.arange(steps))
-    problem = Likelihood().problem(data, None, 0, None)
+    problem = Likelihood().problem(data, 0, None)
     vocabulary = fact_vocabulary(data.states, world.schema)
     grammar = Grammar(vocabulary, problem.actions, 16)
     options = problem.options

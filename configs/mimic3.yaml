@@ -1,12 +1,7 @@
 # Prescribing in MIMIC-III. Add --data.root.
 model:
-  objective:
-    class_path: lfir.irl.objectives.Likelihood
-    init_args:
-      l2: 6.0
   search:
     max_rules: 5
-    penalty: 0.1
 data:
   class_path: lfir.datamodules.MimicData
   init_args:

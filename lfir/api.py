@@ -43,9 +43,9 @@ def _suggest(run_dir: Path, data: Demonstrations, count: int) -> list[tuple[str,
 def fit(
     frame: TableLike,
     *,
-    episode: str,
+    episode: str | Sequence[str],
     action: str | Sequence[str] | None = None,
-    time: str | None = None,
+    time: str | Sequence[str] | None = None,
     run_dir: str | Path | None = None,
     seed: int = 0,
     **options: Any,
@@ -54,10 +54,10 @@ def fit(
 
     Args:
         frame: A DataFrame or a file.
-        episode: The column that says which rows belong together.
+        episode: The column, or columns, that say which rows belong together.
         action: The column of the action taken; or a list of yes/no columns, one per action.
             For an event log, given by `event=`: the kinds to find rules for, by default all.
-        time: The column that orders an episode's rows. Without it, they are in frame order.
+        time: The column, or columns, that order an episode's rows; by default, frame order.
         run_dir: A new folder for the rules, the report and the checkpoint. Without it, nothing
             is written.
         seed: Seeds the search and the generator.

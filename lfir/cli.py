@@ -226,7 +226,7 @@ def _solve(options: argparse.Namespace, rest: list[str]) -> int:
     if plan is None:
         print(
             f"Found no plan for {options.problem}. It has none, or needs more than "
-            f"--seconds {options.seconds:g}.",
+            f"--seconds {options.seconds:g} or the 1 GB that a search may take.",
             file=sys.stderr,
         )
         return 1

@@ -36,7 +36,7 @@ from lfir.rewarding import Move, Moves, Situation, action_reward
 from lfir.sources.facts.scenes import Domain
 from lfir.sources.labels import labels_in, named_tests, with_table
 
-FORMAT = 2
+FORMAT = 3
 """The version of all that a run stores."""
 
 TableLike: TypeAlias = pd.DataFrame | str | Path
@@ -100,7 +100,8 @@ class Model:
 
     def to_text(self) -> str:
         """The rules as a text that a person can edit and `with_rules` reads."""
-        return self._text(lambda weight: f"{weight:+}") + "\n"
+        ending = people_text.ending(self.population, _trees(self.rules))
+        return "\n".join([self._text(lambda weight: f"{weight:+}"), *ending]) + "\n"
 
     def with_rules(self, text: str) -> Model:
         """A model with the rules and weights written in `text`, for the same kind of data."""
@@ -119,7 +120,7 @@ class Model:
             reward_rules=reward,
             definitions=written.definitions,
             metrics={},
-            population=people_text.read_kinds(text, written.lines),
+            population=people_text.read_population(text, written.lines),
             goal=written.goal,
         )
 
@@ -132,8 +133,7 @@ class Model:
 
         policy = [entry(rule) for rule in self.rules]
         for rule, written in zip(self.rules, policy, strict=True):
-            if self.population and rule.rule in self.population.deviations:
-                written["deviations"] = self.population.deviations[rule.rule]
+            written |= self.population.describe_rule(rule.rule) if self.population else {}
         document = {
             "format_version": FORMAT,
             "rules": policy,
@@ -191,8 +191,8 @@ class Model:
         """Each group's weights, given all its choices in a table or a facts file.
 
         Returns:
-            A row per group: its likeliest `kind`, counted from 1, or its traits; then a column
-            of weights for each rule, named by the rule's text.
+            A row per group, with a column of weights for each rule, named by the rule's text.
+            Before those stand its likeliest `kind`, counted from 1, or its traits, if any.
         """
         log = self.read(frame)
         data = log.demonstrations(partial=True)

@@ -13,6 +13,7 @@ from lfir.logic.parsing import parse_rules
 from lfir.logic.weighted import WeightedRule
 from lfir.model import FORMAT, Model
 from lfir.people.kinds import Kinds
+from lfir.people.own import Own, Spread
 from lfir.people.population import Population
 from lfir.people.traits import Traits
 from lfir.sources.events.recipe import EventRecipe
@@ -54,7 +55,11 @@ def _population(document: dict[str, Any], policy: list[WeightedRule]) -> Populat
     }
     if stored["model"] == "kinds":
         return Kinds(tuple(stored["shares"]), deviations)
-    traits = Traits.restore(stored, deviations)
+    entries = zip(policy, document["rules"], strict=True)
+    own = Own({rule.rule: Spread(**x["spread"]) for rule, x in entries if "spread" in x})
+    if stored["model"] == "own":
+        return own
+    traits = Traits.restore(stored, deviations, own)
     if len(traits.encoding.reference) != len(policy):
         raise ValueError("the reader was trained for other rules")
     return traits
@@ -68,7 +73,7 @@ def from_json(text: str, source: str | Path) -> Model:
 
         def rule(entry: dict[str, Any], mark: str = "") -> WeightedRule:
             place = f"{source}, {entry['text']}"
-            (line,) = parse_rules(mark + entry["text"], schema.signature, place).lines
+            (line,) = parse_rules(f"{mark}0 {entry['text']}", schema.signature, place).lines
             interval = entry["interval"] and (entry["interval"][0], entry["interval"][1])
             return WeightedRule(
                 line.rule, float(entry["weight"]), entry["standard_error"], interval

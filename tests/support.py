@@ -13,9 +13,15 @@ import pytest
 import lfir
 from benchmarks.common import DATA
 from lfir.cli import main
+from lfir.datamodules import TableData
+from lfir.discovery.conclusion import conclude
+from lfir.discovery.rounds import Discovery, Request
+from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.formula import Junction, Literal
+from lfir.logic.parsing import parse_rules
 from lfir.logic.predicates import Fact, Identity
+from lfir.search.settings import SearchSettings
 from lfir.sources.facts.scenes import Scene, demonstrate
 from lfir.sources.facts.schema import FactSchema
 
@@ -28,6 +34,18 @@ TINY += ["--trainer.max_epochs=2", "--model.search.edits=100", "--model.search.p
 TABLE = ["--config=table", "--data.episode=patient", "--data.time=hour", "--data.action=action"]
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public data is not in {DATA}")
+
+
+def discover(frame, rules=None, discover=True, people="auto", drift=True, **columns):
+    """The model that the search finds in a table, without a Trainer or a generator."""
+    task = TableData(frame, **columns).task
+    given = parse_rules(Path(rules).read_text() if rules else "", task.schema.signature)
+    request = Request(
+        Likelihood(), SearchSettings(), given, None, discover, 0, 1, people, drift=drift
+    )
+    search = Discovery(task, request)
+    search.run()
+    return conclude(search, 0).model
 
 
 def random_scenes(seed, steps=70):

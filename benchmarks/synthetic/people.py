@@ -58,3 +58,33 @@ def own_base_rates(people: int, steps: int, seed: int, effect: float = 0.0) -> p
     frame["x"] = rng.normal(size=len(frame)).round(2)
     logit = rng.normal(-1, 1.2, people)[frame.person] + 1.5 * (frame.x > 0.5) + effect * frame.s0
     return _decided(frame, logit, rng)
+
+
+def null_log(seed: int, effect: float = 0.0, people: int | None = None) -> pd.DataFrame:
+    """15 to 400 people whose base rates differ and drift, with fixed, slow and free noise columns.
+
+    Only `treated`, which is fixed per person, matters: by `effect` on the log-odds. The drift's
+    half-life is between 7 and 140 steps.
+    """
+    rng = np.random.default_rng(seed)
+    drawn, steps = ((15, 400), (40, 150), (100, 60), (400, 20))[seed % 4]
+    people = people or drawn
+
+    def wandering(kept: float) -> np.ndarray:
+        noise = rng.normal(size=(people, steps))
+        for step in range(1, steps):
+            noise[:, step] = kept * noise[:, step - 1] + np.sqrt(1 - kept**2) * noise[:, step]
+        return noise.ravel()
+
+    frame = _steps(people, steps)
+    frame["treated"] = rng.permutation(people)[frame.person] % 2
+    for number in range(2):
+        frame[f"fixed{number}"] = rng.normal(size=people).round(2)[frame.person]
+        frame[f"slow{number}"] = wandering(0.98).round(2)
+        frame[f"free{number}"] = rng.normal(size=len(frame)).round(2)
+    logit = rng.normal(rng.uniform(-1, 1), rng.uniform(0.5, 1.5), people)[frame.person]
+    logit += rng.uniform(0.4, 1.2) * wandering(1 - 0.1 * 0.05 ** rng.random())
+    frame["act"] = np.where(
+        rng.random(len(frame)) < expit(logit + effect * frame.treated), "a", "b"
+    )
+    return frame

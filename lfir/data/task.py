@@ -37,7 +37,6 @@ class Task:
         subgroups: By column, the steps' labels.
         successors: How steps follow one another, if a reward may rest on that.
         simulation: A simulator, if there is one.
-        suspects: Columns that rules may read now, though they might be filled in after the choice.
         count_arrivals: For a relational log: counts the transitions of some steps (S,).
         folds: Into how many folds cross-validation divides the groups; 0 for none.
         invent: Makes the vocabulary from training steps, if it depends on them.
@@ -58,7 +57,6 @@ class Task:
     subgroups: Mapping[str, Labels] = field(default_factory=dict)
     successors: Successors | None = None
     simulation: Simulation | None = None
-    suspects: Sequence[str] = ()
     count_arrivals: Callable[[Array], Arrivals] | None = None
     folds: int = 0
     invent: Callable[[Demonstrations], Vocabulary] | None = None

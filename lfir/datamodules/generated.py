@@ -19,7 +19,7 @@ def lesson(task: Generated, rng: np.random.Generator) -> TreeBatch | None:
 
     The fit first knows none of the rules, and then some. None if the grammar can write no rule.
     """
-    problem = Likelihood().problem(task.data, None, 0, None)
+    problem = Likelihood().problem(task.data, 0, None)
     sampler = TreeSampler(problem, task.vocabulary, task.data.episode)
     steps = DenseSteps(problem, sampler.grammar, torch.device("cpu"), rng)
     planted = list(task.rules)

@@ -8,7 +8,6 @@ from lfir.irl.mdp import ONE_MOVE
 from lfir.irl.verdict import verdict
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
-from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.search.search import Weighted
 
@@ -27,13 +26,12 @@ class Conclusion:
     Attributes:
         paths: Per decision, ever smaller rule sets.
         rewards: Per decision, the reward's diagnostics.
-        given: The user's policy rules alone, with fitted weights.
+        given: The user's policy rules.
+        given_model: Those alone, with fitted weights, if the model has other rules.
         stability: How often each policy rule came back in refits, or else in folds.
-        l2: Per decision, the ridge strength of the final weights.
-        signs: The policy rules whose weight was kept positive (1) or negative (-1).
-        shrinkage: The further ridge strength of each discovered rule.
+        signed: The policy rules whose weight has a fixed sign.
         sizes: Where people differ, how much a unit of each rule's weight matters to a choice.
-        losses_without: With kinds of people, the held-out log loss that each rule's removal adds.
+        losses_without: The held-out log loss that each rule's removal adds.
         notes: What the user should know about the result.
         effects: What each policy rule does to its action's chance.
         folds: The results of cross-validation.
@@ -42,11 +40,10 @@ class Conclusion:
     model: Model
     paths: list[list[Weighted]] = field(default_factory=list)
     rewards: dict[str, dict[str, Any]] = field(default_factory=dict)
-    given: list[WeightedRule] = field(default_factory=list)
+    given: set[Rule] = field(default_factory=set)
+    given_model: Model | None = None
     stability: dict[Rule, float] = field(default_factory=dict)
-    l2: list[float] = field(default_factory=list)
-    signs: dict[Rule, int] = field(default_factory=dict)
-    shrinkage: dict[Rule, float] = field(default_factory=dict)
+    signed: set[Rule] = field(default_factory=set)
     sizes: dict[Rule, float] = field(default_factory=dict)
     losses_without: dict[Rule, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -8,13 +8,12 @@ from lfir.data.task import SPLITS, Task
 from lfir.discovery.conclusion import conclude
 from lfir.discovery.effects import decision_of
 from lfir.discovery.findings import Conclusion, Fold
-from lfir.discovery.rounds import Discovery, GuidedSearch
+from lfir.discovery.rounds import Discovery
 from lfir.logic.packed import Array
 from lfir.logic.parsing import RuleFile
-from lfir.search.proposals import Sampled
+from lfir.search.search import MOST_ROUNDS
 from lfir.search.stability import SAME, overlap
 
-_MOST_ROUNDS = 30
 _TRAIN, _VALIDATION, _TEST, _LATER = range(len(SPLITS))
 
 
@@ -48,16 +47,10 @@ def _folds(discovery: Discovery, most_rounds: int | None) -> list[Fold]:
     request = replace(request, reward=None, given=RuleFile(lines, request.given.definitions))
     if discovery.request.reward:
         request = replace(request, people="same" if request.people == "auto" else request.people)
-    rounds = most_rounds if most_rounds and most_rounds > 0 else _MOST_ROUNDS
+    rounds = most_rounds if most_rounds and most_rounds > 0 else MOST_ROUNDS
     folds = []
     for split in fold_splits(discovery.task, request.seed):
         search = Discovery(discovery.task.with_split(split), request)
-        while search.round < rounds and (going := search.active(None)):
-            search.run_round(going, _from_the_grammar, lambda share: [share], 0)
+        search.run(rounds)
         folds.append(Fold(split, conclude(search, 0).model))
     return folds
-
-
-def _from_the_grammar(guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
-    assert guided.sampler
-    return guided.sampler.propose(None, guided.search.fit, guided.search.proposals, rng)

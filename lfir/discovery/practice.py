@@ -20,7 +20,6 @@ from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.search.edits import reductions
 from lfir.search.finish import plainest
-from lfir.search.proposals import Sampled
 from lfir.search.search import Search, weighted
 
 _SEARCH_ROUNDS = 4
@@ -51,7 +50,7 @@ def practised(discovery: Discovery, fit: Fit) -> Fit | None:
         if number:
             practice.improve(_scorer(fit), np.random.default_rng([seed, number]))
         data = practice.demonstrations()
-        search = discovery.policy_search(data, 0)
+        search = discovery.policy_search(data, 0, personal=False)
         search.archive = list({rule: None for earlier in found for rule in earlier.fit.rules})
         fit = _search_on(search, fit, _SEARCH_ROUNDS * bool(number), Random(str((seed, number))))
         fit = _simplified(practice, search, fit, _CUTS)
@@ -59,7 +58,7 @@ def practised(discovery: Discovery, fit: Fit) -> Fit | None:
         if [set(x.fit.rules) for x in found[-_SETTLED:]] == [set(fit.rules)] * _SETTLED:
             break
     data, fit = min(found, key=lambda x: _losses(practice, x.fit, x.data.weight, _REPEATS).mean())
-    search = discovery.policy_search(data, 0)
+    search = discovery.policy_search(data, 0, personal=False)
     fit = _simplified(practice, search, fit, _LAST_CUTS, _REPEATS)
     rules = plainest(search, fit)
     plain = search.problem.fit(list(rules), list(rules.values()))
@@ -74,9 +73,7 @@ def _scorer(fit: Fit) -> Scorer:
 def _search_on(search: Search, fit: Fit, rounds: int, rng: Random) -> Fit:
     search.current = dict.fromkeys(search.problem.intercepts, 0.0) | weighted(fit)
     search.best = search.current
-    for _ in range(rounds):
-        search.begin(rng)
-        search.select(search.propose(Sampled(), rng), rng)
+    search.run(rounds, rng)
     return search.problem.converge(list(search.best), list(search.best.values()))
 
 

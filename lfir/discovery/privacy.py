@@ -35,7 +35,7 @@ def impersonal(task: Task) -> Task:
         def keep(term: Term) -> bool:
             return all(x.isdisjoint(own.get(name, ())) for name, x in labels_in([term]).items())
 
-        return vocabulary._only(keep)
+        return vocabulary.only(keep)
 
     rare = rare_labels(signature, task.train)
     closed = [name for name, labels in rare.items() if name is not None and not labels]

@@ -11,15 +11,16 @@ import numpy as np
 from torch import Tensor
 
 from lfir.data.task import Task
-from lfir.discovery.conclusion import UNREAD, short
+from lfir.discovery.conclusion import UNREAD
 from lfir.discovery.findings import Conclusion
 from lfir.logic.packed import Array
+from lfir.logic.weighted import short
 from lfir.model import Model
-from lfir.people.choices import Choices
-from lfir.people.dispersion import varies_within
+from lfir.people.choices import Choices, in_time, varies_within
 from lfir.people.episodes import BATCH_STEPS, Encoding, EpisodeBatch, Episodes
-from lfir.people.mixture import Mixture, Sample, fit
 from lfir.people.network import MOST_RULES, TRAITS, PersonalWeights
+from lfir.people.own import Own
+from lfir.people.population import means
 from lfir.people.traits import Traits
 
 READER_EPOCHS = 10
@@ -34,8 +35,8 @@ class Reading:
     """Trains a network on the training groups, and keeps the best model for the validation groups.
 
     Args:
-        conclusion: The chosen rules. Their kinds, if any, say which are shared and how the rest
-            vary. Its model is replaced by the best one so far.
+        conclusion: The chosen rules. The reader learns what their filter leaves, on the rules on
+            which people differ. Its model is replaced by the best one so far.
         task: The data.
         network: What is trained.
         reader: The `class_path` and `init_args` of its trajectory reader.
@@ -60,9 +61,10 @@ class Reading:
         self.rules = [rule.rule for rule in start.rules]
         self.sample = task.train.sample(_SAMPLE)
         choices = Choices.of(self.rules, self.sample)
-        self.encoding = Encoding.of(choices, _alike(choices))
+        self.encoding = Encoding.of(choices, means(start.rules))
         self.scale = 2 * self.encoding.scales[1]
         self.episodes = Episodes(self.rules, self.encoding, task.train)
+        self.episodes.logits = np.concatenate(start.log_policy(task.train))
         self.batches = int(np.clip(len(task.train) // BATCH_STEPS, *_BATCHES))
         self.epoch = 0
         self.idle = 0
@@ -71,10 +73,9 @@ class Reading:
         self._template = deepcopy(network.encoder.reader).cpu()
         self._sums: dict[str, Tensor] = {}
         self._summed = 0
-        if start.population:
-            self.differs = np.array([rule in start.population.deviations for rule in self.rules])
-        else:
-            self.differs = np.array([varies_within(rule, self.sample) for rule in self.rules])
+        self._own = start.population if isinstance(start.population, Own) else Own({})
+        free = self._own.differing or [x for x in self.rules if varies_within(x, self.sample)]
+        self.differs = np.array([x in free and x not in conclusion.signed for x in self.rules])
 
     @classmethod
     def of(
@@ -93,28 +94,18 @@ class Reading:
         return self.idle >= _PATIENCE or self.epoch >= _MOST_EPOCHS
 
     def begin(self, state: Mapping[str, Any] | None, best: Model) -> None:
-        """Go on from a checkpoint's `state` and `best` model, if they are for these rules.
-
-        Otherwise point the traits along the directions in which the kinds differ most.
-        """
+        """Go on from a checkpoint's `state` and `best` model, if they are for these rules."""
         if state and state["epoch"] and [rule.rule for rule in best.rules] == self.rules:
             self.epoch = state["epoch"]
             self.idle = state["idle"]
             self._keep(replace(best, metrics=self._start.metrics), state["best_loss"])
             return
         directions = 0.3 * np.random.default_rng(0).normal(size=(TRAITS, len(self.rules)))
-        if kinds := self._start.population:
-            rules = self._start.rules
-            each = kinds.weights(rules, np.eye(len(kinds.shares))) - [r.weight for r in rules]
-            spread = np.sqrt(kinds.shares)[:, None] * each * self.scale
-            _, sizes, axes = np.linalg.svd(spread, full_matrices=False)
-            directions *= 0.3
-            directions[: len(sizes)] += (sizes[:, None] * axes)[:TRAITS]
         self.network.begin(directions * self.differs)
 
     def loss(self, batch: EpisodeBatch) -> Tensor:
         """The log loss of a batch's choices, each given its group's earlier steps."""
-        return self.network(batch, self.encoding.reference, self.scale, self.differs)
+        return self.network(batch, self.scale, self.differs)
 
     def note_step(self) -> None:
         """Add the parameters to the epoch's mean, which is steadier than their latest values."""
@@ -152,16 +143,16 @@ class Reading:
         self.conclusion.sizes = dict(zip(self.rules, self.scale.tolist(), strict=True))
 
     def _model(self, trained: Mapping[str, Array]) -> Model:
-        """The same policy, with traits that are standardised, uncorrelated and in order of size."""
+        """The same policy, with traits that are of unit size, orthogonal and in order of size."""
         count = len(self.rules)
         own = {
             k.removeprefix("encoder."): x for k, x in trained.items() if k.startswith("encoder.")
         }
         own["embedding"] = own["embedding"][:, :count]
-        raw = Traits((), {}, self.reader, self.encoding, own, self._template)
+        raw = Traits((), {}, self.reader, self.encoding, own, self._own, self._template)
         traits, _ = raw.encoder.follow(Episodes(self.rules, self.encoding, self.sample))
         loadings = trained["loadings"][:, :count] * self.differs
-        centre = traits.mean(0)
+        centre = traits[in_time(self.sample)[0]]  # Those of a stranger.
         turn, loadings_after = principal_traits(traits - centre, loadings)
         own["head.weight"] = (turn.T @ own["head.weight"]).astype(np.float32)
         own["head.bias"] = ((own["head.bias"] - centre) @ turn).astype(np.float32)
@@ -171,16 +162,7 @@ class Reading:
             for index in np.flatnonzero(self.differs)
         }
         shares = tuple(map(short, variance / variance.sum()))
-        moved = trained["shift"][:count] + centre @ loadings
-        weights = self.encoding.reference + moved / self.scale
-        return replace(
-            self._start,
-            rules=[
-                replace(rule, weight=short(weight))
-                for rule, weight in zip(self._start.rules, weights, strict=True)
-            ],
-            population=replace(raw, shares=shares, deviations=deviations),
-        )
+        return replace(self._start, population=replace(raw, shares=shares, deviations=deviations))
 
     def state(self) -> dict[str, Any]:
         """What one epoch hands to the next, beside the network and the best model."""
@@ -188,9 +170,9 @@ class Reading:
 
 
 def principal_traits(traits: Array, loadings: Array) -> tuple[Array, Array]:
-    """For centred `traits` (S, K) and `loadings` (K, R): a map M (K, J) and loadings B (J, R).
+    """For `traits` (S, K) and `loadings` (K, R): a map M (K, J) and loadings B (J, R).
 
-    `traits @ M` are uncorrelated with variance 1, `traits @ M @ B` is `traits @ loadings`, and the
+    `traits @ M` are orthogonal with mean square 1, `traits @ M @ B` is `traits @ loadings`, and the
     rows of B are orthogonal and ever shorter. A trait without effect is left out.
     """
     variances, axes = np.linalg.eigh(traits.T @ traits / len(traits))
@@ -201,12 +183,3 @@ def principal_traits(traits: Array, loadings: Array) -> tuple[Array, Array]:
     kept = sizes >= 1e-4 * sizes[0]
     sign = np.where(right.max(1) >= -right.min(1), 1.0, -1.0)
     return (axes / deviation @ left * sign)[:, kept], ((sign * sizes)[:, None] * right)[kept]
-
-
-def _alike(choices: Choices) -> Array:
-    """(R,) the best weights if everyone had the same."""
-    sizes = np.sqrt(choices.features.power(2).sum(0) / len(choices.options)) + 1e-12
-    none = np.zeros(len(sizes))
-    return fit(
-        Sample(choices, sizes, sizes**2, none, none > 0), Mixture.single(none)
-    ).mixture.centre

@@ -26,10 +26,11 @@ from lfir.logic.state_rules import about_states, state_rule
 from lfir.logic.vocabulary import Vocabulary
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
-from lfir.search.dependence import Dependence
+from lfir.people.choices import whole_groups
+from lfir.people.problem import MOST_ACTIONS, PersonalProblem
 from lfir.search.proposals import Move, Sampled
 from lfir.search.sampling import TreeSampler
-from lfir.search.search import PATIENCE, Search, Weighted
+from lfir.search.search import MOST_ROUNDS, PATIENCE, Search, Weighted
 from lfir.search.settings import SearchSettings
 from lfir.search.state_search import StateSearch
 
@@ -57,6 +58,7 @@ class Request:
     threads: int
     people: str = "auto"
     reward_about: str = "auto"
+    drift: bool = True
 
 
 class Discovery:
@@ -83,8 +85,10 @@ class Discovery:
         cells = train.states.objects ** (2 if task.vocabulary.relational else 1)
         limit = min(request.settings.max_steps, _MOST_OPTIONS / width, _MOST_CELLS / cells)
         self.limit = max(int(limit), min(512, request.settings.max_steps))
-        self.sample = train.sample(self.limit)
-        self.policy = [_guided(self.policy_search(self.sample, d)) for d in self.decisions]
+        self.sample = whole_groups(train, self.limit) if self.own else train.sample(self.limit)
+        self.policy = [
+            _guided(self.policy_search(self.sample, d, self.own)) for d in self.decisions
+        ]
         for search, _ in self.policy if request.discover else ():
             if len(search.problem.intercepts) >= search.selector.limit:
                 raise InputError(
@@ -93,6 +97,20 @@ class Discovery:
                 )
         self.reward: list[GuidedSearch] = []
         self.round = 0
+
+    @cached_property
+    def own(self) -> bool:
+        """Whether the fit's model gives each person weights of their own, if people differ."""
+        task, request = self.task, self.request
+        if request.people != "auto":
+            return request.people != "same"
+        with_a_past = bool(task.schema.signature.history) or task.vocabulary.relational
+        return with_a_past and request.discover and not request.reward
+
+    @property
+    def whole(self) -> bool:
+        """Whether the rounds see all the training steps."""
+        return len(self.sample) == len(self.task.train)
 
     def _check_monotone(self) -> None:
         signature = self.task.schema.signature
@@ -139,43 +157,42 @@ class Discovery:
         return lines if self.request.discover else [line._replace(pinned=True) for line in lines]
 
     def policy_search(
-        self, data: Demonstrations, decision: int, proposing: bool = True, merging: bool = True
+        self, data: Demonstrations, decision: int, personal: bool, proposing: bool = True
     ) -> Search:
-        """A new search for one decision's policy rules, on some of the training steps."""
-        request = self.request
-        steps, number = self.merged(data) if merging else (data, None)
-        validation = self.task.part("validation")
-        held_out = self.merged(validation)[0] if validation else None
-        problem = request.objective.problem(steps, held_out, decision, self.task.simulation)
-        place = None if number is None else problem.options.indices(number)
-        vocabulary = self.task.vocabulary
-        dependence = None
-        if len(problem.options.actions) > 1:  # People lean toward one action or another.
-            dependence = Dependence(data, decision, vocabulary.outcomes, place)
-        given = self.given(decision, reward=False)
-        return self._search(problem, vocabulary, given, proposing, dependence)
+        """A new search for one decision's policy rules, on some steps.
+
+        Args:
+            data: The steps.
+            decision: Which decision.
+            personal: Let people have weights of their own, where that is possible. Where most steps
+                repeat, a search that is `proposing` merges them instead, which is far quicker.
+            proposing: Whether it is to run rounds.
+        """
+        request, task = self.request, self.task
+        personal &= type(request.objective) is Likelihood and not task.simulation
+        personal &= len(data.decisions[decision].options.actions) <= MOST_ACTIONS
+        personal &= bool(np.bincount(data.group).max() > 1)
+        steps = data if personal and not proposing else self.merged(data)
+        if personal and steps is data:
+            problem: Problem = PersonalProblem(data, decision, request.objective.l2, request.drift)
+        else:
+            problem = request.objective.problem(steps, decision, task.simulation)
+        return self._search(problem, self.task.vocabulary, self.given(decision, False), proposing)
 
     def _search(
-        self,
-        problem: Problem,
-        vocabulary: Vocabulary,
-        given: list[Line],
-        proposing: bool = True,
-        dependence: Dependence | None = None,
+        self, problem: Problem, vocabulary: Vocabulary, given: list[Line], proposing: bool = True
     ) -> Search:
         """With many decisions to search, each gets less patience."""
         settings, threads = self.request.settings, self.request.threads
         patience = int(np.clip(5 * PATIENCE // len(self.decisions), 3, PATIENCE))
-        return Search(
-            problem, vocabulary, settings, given, threads, proposing, dependence, patience
-        )
+        return Search(problem, vocabulary, settings, given, threads, proposing, patience)
 
-    def merged(self, data: Demonstrations) -> tuple[Demonstrations, Array | None]:
+    def merged(self, data: Demonstrations) -> Demonstrations:
         """As `merge_identical`, unless a rule might look at the steps' past."""
         written = [Rule(ANY_ACTION, test) for test in data.states.tests.values()]
         written += [line.rule for line in self.request.given.lines]
         given = any(term.looks_back for rule in written for term in rule.terms)
-        return (data, None) if given or self.task.vocabulary.looks_back else merge_identical(data)
+        return data if given or self.task.vocabulary.looks_back else merge_identical(data)[0]
 
     def start_reward(self) -> None:
         """From here on the policy rules are frozen: they are the reward's starting point."""
@@ -185,17 +202,22 @@ class Discovery:
             policy = self.policy_on(mdp, decision, self.policy[decision].search.best)
             discount = 0.0 if mdp.transitions == ONE_MOVE else self.request.reward.discount
             problem = RewardProblem(mdp, policy, discount, self.request.objective.l2)
-            given = self.given(decision, reward=True)
-            if mdp.arrivals:
-                given = self._with_bonus(problem, given)
-                rules = self.policy[decision].search.best
-                search: Search = StateSearch(problem, self.request.settings, given, rules)
-                self.reward.append(GuidedSearch(search, None))
-            else:
-                search = self._search(problem, mdp.vocabulary, given)
-                if self.request.settings.edits:
-                    search.offered = _as_rewards(self.policy[decision].search.best, problem)
-                self.reward.append(_guided(search, np.arange(mdp.options.steps)))
+            search = self.reward_search(problem, decision)
+            steps = np.arange(mdp.options.steps)
+            self.reward.append(
+                GuidedSearch(search, None) if mdp.arrivals else _guided(search, steps)
+            )
+
+    def reward_search(self, problem: RewardProblem, decision: int) -> Search:
+        """A new search for one decision's reward rules, which may borrow from its policy rules."""
+        given = self.given(decision, reward=True)
+        settings = self.request.settings
+        policy = self.policy[decision].search.best
+        if problem.mdp.arrivals:
+            return StateSearch(problem, settings, self._with_bonus(problem, given), policy)
+        search = self._search(problem, problem.mdp.vocabulary, given)
+        search.offered = _as_rewards(policy, problem) if settings.edits else ()
+        return search
 
     def _with_bonus(self, problem: RewardProblem, given: list[Line]) -> list[Line]:
         """The user's rules, and a bonus at the goal where choices can reveal one."""
@@ -227,6 +249,11 @@ class Discovery:
         if halfway or all(guided.search.done for guided in self.policy):
             self.start_reward()
         return [guided for guided in self.reward or self.policy if not guided.search.done]
+
+    def run(self, rounds: int = MOST_ROUNDS) -> None:
+        """The whole search in one process, without a Trainer. Trees come from the grammar."""
+        while self.round < rounds and (going := self.active(rounds)):
+            self.run_round(going, _from_the_grammar, lambda share: [share], 0)
 
     def run_round(
         self,
@@ -301,6 +328,11 @@ def _as_rewards(policy: Weighted, problem: RewardProblem) -> list[Rule]:
     others = problem.actions[-1]  # `OTHERS`, or the only other action.
     rules = [rule._replace(action=others) if rule.action == mdp.anchor else rule for rule in policy]
     return [rule for rule in rules if not rule.is_intercept and not mdp.fault(rule)]
+
+
+def _from_the_grammar(guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
+    assert guided.sampler
+    return guided.sampler.propose(None, guided.search.fit, guided.search.proposals, rng)
 
 
 def _guided(search: Search, episode: Array | None = None) -> GuidedSearch:

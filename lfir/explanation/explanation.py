@@ -33,9 +33,9 @@ class Explanation:
             if (step.episode, step.step) != last:
                 time = f", time {step.time}" if step.time else ""
                 lines += ["", f"Episode {step.episode}, step {step.step}{time}"]
-                if step.person:
+                if step.weights:
                     person = ", ".join(f"{name} {x:.2f}" for name, x in step.person.items())
-                    lines.append(f"  So far: {person}. This person's weights:")
+                    lines.append(f"  So far: {person}." * bool(person) + "  This person's weights:")
                     lines += [f"    {x:+6.3g}  {rule}" for rule, x in step.weights.items()]
             last = step.episode, step.step
             lines += told("Taken:", step.taken)

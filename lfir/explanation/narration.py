@@ -16,8 +16,6 @@ from lfir.logic.witness import Witness
 from lfir.people.kinds import Kinds
 from lfir.people.population import Population
 
-DOUBT = "(doubt about the person's kind)"
-
 
 class Narrator:
     """Explains the decisions of one log under some rules.
@@ -67,16 +65,16 @@ class Narrator:
 
     def _person(self, step: int) -> tuple[dict[str, float], dict[str, float]]:
         """The person's position before a step, and their weights on the rules that differ."""
-        differing = self._population.deviations
+        differing = self._population.differing
         if not differing:
             return {}, {}
-        position = zip(self._population.names, self._course.before[step].tolist(), strict=True)
+        position = self._population.named(self._course.before[step])
         weights = zip(self.rules, self._weights(step).tolist(), strict=True)
         own = {rule_text(r.rule, self.definitions): w for r, w in weights if r.rule in differing}
-        return dict(position), own
+        return {name: float(value) for name, value in position.items()}, own
 
     def _doubt(self, decision: int, option: int, step: int) -> float:
-        """What the mean of the kinds' policies adds to the policy of their mean weights."""
+        """What the mean of the policies that a person may have adds to that of their weights."""
         first, last = self.log.options[decision].starts[step : step + 2]
         logits = np.zeros(last - first)
         rules = zip(self._weights(step), self._features[decision], strict=True)
@@ -104,8 +102,9 @@ class Narrator:
         inside = ",".join(names[index] for index in objects[: action.arity])
         label = f"{action.name}({inside})" if inside else action.name
         contributions.sort(key=lambda contribution: -contribution.amount)
-        if isinstance(self._population, Kinds) and self._population.deviations:
-            contributions.append(Contribution(DOUBT, self._doubt(decision, option, step), []))
+        if self._population.differing:
+            doubt = self._doubt(decision, option, step)
+            contributions.append(Contribution(self._population.doubt, doubt, []))
         logit = sum((contribution.amount for contribution in contributions), 0.0)
         return Choice(label, float(self.policy[decision][option]), logit, contributions)
 

@@ -38,16 +38,10 @@ class Adversarial(Likelihood):
         self.rollouts = rollouts
 
     def problem(
-        self,
-        train: Demonstrations,
-        validation: Demonstrations | None,
-        decision: int,
-        simulation: Simulation | None,
+        self, data: Demonstrations, decision: int, simulation: Simulation | None
     ) -> Problem:
-        held_out = observed(validation, decision) if validation else None
-        problem = AdversarialProblem(
-            observed(train, decision), held_out, *ruled_actions(train, decision), self.l2
-        )
+        heads = ruled_actions(data, decision)
+        problem = AdversarialProblem(observed(data, decision), *heads, self.l2)
         problem.simulation = simulation
         problem.rollouts = self.rollouts
         return problem
@@ -128,6 +122,6 @@ class AdversarialProblem(Problem):
                 break
         return fit
 
-    def comparable_value(self, fit: Fit) -> float:
+    def comparable_evidence(self, fit: Fit) -> float:
         """At equilibrium every discriminator is at chance, so restarts compare by likelihood."""
-        return float(self.counts @ np.log(np.maximum(fit.point.probabilities, 1e-300)))
+        return float(self.counts @ np.log(np.maximum(fit.point.probabilities, 1e-300))) - fit.occam

@@ -1,6 +1,7 @@
 """Standard errors for policy weights that allow for dependence within a group."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import stdtrit
 
 from lfir.irl.logit import solve
@@ -13,11 +14,9 @@ def clustered_errors(problem: Problem, fit: Fit, group: Array) -> Array:
     options = problem.options
     p = fit.point.probabilities
     number = np.unique(group, return_inverse=True)[1][options.step]
-    scores = fit.features.multiply(
-        (problem.counts - problem.visits[options.step] * p)[:, None]
-    ).tocoo()
-    by_group = np.zeros((number.max() + 1, len(fit.rules)))
-    np.add.at(by_group, (number[scores.row], scores.col), scores.data)
+    surprise = problem.counts - problem.visits[options.step] * p
+    by_group = sparse.csr_array((surprise, (number, np.arange(len(p))))) @ fit.features
+    by_group = by_group.toarray() if sparse.issparse(by_group) else by_group
     spread = solve(fit.point.curvature, by_group.T)
     groups = len(by_group)
     sandwich = (spread**2).sum(1) * groups / max(groups - 1, 1)

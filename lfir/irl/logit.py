@@ -13,6 +13,7 @@ from lfir.logic.kernel import compiled
 from lfir.logic.packed import Array
 
 _LONGEST_STEP = 6.0
+_BACKTRACKS = 12
 _MANY_RULES = 100
 
 
@@ -33,11 +34,13 @@ class Point(NamedTuple):
     curvature: Array
     probabilities: Array
 
-    def with_ridge(self, ridge: Array) -> Point:
+    def with_prior(self, precision: Array) -> Point:
+        """With the log density of a normal prior around 0 added, up to a constant."""
+        pull = precision @ self.weights
         return self._replace(
-            value=self.value - float(ridge @ self.weights**2) / 2,
-            gradient=self.gradient - ridge * self.weights,
-            curvature=self.curvature + np.diag(ridge),
+            value=self.value - float(pull @ self.weights) / 2,
+            gradient=self.gradient - pull,
+            curvature=self.curvature + precision,
         )
 
 
@@ -132,6 +135,42 @@ def likelihood(
     return Point(weights, value, gradient, curvature, p)
 
 
+def dense_likelihood(
+    features: Array, options: Options, counts: Array, logits: Array, weights: Array
+) -> Point:
+    """As `likelihood`, for features (K, P) with few zeros."""
+    none = sparse.csr_array((len(options), 0))
+    point = likelihood(none, options, counts, logits, weights[:0])
+    p = point.probabilities
+    visits = options.per_step(counts)
+    gradient = features @ (counts - visits[options.step] * p)
+    around = centred(features, options, p, visits)
+    return Point(weights, point.value, gradient, around @ around.T, p)
+
+
+def centred(features: Array, options: Options, p: Array, visits: Array | None = None) -> Array:
+    """Features (K, P) less their means under a policy, scaled so that `x @ x.T` is the curvature.
+
+    Without `visits` (S,), each step counts once.
+    """
+    root = np.sqrt(p if visits is None else p * visits[options.step])
+    return _centred(np.ascontiguousarray(features), options.starts, p, root)
+
+
+@compiled
+def _centred(features: Array, starts: Array, p: Array, root: Array) -> Array:
+    found = np.empty_like(features)
+    for k in range(len(features)):
+        row = features[k]
+        for step in range(len(starts) - 1):
+            mean = 0.0
+            for i in range(np.uint64(starts[step]), np.uint64(starts[step + 1])):
+                mean += p[i] * row[i]
+            for i in range(np.uint64(starts[step]), np.uint64(starts[step + 1])):
+                found[k, i] = root[i] * (row[i] - mean)
+    return found
+
+
 def solve(curvature: Array, right: Array) -> Array:
     """`curvature^-1 right`, in any units, and staying finite where rules are collinear."""
     sizes = np.sqrt(np.abs(curvature.diagonal()))
@@ -141,7 +180,12 @@ def solve(curvature: Array, right: Array) -> Array:
 
 
 def maximise(
-    at: Callable[[Array], Point], start: Array, signs: Array, units: Array, tolerance: float
+    at: Callable[[Array], Point],
+    start: Array,
+    signs: Array,
+    units: Array,
+    tolerance: float,
+    value: Callable[[Array], float] | None = None,
 ) -> Point:
     """Damped Newton ascent.
 
@@ -151,6 +195,7 @@ def maximise(
         signs: (K,) 1 or -1 where a weight's sign is fixed, else 0.
         units: (K,) each feature's typical size, to bound a step.
         tolerance: Stop when a step promises less than this.
+        value: The objective's value alone, if that is much quicker to get.
     """
     point = at(np.where(signs * start < 0, 0.0, start))
     for _ in range(200):
@@ -160,15 +205,18 @@ def maximise(
         if step @ point.gradient < 2 * tolerance:
             break
         step *= min(1.0, _LONGEST_STEP / np.abs(step * units).max())
-        for _ in range(12):
-            weights = point.weights + step
-            trial = at(np.where(signs * weights < 0, 0.0, weights))
-            if trial.value > point.value:
+        for tried in range(_BACKTRACKS):
+            weights = point.weights + step / 3**tried
+            weights = np.where(signs * weights < 0, 0.0, weights)
+            trial = None if value and value(weights) <= point.value else at(weights)
+            better = trial is not None and trial.value > point.value
+            if better or step @ point.gradient / 3**tried < 2 * tolerance:
                 break
-            step /= 3
-        else:
+        if not (better and trial):
             break
-        point = trial
+        gained, point = trial.value - point.value, trial
+        if value and gained < tolerance:
+            break
     return point
 
 

@@ -95,7 +95,7 @@ class Mdp:
         """Why a user's rule cannot be a reward rule, if it cannot."""
         if rule.action == self.anchor:
             return "the anchor's reward is 0. Put the opposite weight on @others."
-        if self.transitions == ONE_MOVE and rule.action.name != GAIN:
+        if self.transitions == ONE_MOVE and not (about_states(rule) and rule.action.name == GAIN):
             return f"this reward is a measure of progress. Write it with {GAIN} rules alone."
         if about_states(rule) and not self.arrivals:
             return "this reward is about actions. Pass --model.reward_about states."

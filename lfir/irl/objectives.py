@@ -34,7 +34,8 @@ class Likelihood:
     """Maximum likelihood of the demonstrated actions.
 
     Args:
-        l2: Ridge strength on the rules' weights.
+        l2: The least ridge strength on a rule's weight. A discovered rule gets more, as estimated
+            from the data. With 0, no weight is shrunk.
     """
 
     def __init__(self, l2: float = 0.05) -> None:
@@ -43,14 +44,7 @@ class Likelihood:
         self.l2 = l2
 
     def problem(
-        self,
-        train: Demonstrations,
-        validation: Demonstrations | None,
-        decision: int,
-        simulation: Simulation | None,
+        self, data: Demonstrations, decision: int, simulation: Simulation | None
     ) -> Problem:
         """Bind the objective to one decision's data."""
-        held_out = observed(validation, decision) if validation else None
-        return Problem(
-            observed(train, decision), held_out, *ruled_actions(train, decision), self.l2
-        )
+        return Problem(observed(data, decision), *ruled_actions(data, decision), self.l2)

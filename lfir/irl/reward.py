@@ -49,7 +49,7 @@ class RewardProblem(Problem):
         actions = [action for action in legal if action != mdp.anchor]
         train = Observed(mdp.states, mdp.options, counts)
         heads = actions + [OTHERS] * bool(mdp.anchor and len(actions) > 1)
-        super().__init__(train, None, heads, _costs(mdp, actions, discount), l2)
+        super().__init__(train, heads, _costs(mdp, actions, discount), l2)
         self.mdp = mdp
         self.start = policy
         self.discount = discount
@@ -161,9 +161,6 @@ class RewardProblem(Problem):
             policy = policy + max(damping, 0.25) * change
             before = distance
         return fit
-
-    def held_out(self, fit: Fit) -> float:
-        return log_likelihood(self.mdp.counts["validation"], fit)
 
     def _gradient(self, fit: Fit) -> tuple[Array, Array]:
         """(P,) the gradient and rough curvature for a unit of reward on each option."""

@@ -125,7 +125,7 @@ def _history(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
     beyond = [rule for rule in beyond if rule.action in steps.options.groundings]
     if not beyond:
         return None
-    added = Problem(steps, None, (), (), problem.l2)
+    added = Problem(steps, (), (), problem.l2)
     added.offset = implied
     before = steps.counts @ implied
     gain = added.fit(beyond, np.zeros(len(beyond))).point.value - before

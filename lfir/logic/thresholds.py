@@ -55,6 +55,16 @@ class Thresholds(NamedTuple):
         grid = next((g for g in self.grids() if snap(value, g) == value), self.resolution)
         return max(0.0, math.log(self.spread / grid))
 
+    def code_length(self, value: float) -> float:
+        """The nats that it takes to name a cut: its spacing, and then which of that spacing.
+
+        The r-th spacing has the chance 1 / (r (r + 1)), and cuts lie within two spreads.
+        """
+        grids = self.grids() or [self.resolution]
+        rank = next((r for r, g in enumerate(grids, 1) if snap(value, g) == value), len(grids))
+        cuts = min(self.high - self.low, 4 * self.spread) / grids[rank - 1]
+        return math.log(rank * (rank + 1 if rank < len(grids) else 1) * max(cuts, 1))
+
     def round(self, values: Sequence[float]) -> list[float]:
         """Those of some values that are round numbers."""
         return [x for x in values if any(snap(x, grid) == x for grid in self.grids()[:3])]

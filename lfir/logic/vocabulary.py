@@ -163,7 +163,8 @@ class Vocabulary:
             )
         return formula
 
-    def _only(self, keep: Callable[[Term], bool]) -> Vocabulary:
+    def only(self, keep: Callable[[Term], bool]) -> Vocabulary:
+        """Without the terms that are not to be kept."""
         return replace(
             self,
             arities={test: arity for test, arity in self.arities.items() if keep(test)},
@@ -175,11 +176,11 @@ class Vocabulary:
     def without(self, names: Collection[str]) -> Vocabulary:
         """Only what reads none of these facts and columns."""
         barred = set(names)
-        return self._only(lambda term: barred.isdisjoint(term.names))
+        return self.only(lambda term: barred.isdisjoint(term.names))
 
     def of_the_present(self) -> Vocabulary:
         """Only what one relational state can say in two variables."""
-        present = self._only(lambda term: not term.looks_back)
+        present = self.only(lambda term: not term.looks_back)
         return replace(present, spans={}, events=(), wide=(), joins=False, typed=False)
 
     def of_single_columns(self) -> Vocabulary:
@@ -191,7 +192,7 @@ class Vocabulary:
         def keep(term: Term) -> bool:
             return not term.looks_back and len(term.names) == 1 and term not in on_objects
 
-        return replace(self._only(keep), spans={})
+        return replace(self.only(keep), spans={})
 
 
 def _one_previously(formula: Formula) -> Formula:

@@ -6,6 +6,11 @@ from lfir.logic.formula import Rule, size
 from lfir.logic.printing import rule_text
 
 
+def short(value: float) -> float:
+    """Rounded to what a text file can show."""
+    return float(f"{value:.7g}") + 0.0
+
+
 @dataclass(frozen=True)
 class WeightedRule:
     """A rule and its weight; `str` gives its text.

@@ -119,6 +119,32 @@ def in_time(data: Demonstrations) -> Array:
     return np.lexsort((data.clock, data.group))
 
 
+def whole_groups(data: Demonstrations, limit: int) -> Demonstrations:
+    """At most `limit` steps, of groups drawn at random; but never just a few long groups."""
+    if len(data) <= limit:
+        return data
+    order = in_time(data)
+    groups, first, number = np.unique(data.group[order], return_index=True, return_inverse=True)
+    early = np.arange(len(data)) - first[number] < max(limit // min(len(groups), 100), 2)
+    rank = np.random.default_rng(0).permutation(len(groups))[number[early]]
+    return data.take(np.sort(order[early][np.argsort(rank, kind="stable")[:limit]]))
+
+
+def varies_within(rule: Rule, data: Demonstrations) -> bool:
+    """Whether a rule says more than who is deciding: a tenth of its variance is within groups.
+
+    A kind's weight on a rule that is fixed for each person would only repeat its intercept.
+    """
+    if rule.is_intercept:
+        return True
+    options = next(d.options for d in data.decisions if rule.action in d.options.groundings)
+    where, step, *_ = options.groundings[rule.action]
+    values = feature(rule, data.states, options).dense(len(options))[where]
+    group = data.group[step]
+    means = np.bincount(group, values) / np.maximum(np.bincount(group), 1)
+    return bool(len(values) and ((values - means[group]) ** 2).mean() > values.var() / 10)
+
+
 def sum_of_earlier(values: Array, data: Demonstrations) -> Array:
     """(S, K) at each step, the sum of `values` (S, K) over the earlier steps of its group."""
     order = in_time(data)

@@ -5,8 +5,6 @@ policy, and its surprise, which is its value at the option taken less that mean.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +12,11 @@ import numpy as np
 from lfir.data.demonstrations import Demonstrations
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
-from lfir.people.choices import Choices, as_strangers, in_time
+from lfir.people.choices import Choices, in_time
 
 LONGEST = 512
 """The most steps that are read at once. A longer group is read in windows that overlap by half."""
 BATCH_STEPS = 1024
-_STRANGERS = 0.1
 _CLIP = 6.0
 _CELLS = 1 << 14  # Padded steps in one pass of prediction.
 
@@ -54,12 +51,16 @@ class EpisodeBatch(NamedTuple):
     Attributes:
         tokens: (B, T, 2, R), padded with zeros at the end.
         lengths: (B,) each window's steps.
-        parts: Sets of n choices, each with the places (n,) of their traits in a flat (B, T + 1).
+        choices: n of them.
+        position: (n,) the places of their traits in a flat (B, T + 1).
+        logits: (p,) of their options, before the traits add anything.
     """
 
     tokens: Array
     lengths: Array
-    parts: Sequence[tuple[Array, Choices]]
+    choices: Choices
+    position: Array
+    logits: Array
 
 
 class Episodes:
@@ -67,14 +68,14 @@ class Episodes:
 
     Attributes:
         choices: All of them.
+        logits: (P,) those that the traits add to, in training.
         windows: (W, 3) places in the order of time: where a window begins, from where on its steps
             are predicted, and where it ends.
     """
 
     def __init__(self, rules: Sequence[Rule], encoding: Encoding, data: Demonstrations) -> None:
-        self.rules = rules
-        self.data = data
         self.choices = Choices.of(rules, data)
+        self.logits = np.zeros(len(self.choices.options))
         self.order = in_time(data)
         numbers = _numbers(self.choices, encoding.reference) / encoding.scales
         tokens = numbers.reshape(len(data.decisions), len(data), 2, len(rules)).sum(0)
@@ -100,27 +101,16 @@ class Episodes:
         return self.order[place[wanted]], np.flatnonzero(wanted)
 
     def batch(self, rng: np.random.Generator) -> EpisodeBatch:
-        """Windows drawn at random, with about `BATCH_STEPS` steps in all.
-
-        Each step also comes as a stranger's, with little weight. Otherwise the weights for someone
-        without a past would be fitted to first steps alone, which may be unlike the others.
-        """
+        """Windows drawn at random, with about `BATCH_STEPS` steps in all."""
         count = np.ceil(BATCH_STEPS * len(self.windows) / len(self.order))
         drawn = rng.choice(len(self.windows), int(min(count, len(self.windows))), replace=False)
         windows = self.windows[drawn]
         steps, position = self.predicted(windows)
         decisions = np.arange(0, len(self.choices.chosen), len(self.order))
         some = (decisions[:, None] + steps).ravel()
-        known = self.choices.take(some)
-        unknown = self.strangers.take(some)
-        unknown = replace(unknown, membership=_STRANGERS * unknown.membership)
-        parts = (np.tile(position, len(decisions)), known), (np.zeros(len(some), int), unknown)
-        return EpisodeBatch(*self.padded(windows), parts)
-
-    @cached_property
-    def strangers(self) -> Choices:
-        """The same choices, with the rules' values for someone who has no past."""
-        return Choices.of(self.rules, as_strangers(self.data))
+        logits = self.logits[self.choices.options.indices(some)]
+        position = np.tile(position, len(decisions))
+        return EpisodeBatch(*self.padded(windows), self.choices.take(some), position, logits)
 
     def in_passes(self) -> Iterator[Array]:
         """All windows, in parts of like length."""

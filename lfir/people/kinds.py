@@ -5,7 +5,7 @@ the chance of kind k before step t is proportional to pi_k times the product of 
 earlier steps s, and the prediction is the mean of the p_k under those chances.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.logic.weighted import WeightedRule
 from lfir.people.choices import Choices, by_decision, sum_of_earlier
-from lfir.people.population import Course, Population
+from lfir.people.population import Course, Population, check_deviations, means, moved
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,22 @@ class Kinds(Population):
     shares: tuple[float, ...]
     deviations: Mapping[Rule, tuple[float, ...]]
 
+    doubt = "(doubt about the person's kind)"
+
     def __post_init__(self) -> None:
         if not self.shares or not all(0 < share < np.inf for share in self.shares):
             raise ValueError("each kind needs a share above 0")
-        super().__post_init__()
+        check_deviations(self.deviations, len(self.shares))
 
     @property
-    def names(self) -> list[str]:
-        return [f"kind {number + 1}" for number in range(len(self.shares))]
+    def differing(self) -> Collection[Rule]:
+        return self.deviations.keys()
+
+    def weights(self, rules: Sequence[WeightedRule], position: Array) -> Array:
+        return means(rules) + moved(rules, self.deviations, position)
+
+    def named(self, position: Array) -> dict[str, Array]:
+        return {f"kind {number}": chance for number, chance in enumerate(position.T, 1)}
 
     def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
         choices = Choices.of([rule.rule for rule in rules], data)
@@ -51,6 +59,9 @@ class Kinds(Population):
 
     def describe(self) -> dict[str, Any]:
         return {"model": "kinds", "shares": self.shares}
+
+    def describe_rule(self, rule: Rule) -> dict[str, Any]:
+        return {"deviations": self.deviations[rule]} if rule in self.deviations else {}
 
 
 def follow_kinds(shares: Array, weights: Array, choices: Choices, data: Demonstrations) -> Course:

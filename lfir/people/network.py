@@ -70,10 +70,12 @@ def restored(reader: TrajectoryReader, parameters: Mapping[str, Array]) -> Trait
 
 
 class PersonalWeights(nn.Module):
-    """What is trained: w_t = w + A z_t, with the traits z_t from an encoder.
+    """What is trained: A z_t, which the traits z_t from an encoder add to the filter's weights.
+
+    The traits start at 0, so that a stranger is predicted by the filter alone.
 
     The rules are not known yet when DDP and the optimiser take hold of the parameters, so there is
-    room for `MOST_RULES`. A rule's part of w and A is in units of its typical surprise.
+    room for `MOST_RULES`. A rule's part of A is in units of its typical surprise.
 
     Args:
         reader: A causal trajectory reader.
@@ -82,39 +84,39 @@ class PersonalWeights(nn.Module):
     def __init__(self, reader: TrajectoryReader) -> None:
         super().__init__()
         self.encoder = TraitEncoder(reader, MOST_RULES, TRAITS)
-        self.shift = nn.Parameter(torch.zeros(MOST_RULES))
         self.loadings = nn.Parameter(torch.zeros(TRAITS, MOST_RULES))
 
     @torch.no_grad()
     def begin(self, loadings: Array) -> None:
-        """Start from the reference weights for everyone, with these directions (K, R) on offer."""
-        for parameter in (self.shift, self.loadings, *self.encoder.head.parameters()):
+        """Start from the filter alone, with these directions (K, R) on offer."""
+        for parameter in (self.loadings, *self.encoder.head.parameters()):
             parameter.zero_()
         self.loadings[: len(loadings), : loadings.shape[1]] = torch.as_tensor(loadings)
 
-    def forward(
-        self, batch: EpisodeBatch, reference: Array, scale: Array, differs: Array
-    ) -> Tensor:
+    def forward(self, batch: EpisodeBatch, scale: Array, differs: Array) -> Tensor:
         """The log loss of a batch's choices, each given the steps before it.
 
         Args:
             batch: The steps.
-            reference: (R,) the weights that `shift` adds to.
             scale: (R,) each rule's typical surprise.
             differs: (R,) whether traits may move a rule's weight.
         """
-        traits = self.encoder(batch.tokens, batch.lengths).flatten(0, 1)
+        traits = self.encoder(batch.tokens, batch.lengths)
+        traits = (traits - traits[:, :1]).flatten(0, 1)
         loadings = self.loadings[:, : len(scale)] * traits.new_tensor(differs)
         # A sum rather than a matrix product, which mixed precision would round.
-        moved = self.shift[: len(scale)] + (traits[:, :, None] * loadings).sum(1)
-        weights = traits.new_tensor(reference) + moved / traits.new_tensor(scale)  # (B (T + 1), R)
-        losses = [summed_loss(weights, position, choices) for position, choices in batch.parts]
-        total = sum(choices.weight.sum() for _, choices in batch.parts)
-        return torch.stack(losses).sum() / max(total, 1e-12)
+        weights = (traits[:, :, None] * loadings).sum(1) / traits.new_tensor(
+            scale
+        )  # (B (T + 1), R)
+        loss = summed_loss(weights, batch.position, batch.choices, batch.logits)
+        return loss / max(batch.choices.weight.sum(), 1e-12)
 
 
-def summed_loss(weights: Tensor, position: Array, choices: Choices) -> Tensor:
-    """The negative log-likelihood of n choices, each under the row `position` (n,) of `weights`."""
+def summed_loss(weights: Tensor, position: Array, choices: Choices, start: Array) -> Tensor:
+    """The negative log-likelihood of n choices.
+
+    Each adds the row `position` (n,) of `weights` to the logits `start` (p,) of its options.
+    """
 
     def index(values: Array) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long, device=weights.device)
@@ -123,7 +125,7 @@ def summed_loss(weights: Tensor, position: Array, choices: Choices) -> Tensor:
     owner = index(choices.options.step)  # (P,) each option's choice
     place = position[choices.options.step[entries.row]] * weights.shape[1] + entries.col
     terms = weights.new_tensor(entries.data) * weights.flatten().index_select(0, index(place))
-    logits = terms.new_zeros(len(owner)).index_add(0, index(entries.row), terms)
+    logits = terms.new_tensor(start).index_add(0, index(entries.row), terms)
     top = logits.new_full((len(position),), -torch.inf)
     logits = logits - top.scatter_reduce(0, owner, logits.detach(), "amax")[owner]
     total = torch.zeros_like(top).index_add(0, owner, logits.exp())

@@ -1,7 +1,7 @@
-"""What a fitted model knows of how people differ, whether by kinds or by traits."""
+"""What a fitted model knows of how people differ: by weights of their own, kinds or traits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ class Course(NamedTuple):
 
     Attributes:
         log_policy: Per decision, (P,) each option's log-probability given the earlier steps.
-        before: (S, K) the chance of each kind, or the traits, given the earlier steps.
+        before: (S, K) the person's position, given the earlier steps.
         after: (G, K) the same given all of a group's steps.
     """
 
@@ -27,43 +27,61 @@ class Course(NamedTuple):
 
 
 class Population(ABC):
-    """Sets a person's weights to the rules' mean weights plus `position @ deviations`.
+    """Sets each person's weights from a position (K,) that their earlier choices reveal.
 
-    The position (K,) is the chance of each kind, or the value of each trait.
-
-    Attributes:
-        shares: (K,) each kind's share of the people, or each trait's share of their differences.
-        deviations: K numbers for each rule on which people differ. The other rules are shared.
+    The position holds their deviations from the mean weights, the chance of each kind, or traits.
     """
 
-    shares: tuple[float, ...]
-    deviations: Mapping[Rule, tuple[float, ...]]
-
-    def __post_init__(self) -> None:
-        for values in self.deviations.values():
-            if len(values) != len(self.shares) or not np.isfinite(values).all():
-                raise ValueError(f"a rule that differs needs {len(self.shares)} numbers")
+    doubt = "(doubt about the person's weights)"
+    """What `explain` calls the gap between a prediction and the policy of the person's weights."""
 
     @property
     @abstractmethod
-    def names(self) -> list[str]:
-        """What the K parts of a position are called, such as `kind 1`."""
+    def differing(self) -> Collection[Rule]:
+        """The rules on which people differ. The others are shared."""
 
     @abstractmethod
     def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
         """Predict each step from the earlier steps of its group."""
 
     @abstractmethod
-    def columns(self, after: Array) -> dict[str, Array]:
-        """The columns by which `Model.people` describes groups at some positions (G, K)."""
+    def weights(self, rules: Sequence[WeightedRule], position: Array) -> Array:
+        """(..., R) the rules' weights at positions (..., K)."""
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
-        """Plain data for `rules.json`, apart from the deviations, which go with their rules."""
+        """Plain data for `rules.json`, apart from what goes with each rule."""
 
-    def weights(self, rules: Sequence[WeightedRule], position: Array) -> Array:
-        """(..., R) the rules' weights at positions (..., K)."""
-        unused = dict(self.deviations)  # A rule that is written twice deviates once.
-        shared = (0.0,) * len(self.names)
-        deviations = np.reshape([unused.pop(r.rule, shared) for r in rules], (-1, len(shared)))
-        return np.array([r.weight for r in rules]) + position @ deviations.T
+    @abstractmethod
+    def describe_rule(self, rule: Rule) -> dict[str, Any]:
+        """What goes with one rule."""
+
+    def named(self, position: Array) -> dict[str, Array]:
+        """The parts of positions (..., K) that mean something by themselves, such as `kind 1`."""
+        return {}
+
+    def columns(self, after: Array) -> dict[str, Array]:
+        """The columns by which `Model.people` describes groups, beside their weights."""
+        return self.named(after)
+
+
+def moved(
+    rules: Sequence[WeightedRule], deviations: Mapping[Rule, Sequence[float]], position: Array
+) -> Array:
+    """(..., R) what positions (..., K) add to the weights, given K numbers for some rules."""
+    unused = dict(deviations)  # A rule that is written twice deviates once.
+    shared = (0.0,) * position.shape[-1]
+    table = np.reshape([unused.pop(r.rule, shared) for r in rules], (len(rules), len(shared)))
+    return position @ table.T
+
+
+def means(rules: Sequence[WeightedRule]) -> Array:
+    """(R,) the mean weights."""
+    return np.array([rule.weight for rule in rules], float)
+
+
+def check_deviations(deviations: Mapping[Rule, Sequence[float]], count: int) -> None:
+    """Refuse a damaged table of deviations."""
+    for values in deviations.values():
+        if len(values) != count or not np.isfinite(values).all():
+            raise ValueError(f"a rule that differs needs {count} numbers")

@@ -1,4 +1,4 @@
-"""Chooses how many kinds there are, which rules they need, and which of those they share."""
+"""Chooses how many kinds there are, and which rules they share."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,10 +16,8 @@ _COUNTS = (2, 3, 4, 5, 6, 8)
 _GROUPS_PER_KIND = 5
 _CLEAR = 2.0  # Standard errors.
 _DIFFERS = 3.0  # The log Bayes factor that a rule's deviations need.
-_MAY_DIFFER = 0.5  # That which they need while the rules are sought.
 _SLIGHT = 5.0  # Nats. A gain that is no reason for a further kind, however sure.
 _SLIGHT_PER_CHOICE = 1e-3
-_SUPPORTED = 16.0  # A squared z-score.
 _BLOCKS = 20
 _ROUGH = 3 * TOLERANCE
 
@@ -72,8 +70,8 @@ def held_out(sample: Sample, weights: Array, seed: int) -> Iterator[tuple[int, A
         yield count, found
 
 
-def count_kinds(sample: Sample, weights: Array, seed: int) -> tuple[int, Array]:
-    """The fewest kinds that are nearly as good as the best, and their held-out likelihoods (G,).
+def count_kinds(sample: Sample, weights: Array, seed: int) -> int:
+    """The fewest kinds that are nearly as good as the best.
 
     It is 1 unless the best is clearly better than 1.
     """
@@ -84,22 +82,9 @@ def count_kinds(sample: Sample, weights: Array, seed: int) -> tuple[int, Array]:
         if sum(other > best for other in tried) == 2:
             break
     if not Gain.of(tried[best], tried[1]).clear:
-        return 1, tried[1]
+        return 1
     slight = max(_SLIGHT, _SLIGHT_PER_CHOICE * sample.choices.weight.sum())
-    count = min(k for k, found in tried.items() if k > 1 and (tried[best] - found).sum() <= slight)
-    return count, tried[count]
-
-
-def provisional(sample: Sample, start: Mixture) -> Fitted:
-    """As many kinds as the evidence favours: a quick guess, for use while the rules are sought."""
-    fitted = fit(sample, start, _ROUGH)
-    groups = sample.choices.groups
-    while len(fitted.mixture.shares) < min(_COUNTS[-1], groups // _GROUPS_PER_KIND):
-        trial = fit(sample, split(sample, fitted), _ROUGH)
-        if trial.evidence < fitted.evidence and len(fitted.mixture.shares) > 1:
-            break
-        fitted = trial
-    return share(sample, fitted, _MAY_DIFFER)
+    return min(k for k, found in tried.items() if k > 1 and (tried[best] - found).sum() <= slight)
 
 
 def _bayes_factors(fitted: Fitted) -> Array:
@@ -116,82 +101,6 @@ def _bayes_factors(fitted: Fitted) -> Array:
     return (distance + np.linalg.slogdet(covariance)[1]) / 2
 
 
-def _without(fitted: Fitted, rule: int) -> tuple[float, Mixture]:
-    """Wald's estimate of the evidence lost with a rule, and of where the other weights then go."""
-    mixture = fitted.mixture
-    kinds, rules = mixture.deviations.shape
-    differs = np.flatnonzero(mixture.spread)
-    owner = np.concatenate([np.arange(rules), np.repeat(differs, kinds), [-1] * kinds])
-    own = owner == rule
-    values = np.concatenate([mixture.centre, mixture.deviations[:, differs].T.ravel(), [0] * kinds])
-    covariance = fitted.covariance[:, own]
-    pull = np.linalg.solve(covariance[own], values[own])
-    loss = values[own] @ pull / 2
-    if mixture.spread[rule]:
-        loss += np.linalg.slogdet(covariance[own][1:, 1:] / mixture.spread[rule] ** 2)[1] / 2
-    moved = values - covariance @ pull
-    deviations = np.zeros((kinds, rules))
-    deviations[:, differs] = moved[rules:-kinds].reshape(-1, kinds).T
-    rest = Mixture(mixture.shares, moved[:rules], deviations, mixture.spread)
-    return float(loss), rest.of_rules(np.arange(rules) != rule)
-
-
-def prune(
-    sample: Sample, fitted: Fitted, costs: Array, owner: Array, most: Array
-) -> tuple[Array, Fitted]:
-    """Drop the rules that add less evidence than they cost (R,), weakest first.
-
-    A rule that only stood in for the kinds goes here. One that costs -inf always stays. Rule j
-    belongs to the decision `owner[j]`, which may keep `most[owner[j]]` rules.
-
-    Returns:
-        The indices of the rules that stay, and their fit.
-    """
-    kept = np.arange(len(costs))
-    proved = np.full(len(costs), -np.inf)  # By a refit, what each rule is worth beyond its cost.
-    while len(kept):
-        estimates = [_without(fitted, rule) for rule in range(len(kept))]
-        # Wald's estimate takes the groups' kinds as known, which may double a rule's worth.
-        hoped = np.array([loss for loss, _ in estimates]) / 2 - costs[kept]
-        worth = np.where(np.isfinite(proved[kept]), proved[kept], hoped)
-        full = np.bincount(owner[kept], minlength=len(most)) > most
-        surplus = full[owner[kept]] & np.isfinite(worth)
-        crowded = surplus.any()
-        rule = int(np.where(surplus | ~crowded, worth, np.inf).argmin())
-        if worth[rule] >= 0 and not crowded:
-            break
-        others = np.arange(len(kept)) != rule
-        trial = fit(sample.of_rules(others), estimates[rule][1], _ROUGH)
-        tried_before = np.isfinite(proved[kept[rule]])
-        proved[kept[rule]] = fitted.evidence - trial.evidence - costs[kept[rule]]
-        if proved[kept[rule]] < 0 or (crowded and tried_before):
-            sample = sample.of_rules(others)
-            kept = kept[others]
-            fitted = trial
-    return kept, fitted
-
-
-def between_groups(sample: Sample, doubted: Array) -> Array:
-    """(R,) which rules stay, if the `doubted` ones need clear support from a comparison of groups.
-
-    A few kinds leave some of the differences between people over, and a rule about who is deciding
-    would take those up by chance. So it is tested without kinds, with sandwich errors over groups.
-    """
-    kept = np.ones(len(doubted), bool)
-    weights = np.zeros(len(doubted))
-    while doubted[kept].any():
-        fitted = fit(sample.of_rules(kept), Mixture.single(weights[kept]))
-        weights[kept] = fitted.mixture.centre
-        covariance = fitted.covariance[:-1, :-1]
-        sandwich = ((fitted.information.scores[0] @ covariance) ** 2).sum(0)
-        scores = weights[kept] ** 2 / np.maximum(sandwich, covariance.diagonal())
-        scores[~doubted[kept]] = np.inf
-        if scores.min() > _SUPPORTED:
-            break
-        kept[np.flatnonzero(kept)[scores.argmin()]] = False
-    return kept
-
-
 def losses_without(sample: Sample, start: Mixture, tested: Choices) -> Array:
     """(R,) the log-likelihood of other choices that is lost with each rule, after a refit."""
 
@@ -201,17 +110,17 @@ def losses_without(sample: Sample, start: Mixture, tested: Choices) -> Array:
     whole = fit(sample, start, _ROUGH)
     found = np.full(len(start.centre), likelihood(tested, whole.mixture))
     for rule, others in enumerate(~np.eye(len(found), dtype=bool)):
-        rest = fit(sample.of_rules(others), _without(whole, rule)[1], _ROUGH)
+        rest = fit(sample.of_rules(others), whole.mixture.of_rules(others), _ROUGH)
         found[rule] -= likelihood(tested.of_rules(others), rest.mixture)
     return found
 
 
-def share(sample: Sample, fitted: Fitted, needed: float = _DIFFERS) -> Fitted:
-    """Take the deviations from the rules, weakest first, whose log Bayes factor is below `needed`.
+def share(sample: Sample, fitted: Fitted) -> Fitted:
+    """Take the deviations from the rules, weakest first, whose log Bayes factor is too small.
 
     Two rules may carry the same difference, so only a third of the doubtful ones go at a time.
     """
-    while doubtful := int(((factors := _bayes_factors(fitted)) < needed).sum()):
+    while doubtful := int(((factors := _bayes_factors(fitted)) < _DIFFERS).sum()):
         mixture = fitted.mixture
         others = mixture.spread > 0
         others[np.flatnonzero(others)[np.argsort(factors)[: -(-doubtful // 3)]]] = False

@@ -6,7 +6,7 @@ PyTorch is imported, and the reader built, only at the first prediction.
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,8 @@ from lfir.logic.packed import Array
 from lfir.logic.weighted import WeightedRule
 from lfir.people.choices import Choices, by_decision
 from lfir.people.episodes import Encoding, Episodes
-from lfir.people.population import Course, Population
+from lfir.people.own import Own
+from lfir.people.population import Course, Population, check_deviations, moved
 
 if TYPE_CHECKING:
     from lfir.generator import TrajectoryReader
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Traits(Population):
-    """Traits with mean 0 and standard deviation 1 over the training steps.
+    """Traits that move the weights on from where the filter puts them. Their mean square is 1.
 
     Attributes:
         shares: (K,) each trait's share of the variance that they all bring to the logits.
@@ -39,6 +40,7 @@ class Traits(Population):
         reader: The trajectory reader's `class_path` and `init_args`.
         encoding: For the model's rules, in their order.
         parameters: Those of the `TraitEncoder`.
+        own: The filter's spreads. Without any, the traits move the mean weights.
         template: In the process that fitted it, a reader to copy instead of building one.
     """
 
@@ -47,11 +49,22 @@ class Traits(Population):
     reader: Mapping[str, Any]
     encoding: Encoding
     parameters: Mapping[str, Array]
+    own: Own
     template: TrajectoryReader | None = None
 
+    def __post_init__(self) -> None:
+        check_deviations(self.deviations, len(self.shares))
+
     @property
-    def names(self) -> list[str]:
-        return [f"trait {number + 1}" for number in range(len(self.shares))]
+    def differing(self) -> Collection[Rule]:
+        return {*self.deviations, *self.own.differing}
+
+    def weights(self, rules: Sequence[WeightedRule], position: Array) -> Array:
+        traits, own = np.split(position, [len(self.shares)], axis=-1)
+        return self.own.weights(rules, own) + moved(rules, self.deviations, traits)
+
+    def named(self, position: Array) -> dict[str, Array]:
+        return {f"trait {n}": x for n, x in enumerate(position.T[: len(self.shares)], 1)}
 
     @cached_property
     def encoder(self) -> TraitEncoder:
@@ -76,13 +89,17 @@ class Traits(Population):
             ) from error
 
     def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
+        own = self.own.follow(rules, data)
         episodes = Episodes([rule.rule for rule in rules], self.encoding, data)
         before, after = self.encoder.follow(episodes)
-        log_p = personal_policy(episodes.choices, self.weights(rules, before))
-        return Course(by_decision(log_p, data), before, after)
+        further = moved(rules, self.deviations, before)
+        log_p = personal_policy(episodes.choices, np.concatenate(own.log_policy), further)
+        positions = np.hstack([before, own.before]), np.hstack([after, own.after])
+        return Course(by_decision(log_p, data), *positions)
 
-    def columns(self, after: Array) -> dict[str, Array]:
-        return dict(zip(self.names, after.T, strict=True))
+    def describe_rule(self, rule: Rule) -> dict[str, Any]:
+        found = {"deviations": self.deviations[rule]} if rule in self.deviations else {}
+        return found | self.own.describe_rule(rule)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -95,22 +112,27 @@ class Traits(Population):
 
     @classmethod
     def restore(
-        cls, stored: Mapping[str, Any], deviations: Mapping[Rule, tuple[float, ...]]
+        cls,
+        stored: Mapping[str, Any],
+        deviations: Mapping[Rule, tuple[float, ...]],
+        own: Own | None,
     ) -> Traits:
         """From what `describe` gave."""
         encoding = Encoding(**{name: np.array(x, float) for name, x in stored["encoding"].items()})
         parameters = {name: _unpacked(*packed) for name, packed in stored["parameters"].items()}
         reader = {"class_path": str(stored["reader"]["class_path"])}
         reader |= {"init_args": stored["reader"].get("init_args", {})}
-        return cls(tuple(stored["shares"]), deviations, reader, encoding, parameters)
+        return cls(
+            tuple(stored["shares"]), deviations, reader, encoding, parameters, own or Own({})
+        )
 
 
-def personal_policy(choices: Choices, weights: Array) -> Array:
-    """(P,) log-probabilities, where each step has weights (S, R) of its own."""
+def personal_policy(choices: Choices, logits: Array, weights: Array) -> Array:
+    """(P,) log-probabilities, where each step adds weights (S, R) of its own to `logits` (P,)."""
     entries = choices.features.tocoo()
     step = choices.options.step[entries.row] % len(weights)
     terms = entries.data * weights[step, entries.col]
-    return choices.options.log_softmax(np.bincount(entries.row, terms, len(choices.options)))
+    return choices.options.log_softmax(logits + np.bincount(entries.row, terms, len(logits)))
 
 
 def _packed(values: Array) -> tuple[str, str, str]:

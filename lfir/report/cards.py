@@ -7,7 +7,7 @@ from lfir.data.task import Task
 from lfir.discovery.caution import against_raw_rates
 from lfir.discovery.effects import MOST_STEPS
 from lfir.discovery.findings import Conclusion
-from lfir.logic.formula import GAIN, OTHERS, REACH, SPECIAL_HEADS, TRUE, Rule
+from lfir.logic.formula import GAIN, OTHERS, REACH, TRUE, Rule
 from lfir.logic.predicates import Compare
 from lfir.logic.printing import head_text, rule_text
 from lfir.logic.sentences import effect
@@ -26,7 +26,7 @@ def _card(rule: WeightedRule, conclusion: Conclusion, sentence: str, facts: dict
     inner = rule.rule
     branch = Branch(head_text(inner), [tree(inner.body, inner.action.variables)])
     return {
-        "action": _HEADINGS.get(rule.action, rule.action),
+        "action": _HEADINGS[rule.action] if inner.action.special else rule.action,
         "sentence": sentence,
         "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model.definitions)}",
         "tone": "base" if inner.is_intercept else "for" if rule.weight >= 0 else "against",
@@ -45,7 +45,7 @@ def reward_cards(conclusion: Conclusion, task: Task) -> list[Card]:
     cards = []
     for rule in conclusion.model.reward_rules:
         facts = {"Standard error": f"{rule.standard_error or 0:.2g}"}
-        facts |= {} if rule.action in SPECIAL_HEADS else evidence(rule.rule, task)
+        facts |= {} if rule.rule.action.special else evidence(rule.rule, task)
         cards.append(_card(rule, conclusion, effect(rule.rule, rule.weight, reward=True), facts))
     return cards
 
@@ -60,7 +60,7 @@ def policy_cards(
     interval = "Weight in held-out data (95%)" if discovered else "Weight in the fitted data (95%)"
     model = conclusion.model
     sample = task.seen.sample(MOST_STEPS)
-    given = {rule.rule for rule in conclusion.given}
+    given = conclusion.given
     cards = []
     for rule in model.rules:
         inner = rule.rule
@@ -68,7 +68,7 @@ def policy_cards(
         if rule.interval:
             facts[interval] = "{:+.3g} to {:+.3g}".format(*rule.interval)
         if model.population:
-            differs = inner in model.population.deviations
+            differs = inner in model.population.differing
             facts["People"] = "differ; this is their mean" if differs else "all share it"
         if inner in losses:
             facts["Log loss added without it"] = f"{losses[inner]:+.4f}"

@@ -8,9 +8,6 @@ import numpy as np
 from lfir.data.demonstrations import Decision, Demonstrations, feature, logits
 from lfir.data.task import Task
 from lfir.discovery.effects import decision_of
-from lfir.discovery.findings import Conclusion
-from lfir.irl.objectives import observed
-from lfir.irl.problem import Problem
 from lfir.logic.formula import TRUE, Literal, Ramp, Rule, Scale
 from lfir.logic.packed import Array
 from lfir.logic.predicates import Compare
@@ -20,7 +17,6 @@ from lfir.model import Model
 
 FEWEST = 10
 HIDDEN = "hidden"
-_REFIT_STEPS = 20_000
 
 
 def few(groups: Array) -> bool:
@@ -126,31 +122,6 @@ def log_loss(
     return -float(
         np.average(decision.options.log_softmax(scores)[decision.chosen], weights=data.weight)
     )
-
-
-def losses_without(conclusion: Conclusion, task: Task) -> dict[Rule, float]:
-    """How much the held-out log loss rises when a rule goes and the others are refitted."""
-    test = task.part("test")
-    seen = task.seen.sample(_REFIT_STEPS)
-    found: dict[Rule, float] = {}
-    if test is None:
-        return found
-    test = test.sample(_REFIT_STEPS)
-    for index, decision in enumerate(test.decisions):
-        # The ridge weakens with the sample, so that it pulls as hard as it did in the fit.
-        share = seen.weight.sum() / task.seen.weight.sum()
-        problem = Problem(observed(seen, index), None, (), (), share * conclusion.l2[index])
-        problem.shrinkage = {rule: share * x for rule, x in conclusion.shrinkage.items()}
-        problem.signs = conclusion.signs
-        rules = conclusion.model.rules
-        own = {r.rule: r.weight for r in rules if r.rule.action in decision.options.groundings}
-        losses = {}
-        for dropped in [None, *(rule for rule in own if not rule.is_intercept)]:
-            kept = [rule for rule in own if rule != dropped]
-            fit = problem.fit(kept, [own[rule] for rule in kept])
-            losses[dropped] = log_loss(fit.rules, fit.weights, test, decision)
-        found |= {rule: loss - losses[None] for rule, loss in losses.items() if rule}
-    return found
 
 
 def calibration(model: Model, data: Demonstrations) -> list[tuple[float, float]]:

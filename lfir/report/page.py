@@ -51,8 +51,6 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure, discover
     model = conclusion.model
     test = task.part("test")
     losses = conclusion.losses_without
-    if not model.population:
-        losses = evidence.losses_without(conclusion, task)
     importance = losses or {rule: found.size for rule, found in conclusion.effects.items()}
     policy = policy_cards(conclusion, task, losses, discovered)
     reward = reward_cards(conclusion, task)
@@ -163,7 +161,9 @@ def _people(conclusion: Conclusion, task: Task) -> dict[str, Any] | None:
     return {
         "pictures": drawn,
         "kinds": people.kinds,
+        "differing": people.differing,
         "shared": people.shared,
+        "ranges": people.ranges,
         "sentences": [portrait.sentence for portrait in shown],
         "hidden": len(people.portraits) - len(shown),
         "headers": ["Rule", *(portrait.name.capitalize() for portrait in shown)],

@@ -1,4 +1,4 @@
-"""How people differ, in words and as a table. It describes kinds and traits, never a person."""
+"""How people differ, in words and as a table. It never describes a single person."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ import numpy as np
 from lfir.discovery.findings import Conclusion
 from lfir.logic.printing import rule_text
 from lfir.people.kinds import Kinds
+from lfir.people.own import Own, Spread
+from lfir.people.traits import Traits
 
 _NAMED = 3  # Rules in one sentence.
 _MINOR = 0.3  # A rule that stands out less than this, relative to the first, is not named.
@@ -22,9 +24,18 @@ class Portrait(NamedTuple):
 
 
 class People(NamedTuple):
-    """The texts of the shared rules and of those that differ, and the kinds or the traits."""
+    """How people differ.
+
+    Attributes:
+        shared: The texts of the rules on which they do not.
+        ranges: A sentence for each rule on which each has a weight of their own.
+        differing: The texts of the rules on which the kinds or traits differ.
+        portraits: The kinds or traits.
+        kinds: Whether those are kinds.
+    """
 
     shared: list[str]
+    ranges: list[str]
     differing: list[str]
     portraits: list[Portrait]
     kinds: bool
@@ -38,9 +49,18 @@ def describe_people(conclusion: Conclusion) -> People | None:
         return None
     kinds = isinstance(population, Kinds)
     texts = {rule.rule: rule_text(rule.rule, model.definitions) for rule in model.rules}
+    shared = [text for rule, text in texts.items() if rule not in population.differing]
+    own = population.own if isinstance(population, Traits) else population
+    spreads = own.spreads if isinstance(own, Own) else {}
+    ranges = [
+        _range(texts[x.rule], x.weight, spreads[x.rule]) for x in model.rules if x.rule in spreads
+    ]
+    if not isinstance(population, Kinds | Traits):
+        return People(shared, ranges, [], [], kinds)
     differing = [rule for rule in model.rules if rule.rule in population.deviations]
+    names = population.named(np.array(population.shares))
     portraits = []
-    for number, (name, share) in enumerate(zip(population.names, population.shares, strict=True)):
+    for number, (name, share) in enumerate(zip(names, population.shares, strict=True)):
         moves = np.array([population.deviations[rule.rule][number] for rule in differing])
         effects = abs(moves) * [conclusion.sizes.get(rule.rule, 1.0) for rule in differing]
         named = [i for i in np.argsort(-effects)[:_NAMED] if effects[i] >= _MINOR * effects.max()]
@@ -53,8 +73,17 @@ def describe_people(conclusion: Conclusion) -> People | None:
         numbers = moves + kinds * np.array([rule.weight for rule in differing])
         sentence = f"{who} {_listed(clauses) or 'the mean weights'}."
         portraits.append(Portrait(name, share, sentence, numbers.tolist()))
-    shared = [text for rule, text in texts.items() if rule not in population.deviations]
-    return People(shared, [texts[rule.rule] for rule in differing], portraits, kinds)
+    return People(shared, ranges, [texts[rule.rule] for rule in differing], portraits, kinds)
+
+
+def _range(text: str, mean: float, spread: Spread) -> str:
+    size = float(np.hypot(spread.lasting, spread.drifting))
+    sentence = f"On `{text}`, two in three people have a weight from {mean - size:+.2g} to "
+    sentence += f"{mean + size:+.2g}."
+    if spread.drifting:
+        how = "It partly drifts" if spread.lasting else "It drifts"
+        sentence += f" {how}, with a half-life of {spread.half_life:.0f} steps."
+    return sentence
 
 
 def _clause(text: str, mean: float, move: float) -> str:

@@ -70,7 +70,7 @@ def base_rates(task: Task, test: Demonstrations) -> list[Array]:
         _, intercepts = ruled_actions(task.seen, number)
         weights = np.zeros(len(intercepts))
         if intercepts:
-            problem = Problem(observed(task.seen, number), None, (), (), 1e-3)
+            problem = Problem(observed(task.seen, number), (), (), 1e-3)
             weights = problem.fit(intercepts, weights, EXACT).weights
         options = decision.options
         found.append(options.log_softmax(logits(intercepts, weights, test.states, options)))

@@ -29,7 +29,7 @@ def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], wo
 def rule_tables(model: Model, conclusion: Conclusion | None = None) -> list[RenderableType]:
     """With a conclusion, also each rule's effect and doubts, and the reward's verdict."""
     names = model.definitions
-    differing = model.population.deviations if model.population else {}
+    differing = model.population.differing if model.population else ()
     verdict = conclusion.verdict if conclusion else []
     rows = []
     for rule in model.rules:
@@ -79,8 +79,8 @@ def print_figures(
 def _print_people(console: Console, people: People) -> None:
     share = "Everyone shares the weights of the rules without a *."
     console.print(Text(f" People differ on the rules with a *, whose weights are means. {share}"))
-    for portrait in people.portraits:
-        console.print(Text(f" - {portrait.sentence}"))
+    for sentence in [*people.ranges, *(portrait.sentence for portrait in people.portraits)]:
+        console.print(Text(f" - {sentence}"))
 
 
 def print_summary(console: Console, conclusion: Conclusion) -> None:

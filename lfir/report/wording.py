@@ -67,6 +67,9 @@ def doubts(rule: WeightedRule, conclusion: Conclusion) -> list[str]:
     if rule.rule.is_intercept:
         return []
     unconfirmed = rule.interval and min(rule.weight * end for end in rule.interval) <= 0
+    people = conclusion.model.population
+    if people and rule.rule in people.differing:  # It can matter although its mean is 0.
+        unconfirmed = unconfirmed and conclusion.losses_without.get(rule.rule, 0.0) <= 0
     unstable = conclusion.stability.get(rule.rule, 1.0) < STABLE
     return ["not confirmed"] * bool(unconfirmed) + ["unstable"] * unstable
 

@@ -53,7 +53,7 @@ class Concepts:
             return
         key = hash(min(holds.tobytes(), fails.tobytes()))
         if (twin := self._by_truth.get(key)) is not None:
-            if self.cost.plain(twin) <= self.cost.plain(formula):
+            if self.cost.formula(twin) <= self.cost.formula(formula):
                 return
             del self.truths[twin]
         self._by_truth[key] = formula
@@ -61,7 +61,7 @@ class Concepts:
 
     def _index(self) -> None:
         """Index the concepts by free slots, cheapest first, with truths as (C, W, slots)."""
-        ordered = sorted(self.truths, key=self.cost.plain)
+        ordered = sorted(self.truths, key=self.cost.formula)
         self.formulas = {mask: [c for c in ordered if f.free(c) == mask] for mask in (0, 1)}
         self.formulas[3] = list(self.vocabulary.literals[3])
         self.stacks = {}
@@ -72,11 +72,6 @@ class Concepts:
                 flat = truths.reshape(len(formulas), -1, self.states.words)
                 self.stacks[mask] = np.ascontiguousarray(flat.transpose(0, 2, 1))
                 self.costs[mask] = np.array([self.cost.formula(c) for c in formulas])
-
-    def reprice(self) -> None:
-        """Take up a change in the costs."""
-        for mask in self.costs:
-            self.costs[mask] = np.array([self.cost.formula(c) for c in self.formulas[mask]])
 
     def signed(self, mask: int, row: int) -> Formula:
         """The concept in a row of a screen, which lists each one and then its negation."""
@@ -134,7 +129,7 @@ class Concepts:
     def _evict(self, wanted: Iterable[Formula], rng: Random) -> None:
         keep = set(wanted)
         spare = [concept for concept in self.grown if concept not in keep]
-        spare.sort(key=lambda concept: self.cost.plain(concept) * (1 + rng.random()))
+        spare.sort(key=lambda concept: self.cost.formula(concept) * (1 + rng.random()))
         for concept in spare[self.limit :]:
             del self.truths[concept]
         self._by_truth = {key: c for key, c in self._by_truth.items() if c in self.truths}

@@ -59,7 +59,7 @@ class Conditions:
     def _distinct(self, formulas: Sequence[Formula], most: int) -> list[Formula]:
         """The cheapest of each set of formulas with the same truth values, if those ever hold."""
         found: dict[int, Formula] = {}
-        for formula in sorted(dict.fromkeys(formulas), key=self.cost.plain):
+        for formula in sorted(dict.fromkeys(formulas), key=self.cost.formula):
             truth = self.screen.table(formula) & self.present[:, None]
             if truth.any():
                 found.setdefault(hash(truth.tobytes()), formula)
@@ -162,13 +162,13 @@ class Conditions:
     def _place(self, action: Action, offered: Iterable[Formula]) -> Placed:
         legal = self.screen.cells(action).legal
         found: dict[bytes, tuple[Formula, Array]] = {}
-        for condition in sorted(offered, key=self.cost.plain):
+        for condition in sorted(offered, key=self.cost.formula):
             truth = self.screen.truth(action, condition) & legal
             if truth.any() and (rest := legal & ~truth).any():
                 found.setdefault(min(truth.tobytes(), rest.tobytes()), (condition, truth))
         conditions = [condition for condition, _ in found.values()]
         truths = np.array([truth for _, truth in found.values()], np.uint64)
-        costs = np.array([self.cost.plain(condition) for condition in conditions])
+        costs = np.array([self.cost.formula(condition) for condition in conditions])
         return Placed(conditions, truths.reshape(len(found), len(legal)), costs)
 
     def _placements(self, action: Action) -> Iterator[Formula]:

@@ -1,93 +1,82 @@
-"""The evidence, in nats, that a rule must bring: about the length of its description.
+"""The code length of rules, in nats: minus the log of a prior over everything the search can write.
 
-A weight costs half the logarithm of the number of steps, as in Schwarz's criterion. Each test
-costs the logarithm of the number of tests that could have stood in its place.
+A rule is written as a series of choices, and a choice among n things costs log n. So a rule must
+gain more, the more others could have stood in its place.
 
-Main effects, the rules on a single recorded value, are cheaper. There are few of them, and where
-k are in use already the odds that another one matters are about k + 1 times as high. So data in
-which many things matter a little gets many gentle rules, and data in which nothing does gets none.
+Rules come in two forms: main effects, which are one test, slope or ramp on a recorded value, and
+all others. The number of each has a negative binomial prior, and their order is not coded. Where j
+rules of a form are in use, the next one therefore costs `log 2 - log(j + 1/2)` beside its own code.
+Data in which many things matter gets many rules, and data in which nothing does gets none.
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import lru_cache
 
-import numpy as np
-
-from lfir.data.demonstrations import Options
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
-from lfir.logic.formula import CACHED, Formula, Junction, Literal, Ramp, Rule, Scale
-from lfir.logic.packed import Array
-from lfir.logic.terms import Term
-from lfir.logic.vocabulary import Vocabulary, family
-from lfir.search.dependence import Dependence
+from lfir.logic.formula import CACHED, Action, Formula, Junction, Literal, Ramp, Rule, Scale
+from lfir.logic.terms import Quantity, Term
+from lfir.logic.vocabulary import HALF_LIVES, Vocabulary, family
 
-# These small extras break ties toward what reads most easily.
-_NEGATION = 0.02
-_CLOSURE = 0.3
-_CHOICE = 1.0
-_FURTHER = 2.0
-_RAMP = 1.25
-_STEP = 1.5
-_FEW_VALUES = 3
+BIT = math.log(2)
+_LEAF = math.log(
+    4 / 3
+)  # Three in four parts of a formula are literals, so that it comes to an end.
+_TIE = 0.02  # Makes the plainer of two ways to write the same rule the cheaper.
+_RAMP = 0.5
 _BARRED = 1e9
-_MAIN_EFFECT = 1.5  # Schwarz's price is for a weight that could be anything; these are moderate.
+
+
+def _subject(term: Term) -> Term:
+    return term.quantity if isinstance(term, p.Compare) else term
+
+
+def is_recorded(term: Term) -> bool:
+    """Whether it reads a value of the step as it stands, rather than a past or a pair."""
+    return not (term.looks_back or isinstance(_subject(term), p.Pair))
 
 
 @lru_cache(CACHED)
-def _tier(term: Term) -> int:
-    """0 for what a step records, 1 for its past and its changes, 2 for sums and pairs.
-
-    A test is priced among those of its own tier and below, so that the many elaborate ones do not
-    make the plain ones dearer.
-    """
-    match term:
-        case p.Past(Literal(p.Fact()), unit, span) if unit == "ever" or (unit, span) == (
-            "steps",
-            1,
-        ):
-            return 0  # That something has happened is as plain as a value.
-    inner = term.quantity if isinstance(term, p.Compare) else term
-    if isinstance(inner, p.Pair | p.Count | p.Share | p.Fading | p.Since):
-        return 2
-    return int(inner.looks_back)
-
-
 def is_main_effect(rule: Rule) -> bool:
-    """Whether a rule is one test, slope or ramp on a value that the step records."""
-    return len(rule.terms) == 1 and _tier(rule.terms[0]) == 0
+    """Whether a rule is one test, slope or ramp on a recorded value."""
+    plain = rule.body == f.TRUE or isinstance(rule.body, Literal)
+    return plain and len(rule.terms) == 1 and is_recorded(rule.terms[0])
 
 
-def _intricacy(rule: Rule) -> float:
-    """How many conditions a reader must hold in mind beyond the first."""
-    terms = [t.quantity if isinstance(t, p.Compare) else t for t in rule.terms]
-    inner = sum(max(len(t.parts) - 1, 0) for t in terms if isinstance(t, p.OfPast | p.Pair))
-    either = sum(isinstance(x, Junction) and x.op == "or" for x in f.walk(rule.body))
-    conditional = bool(rule.scale) and rule.body != f.TRUE
-    sums = sum(_tier(t) == 2 for t in terms) if len(terms) > 1 else 0
-    return len(terms) - 1 + inner / 3 + either / 2 + conditional + sums
+def count_tests(rule: Rule) -> int:
+    """How many tests a reader must hold in mind: those inside a test of the past count each."""
+    subjects = map(_subject, rule.terms)
+    return sum(len(x.parts) if isinstance(x, p.OfPast) else 1 for x in subjects)
 
 
-def _at_any_time(rule: Rule) -> Rule:
-    """A yes/no decision's rule, less the condition that the answer has never been yes."""
-    first_time = f.negate(p.past(Literal(p.Fact(rule.action.name)), "ever", 0.0))
-    parts = f.parts_of("and", rule.body)
-    if first_time not in parts:
-        return rule
-    return rule._replace(body=f.join("and", [part for part in parts if part != first_time]))
+def _form(term: Term) -> Hashable:
+    """Which of the ways to derive a value it is."""
+    term = _subject(term)
+    return (term.unit, term.span == 1) if isinstance(term, p.Past) else type(term)
 
 
-def informative_steps(options: Options, counts: Array) -> float:
-    """All the steps; but where one plain action is the rule, twice the exceptions.
+class _Names:
+    """Codes a test of a recorded value: by its name, then its type, then which of that type."""
 
-    A weight is estimated from the rarer outcome, so a rare action's rules need less evidence.
-    """
-    taken = np.bincount(options.kind, counts, len(options.actions))
-    if any(action.arity for action in options.actions):
-        return float(taken.sum())
-    return float(min(taken.sum(), 2 * (taken.sum() - taken.max())))
+    def __init__(self, literals: Iterable[Literal]) -> None:
+        self.tests: dict[tuple[str, ...], dict[type, set[Hashable]]] = defaultdict(dict)
+        for predicate, args, _ in literals:
+            own = self.tests[predicate.names].setdefault(self._type(predicate), set())
+            own.add((family(predicate), args))
+
+    @staticmethod
+    def _type(term: Term) -> type:
+        return p.Category if isinstance(term, p.Compare) and term.op == "=" else type(term)
+
+    def __call__(self, term: Term) -> float:
+        types = self.tests.get(term.names, {})
+        return _choice(self.tests) + _choice(types) + _choice(types.get(self._type(term), ()))
+
+
+def _choice(among: Collection[object]) -> float:
+    return math.log(max(len(among), 1))
 
 
 class Cost:
@@ -95,145 +84,130 @@ class Cost:
 
     Args:
         vocabulary: The tests among which the search chooses.
-        steps: How many steps carry information; see `informative_steps`.
-        penalty: Multiplies the price of the simplest rule.
-        dependence: If given, a test pays more the more it merely tells groups apart.
-        direct: False for reward rules. Their effects on behaviour overlap so much that favouring
-            main effects or slopes would let several wrong rules stand in for one right one.
+        heads: The actions that rules may be about.
+        penalty: Multiplies every code length.
 
     Attributes:
         formula: Prices a body.
-        plain: Prices it as if the steps were independent. Unlike `formula`, it never changes.
-        bars: Tells the rules that no evidence can pay for.
+        bars: Each tells rules that no evidence can pay for.
     """
 
-    def __init__(
-        self,
-        vocabulary: Vocabulary,
-        steps: float,
-        penalty: float,
-        dependence: Dependence | None = None,
-        direct: bool = True,
-    ) -> None:
+    def __init__(self, vocabulary: Vocabulary, heads: Collection[Action], penalty: float) -> None:
         self.vocabulary = vocabulary
         self.penalty = penalty
-        self.bars: Callable[[Rule], bool] | None = None
-        self.dependence = dependence
+        self.bars: list[Callable[[Rule], bool]] = []
+        self._shared = {f.ANY_ACTION}.intersection(heads)
+        self._heads = set(heads) - self._shared
         general = [x for x in vocabulary.in_scope[3] if not any(x.places)]
-        families = {(family(x.predicate), x.args) for x in general}
-        self._values = Counter(x.column for x, _ in families if isinstance(x, p.Category))
-        # A category with many values counts as three tests, and each of its values costs more.
-        tiers = Counter(_tier(test) for test, _ in families)
-        tiers[0] -= sum(max(count - _FEW_VALUES, 0) for count in self._values.values())
-        totals = [sum(tiers[lower] for lower in range(tier + 1)) for tier in range(3)]
-        self._names = [math.log(2 * max(n, 2)) + 0.1 * tier for tier, n in enumerate(totals)]
-        self._rows = not vocabulary.relational
-        self._weight = math.log(max(steps, 2)) / 2
-        self._direct = direct
-        self._further = max(_FURTHER, math.sqrt(steps) / 10)
-        self._main_effects = 0
-        self._forget()
-        self.plain = (
-            Cost(vocabulary, steps, penalty, None, direct).formula if dependence else self.formula
-        )
-
-    def adapt(self, rules: Sequence[Rule], policy: Array) -> bool:
-        """Take account of the best rules so far and their policy. Returns whether prices moved."""
-        count = sum(map(is_main_effect, rules)) if self._rows else 0
-        moved = bool(self.dependence and self.dependence.update(policy))
-        if moved := moved or count != self._main_effects:
-            self._main_effects = count
-            self._forget()
-        return moved
-
-    def _forget(self) -> None:
-        self.formula = lru_cache(CACHED)(self._formula)
-        self._rule = lru_cache(CACHED)(self._price)
+        self._now = _Names(x for x in general if is_recorded(x.predicate))
+        own = set(vocabulary.outcomes).issuperset
+        self._earlier = [
+            _Names(x for x in vocabulary.events if own(x.predicate.names) == wanted)
+            for wanted in (False, True)
+        ]
+        terms = [*vocabulary.arities, *(scale.quantity for scale in vocabulary.scales)]
+        derived = {_subject(term) for term in terms if not is_recorded(term)}
+        self._forms = Counter(map(_form, derived))
+        self._objects = sum(isinstance(x, p.Identity) for x in vocabulary.arities)
+        self._numbers = sum(is_recorded(scale.quantity) for scale in vocabulary.scales)
+        self._scaled_forms = {_form(x.quantity) for x in vocabulary.scales} - {p.Column}
+        self.formula = lru_cache(CACHED)(lambda formula: penalty * self._formula(formula))
+        self._own = lru_cache(CACHED)(self._rule)
+        self._first = self.beside(())
 
     def __call__(self, rule: Rule) -> float:
-        return self._rule(rule)
+        """What a rule costs as the first of its form."""
+        return self._first(rule)
 
-    def _price(self, rule: Rule) -> float:
-        if rule.is_intercept:
-            return 0.0
-        if self.bars and self.bars(rule):
+    def beside(self, rules: Iterable[Rule]) -> Callable[[Rule], float]:
+        """What each further rule costs, where some are in use already."""
+        used = Counter(map(is_main_effect, rules))
+        further = [self.penalty * (BIT - math.log(used[form] + 0.5)) for form in (False, True)]
+
+        def cost(rule: Rule) -> float:
+            return 0.0 if rule.is_intercept else self._own(rule) + further[is_main_effect(rule)]
+
+        return cost
+
+    def total(self, rules: Collection[Rule]) -> float:
+        """What a set of discovered rules costs."""
+        counts = Counter(map(is_main_effect, rules)).values()
+        numbers = sum(n * BIT - math.lgamma(n + 0.5) + math.lgamma(0.5) for n in counts)
+        return sum(map(self._own, rules)) + self.penalty * numbers
+
+    def _rule(self, rule: Rule) -> float:
+        if any(bars(rule) for bars in self.bars):
             return _BARRED
-        rest = _at_any_time(rule)
-        if rest != rule and not rest.is_intercept:
-            # Many things are done only once, so this test was not picked from among them all.
-            return self(rest) + _FURTHER
-        full = self._weight + self.formula(rule.body)
-        if rule.scale:
-            plain = self._term(rule.scale.quantity) + self.shape(rule.scale)
-            full += self._for_groups(rule.scale.quantity, plain)
-        if self._rows and not self._direct:
-            full += _FURTHER * max(len(f.literals(rule.body)) - 1, 0)
-        elif self._rows:
-            # Several short rules read better than one long one that fits about as well.
-            intricacy = _intricacy(rule)
-            full += self._further * intricacy * (3 + intricacy) / 4
-            if is_main_effect(rule):
-                common = min(math.log(1 + self._main_effects), self._names[0] - _CHOICE)
-                full -= self.design_effect(rule) * (min(_MAIN_EFFECT, self._weight / 2) + common)
-        # A low penalty admits more rules, but does not make their further conditions cheaper.
-        return max(
-            full + (self.penalty - 1) * (self._weight + self._names[0]),
-            full * min(self.penalty, 1) / 2,
-        )
-
-    def design_effect(self, rule: Rule) -> float:
-        """By what factor the rule's chance gains exceed those of independent steps."""
-        found = map(self.dependence.design_effect, rule.terms) if self.dependence else ()
-        return max(found, default=1.0)
+        cost = BIT * bool(self._shared and self._heads)
+        cost += 0.0 if rule.action in self._shared else _choice(self._heads)
+        if is_main_effect(rule):
+            term = rule.terms[0]
+            cost += self._now(term) + self._cut(term)
+            cost += BIT * bool(self._numbers and isinstance(term, p.Compare | Quantity))
+            if isinstance(rule.body, Literal):
+                cost += self._spelling(rule.body)
+        else:
+            cost += BIT * bool(self.vocabulary.scales) + BIT  # Scaled or not; one term or more.
+            cost += self._formula(rule.body) if rule.body != f.TRUE else 0.0
+            cost += self._term(rule.scale.quantity) if rule.scale else 0.0
+            if len(rule.terms) == 1 and not self.vocabulary.relational:
+                # The term cannot be a recorded one, and its opposite says the same.
+                cost -= BIT + (_LEAF + BIT) * (not rule.scale)
+        return self.penalty * cost + (self.shape(rule.scale) if rule.scale else 0.0)
 
     def shape(self, scale: Scale) -> float:
-        """What it costs to say where a ramp starts and ends, or that it is a slope."""
-        if not isinstance(scale, Ramp):
-            return _CHOICE
-        known = self.vocabulary.thresholds.get(scale.quantity)
-        fine = sum(known.precision(end) for end in (scale.start, scale.end)) if known else 0.0
-        return _RAMP + fine / 4 + _NEGATION * (scale.start > scale.end)
+        """What it costs to say that a scale is a slope, or where its ramp starts and ends."""
+        cost = BIT
+        if isinstance(scale, Ramp):
+            known = self.vocabulary.thresholds.get(scale.quantity)
+            fine = sum(known.precision(end) for end in (scale.start, scale.end)) if known else 0.0
+            cost += _RAMP + fine / 4 + _TIE * (scale.start > scale.end)
+        return self.penalty * cost
 
     def _formula(self, formula: Formula) -> float:
         if isinstance(formula, Literal):
-            return self._for_groups(formula.predicate, self._literal(formula))
-        if isinstance(formula, Junction):
-            return sum(map(self.formula, formula.parts))
-        return _CHOICE + self.formula(formula.body)
+            return _LEAF + BIT + self._term(formula.predicate) + self._spelling(formula)
+        if not isinstance(formula, Junction):
+            return 2 * BIT + self._formula(formula.body)
+        count = len(formula.parts)
+        nested = sum(isinstance(part, Junction) for part in formula.parts)
+        length = max(count - 1, 0) * BIT - math.lgamma(count + 1)
+        return length + 2 * BIT * nested + sum(map(self._formula, formula.parts))
 
-    def _for_groups(self, term: Term, cost: float) -> float:
-        """Chance gains are larger by the design effect, so the evidence has to be too."""
-        effect = self.dependence.design_effect(term) if self.dependence else 1.0
-        if effect == 1:
-            return cost
-        assert self.dependence
-        return cost + (effect - 1) * (cost + math.log(self.dependence.groups) / 2)
-
-    def _literal(self, literal: Literal) -> float:
-        named = _CHOICE * sum(map(bool, literal.places))
-        return self._term(literal.predicate) + _NEGATION * literal.negated + named
+    def _spelling(self, literal: Literal) -> float:
+        """The objects that it names. A chain of links has half the chance of a single one."""
+        chained = isinstance(literal.predicate, p.Fact) and bool(literal.predicate.closure)
+        named = math.log(max(self._objects, 2)) * sum(map(bool, literal.places))
+        return named + _TIE * literal.negated + BIT * chained
 
     def _term(self, term: Term) -> float:
-        return self._names[_tier(term)] + self._detail(term)
+        cost = BIT * bool(self._forms) + self._cut(term)
+        if is_recorded(term):
+            return cost + self._now(term)
+        subject = _subject(term)
+        cost += _choice(self._scaled_forms if isinstance(term, Quantity) else self._forms)
+        if not isinstance(subject, p.OfPast):
+            return cost + math.log(max(self._forms[_form(term)], 1))
+        if isinstance(subject, p.Fading):
+            cost += _choice(HALF_LIVES)
+        elif isinstance(subject, p.Past) and _form(term) not in (("ever", False), ("steps", True)):
+            cost += _choice(self.vocabulary.spans.get(subject.unit, ()))
+        inner = f.literals(subject.test)
+        # Whether another test follows; a first one's sign is left to the weight.
+        cost += BIT * len(inner) + BIT * (len(inner) - 1) - math.lgamma(len(inner) + 1)
+        return cost + sum(map(self._event, inner))
 
-    def _detail(self, term: Term) -> float:
-        """Beyond which test it is: its threshold, its span, and any further tests in its past."""
-        match term:
-            case p.Fact(_, closure):
-                return _CLOSURE * bool(closure)
-            case p.Category(column):
-                return math.log(max(self._values[column] / _FEW_VALUES, 1))
-            case p.Compare(quantity, op, value):
-                natural = value == 0 and isinstance(quantity, p.Change | p.Difference)
-                known = self.vocabulary.thresholds.get(quantity)
-                cut = _CHOICE + (known.precision(value) / 2 if known else _CHOICE)
-                # A step can be put just where luck wants it, which a ramp cannot.
-                cut += _STEP * bool(self._direct and known and known.spread > 3 * known.resolution)
-                return self._detail(quantity) + (0.0 if natural or op == "=" else cut)
-            case p.OfPast(test):
-                inner = f.literals(test)
-                cost = sum(self._detail(x.predicate) + _NEGATION * x.negated for x in inner)
-                cost += math.log(2 * len(self.vocabulary.events) + 2) * (len(inner) - 1)
-                far = isinstance(term, p.Past) and (term.unit == "hours" or term.span > 1)
-                return cost + _CHOICE * (far or isinstance(term, p.Fading))
-        return 0.0
+    def _event(self, literal: Literal) -> float:
+        """A test of an earlier step: as likely of a choice or an outcome as of anything else."""
+        test = literal.predicate
+        names = self._earlier[set(self.vocabulary.outcomes).issuperset(test.names)]
+        pools = BIT * all(pool.tests for pool in self._earlier)
+        return pools + names(test) + self._cut(test) + _TIE * literal.negated
+
+    def _cut(self, term: Term) -> float:
+        if not isinstance(term, p.Compare) or term.op == "=":
+            return 0.0
+        known = self.vocabulary.thresholds.get(term.quantity)
+        if term.value == 0 and isinstance(term.quantity, p.Change | p.Difference):
+            return BIT
+        return known.code_length(term.value) + _TIE if known else BIT

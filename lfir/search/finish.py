@@ -1,63 +1,82 @@
 """From the search's best rule set to the one that is reported."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from lfir.irl.problem import Fit
 from lfir.logic import formula as f
 from lfir.logic.formula import Ramp, Rule
 from lfir.logic.printing import formula_text
-from lfir.search.cost import is_main_effect
 from lfir.search.search import Search, Weighted, weighted
 from lfir.search.state_search import StateSearch
 
-_COMPLETIONS = 3
+_PASSES = 4
+_MAIN_EFFECTS = 150
 
 
-class Finished(NamedTuple):
-    """The chosen rules, and the rule sets passed while dropping the weakest rule in turn."""
+def finish(search: Search, earlier: Search, adding: bool = False) -> Fit:
+    """Improve an earlier search's best rules on other steps, until no move raises their score.
 
-    rules: Weighted
-    path: list[Weighted]
-
-
-def finish(search: Search, rules: Weighted) -> Finished:
-    """Simplify, then let the validation steps add their evidence on how many rules to keep."""
+    With `adding`, a table's policy may also gain main effects, and rules that came close before.
+    """
     problem = search.problem
     selector = search.selector
-    fit = problem.converge(list(rules), list(rules.values()))
-    search.reprice(fit)
-    fit = selector.prune(search.polish(fit, fit.rules), tries=4)
-    path = []
-    scores = []
-    dispersion = problem.dispersion(fit)
-    while True:
-        path.append(weighted(fit))
-        evidence = (fit.point.value + problem.held_out(fit)) / dispersion
-        scores.append(evidence - sum(map(search.cost, fit.rules)))
-        if not (weakest := selector.weakest(fit)):
-            break
-        fit = max((selector.without(fit, index) for _, index in weakest[:2]), key=selector.score)
-    chosen = path[best := scores.index(max(scores))]
-    if isinstance(search, StateSearch):
-        chosen = search.shortest(path[best:])
-    return Finished(plainest(search, problem.fit(list(chosen), list(chosen.values()))), path)
-
-
-def complete(search: Search, rules: Weighted) -> Weighted:
-    """Place thresholds, and add main effects, on a search that has the validation steps too.
-
-    Small data needs every step for that, and these choices are too few to need holding out.
-    """
-    fit = search.problem.converge(list(rules), list(rules.values()))
-    for _ in range(_COMPLETIONS):
-        search.reprice(fit)
+    offered = [*earlier.archive, *earlier.elites]
+    fit = problem.settle(search.refit(earlier.best, earlier.best_spreads))
+    rows = problem.direct and not search.vocabulary.relational and adding
+    for _ in range(_PASSES if rows or problem.personal else 1):
+        start = fit.rules
+        fit = _without_stand_ins(search, fit)
+        fit = search.with_differences(fit, ()) if adding else fit
         before = fit.rules
-        fit = search.selector.add(fit, search.proposer.main_effects(fit))
-        fit = search.untangle(search.polish(fit, [r for r in fit.rules if is_main_effect(r)]))
-        fit = search.selector.prune(fit, tries=4)
-        if set(fit.rules) == set(before):
+        if rows:
+            found = search.proposer.main_effects(problem.for_screens(fit), _MAIN_EFFECTS)
+            fit = selector.add(
+                fit, [*dict.fromkeys([*offered, *found, *search.between_people(fit)])]
+            )
+        fit = selector.prune(search.untangle(search.polish(fit, fit.rules)), tries=4)
+        if set(fit.rules) != set(before):
+            fit = problem.settle(fit)
+        if set(fit.rules) == set(start):
             break
-    return plainest(search, fit)
+    return fit
+
+
+def sizes(search: Search, fit: Fit) -> Iterator[Fit]:
+    """A fit, and those that are left as the weakest rule is dropped in turn."""
+    selector = search.selector
+    yield fit
+    while weakest := selector.weakest(fit):
+        fit = max((selector.without(fit, index) for _, index in weakest[:2]), key=selector.score)
+        yield fit
+
+
+def shortest(search: Search, fit: Fit) -> Fit:
+    """The size of a reward that scores best, given the noise in estimated transitions."""
+    dispersion = search.problem.dispersion(fit)
+    path = list(sizes(search, fit))
+    scores = [search.selector.score(x) - x.point.value * (1 - 1 / dispersion) for x in path]
+    path = path[scores.index(max(scores)) :]
+    return search.shortest(path) if isinstance(search, StateSearch) else path[0]
+
+
+def _without_stand_ins(search: Search, fit: Fit) -> Fit:
+    """Try the spreads afresh without the rules on earlier choices, and without the weakest rules.
+
+    A rule can stand in for a way in which people differ, as a habit does for a drifting base rate.
+    Neither is then worth much beside the other, so they must be exchanged in one move.
+    """
+    if not search.problem.personal:
+        return fit
+    selector = search.selector
+    outcomes = set(search.vocabulary.outcomes)
+    movable = [fit.rules[index] for index in selector.movable(fit)]
+    habits = [x for x in movable if any(outcomes.intersection(term.names) for term in x.terms)]
+    weakest = [fit.rules[index] for _, index in selector.weakest(fit)[:2]]
+    for dropped in [habits] * (len(habits) > 0) + [[rule] for rule in weakest if [rule] != habits]:
+        if set(dropped) <= set(fit.rules):
+            kept = {rule: weight for rule, weight in weighted(fit).items() if rule not in dropped}
+            fit = search.reconsidered(fit, kept, dropped if dropped is habits else ())
+    return fit
 
 
 def plainest(search: Search, fit: Fit) -> Weighted:
@@ -66,6 +85,8 @@ def plainest(search: Search, fit: Fit) -> Weighted:
     given = {line.rule for line in search.given}
     forms = [r if r in given else _plainest(search, r, w) for r, w in weighted(fit).items()]
     fit = problem.fit(list(dict.fromkeys(forms)), [0.0] * len(set(forms)))
+    if problem.spreads.parts:
+        fit = problem.converge(fit.rules, fit.weights)
     if search.vocabulary.relational and not isinstance(search, StateSearch):
         fit = _without_idle_intercepts(search, fit, given)
     return weighted(fit)
@@ -78,6 +99,8 @@ def _plainest(search: Search, rule: Rule, weight: float) -> Rule:
     if isinstance(search, StateSearch):
         return search.plainest(rule, weight)
     forms = [(rule._replace(body=search.vocabulary.plain(rule.body)), weight)]
+    if any(part.rule == rule for part in search.problem.spreads.parts):
+        return forms[0][0]  # People would differ on its opposite in another way.
     if rule.body != f.TRUE and not rule.scale:
         forms.append((rule._replace(body=search.vocabulary.plain(f.negate(rule.body))), -weight))
     elif isinstance(rule.scale, Ramp) and rule.body == f.TRUE:
@@ -106,6 +129,7 @@ def _plainest_ramp(search: Search, rule: Rule, ramp: Ramp) -> Rule:
 
 
 def _without_idle_intercepts(search: Search, fit: Fit, given: set[Rule]) -> Fit:
+    given = given | {part.rule for part in search.problem.spreads.parts}
     for rule in [rule for rule in fit.rules if rule.is_intercept and rule not in given]:
         trial = search.selector.without(fit, fit.rules.index(rule))
         if trial.rules and trial.point.value > fit.point.value - 2:

@@ -13,7 +13,8 @@ from lfir.irl.problem import Fit, Problem, Sums
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Literal, Ramp, Rule, Slope
 from lfir.logic.packed import Array
-from lfir.logic.predicates import Column, Compare
+from lfir.logic.predicates import Column, Compare, Count, Fading, Past, Share
+from lfir.logic.terms import Term
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, is_main_effect
 from lfir.search.edits import Mutator, merges, reductions, shifts
@@ -25,6 +26,8 @@ T = TypeVar("T")
 Gains = Callable[[Sums], Array]
 _SCALED_CELLS = 3_000_000  # Steps times quantities that a round screens for slopes and ramps.
 _PAIRED = 12
+_SIMPLE = 128
+_VARIANTS = 16
 
 GENERATOR, REGROWN, EDIT = ORIGINS = ("generator", "regrown", "edit")
 
@@ -214,21 +217,41 @@ class Proposer:
             plain = [rule._replace(scale=slope) for rule in heads for slope in slopes]
             bodied = [rule._replace(scale=slope) for rule in bodies for slope in slopes]
             return [Move(0.0, rule) for rule in some(plain, 150, rng) + some(bodied, 30, rng)]
-        used = [r.scale for r in fit.rules if r.scale]
-        near = [Slope(q, x.args) for x in used for q in self.vocabulary.variants(x.quantity)]
-        offered = [*slopes, *some(near, 12, rng)]
         work = self.problem.options.steps + len(fit.rules) ** 2 // 40  # For each quantity.
         effort = max(_SCALED_CELLS // (work * len(heads)), 4)
         found = []
         for parent in heads:
-            sample = some(self._slopes(parent, offered), effort, rng)
+            sample = some(self._slopes(parent, slopes), effort, rng)
             found += self.scale_screen.best(fit, parent, sample)
         for parent in some(bodies, 3, rng):
-            sample = some(self._slopes(parent, offered), min(effort, 20), rng)
+            sample = some(self._slopes(parent, slopes), min(effort, 20), rng)
             found += self.scale_screen.best(fit, parent, sample)
+        found += self._other_pasts(fit, found, min(effort, _VARIANTS), rng)
         return top((Move(*entry) for entry in found), 30) + self._conditioned(fit, rng)
 
-    def main_effects(self, fit: Fit) -> list[Rule]:
+    def _other_pasts(
+        self, fit: Fit, found: list[tuple[float, Rule]], most: int, rng: Random
+    ) -> list[tuple[float, Rule]]:
+        """Sums over the past with another memory or test: twice over, from the best so far."""
+        everything: list[tuple[float, Rule]] = []
+        seen = {rule.scale.quantity for _, rule in found if rule.scale}
+        parents = some([rule for rule in fit.rules if _sums_the_past(rule)], 1, rng)
+        for _ in range(2):
+            leaders = [x for _, x in sorted(found, key=lambda x: -x[0]) if _sums_the_past(x)]
+            found = []
+            for parent in [*parents, *leaders[:2]]:
+                assert parent.scale
+                others = [
+                    x for x in self.vocabulary.variants(parent.scale.quantity) if x not in seen
+                ]
+                seen.update(sample := some(others, most, rng))
+                slopes = [Slope(quantity, parent.scale.args) for quantity in sample]
+                found += self.scale_screen.best(fit, parent._replace(scale=None), slopes)
+            everything += found
+            parents = []
+        return everything
+
+    def main_effects(self, fit: Fit, most: int) -> list[Rule]:
         """The most promising single tests, slopes and ramps on recorded values."""
         tests = [Rule(f.ANY_ACTION, x) for x in self.vocabulary.in_scope[1]]
         tests = [rule for rule in tests if is_main_effect(rule)]
@@ -240,7 +263,26 @@ class Proposer:
             moves += self.score(self.problem.addition_gains(fit), rules, 40)
             offered = self._slopes(Rule(action), slopes if self.settings.scaled else ())
             moves += [Move(*entry) for entry in self.scale_screen.best(fit, Rule(action), offered)]
-        return [move.rule for move in top(moves, 150)]
+        return [move.rule for move in top(moves, most)]
+
+    def simple_rules(self) -> list[Rule]:
+        """For each head, a test or slope on each recorded value, and on the previous choice."""
+        outcomes = set(self.vocabulary.outcomes)
+
+        def simple(test: Term) -> bool:
+            if isinstance(test, Past):
+                return (test.unit, test.span) == ("steps", 1) and outcomes.issuperset(test.names)
+            return not (test.looks_back or isinstance(test, Compare))
+
+        tests = [x for x in self.vocabulary.in_scope[1] if simple(x.predicate)]
+        slopes = [x for x in self.vocabulary.scales if isinstance(x.quantity, Column)]
+        found = []
+        for head in map(Rule, self.actions[::-1]):
+            scales = self._slopes(head, slopes if self.settings.scaled else ())
+            found += [head._replace(scale=scale) for scale in scales]
+            scope = f.scope_of(head.action)
+            found += [head._replace(body=x) for x in tests if not f.free(x) & ~scope]
+        return [rule for rule in found if self._bears(rule)][:_SIMPLE]
 
     def _conditioned(self, fit: Fit, rng: Random) -> list[Move]:
         """Current slopes and ramps, each with a further weight under a yes/no condition."""
@@ -260,7 +302,10 @@ class Proposer:
         found = []
         if old.scale:
             others = self.vocabulary.variants(old.scale.quantity)
-            quantities = [old.scale.quantity, *(some(others, 8, rng) if rng else ())]
+            quantities = [
+                old.scale.quantity,
+                *some(others, 8 if rng else 2 * _VARIANTS, rng or Random(0)),
+            ]
             slopes = [known.get(q, Slope(q))._replace(args=old.scale.args) for q in quantities]
             found += self.scale_screen.best(fit, old._replace(scale=None), slopes, index)
         parts = f.parts_of("and", old.body)
@@ -317,6 +362,10 @@ class Proposer:
         moves = self.score(gains, [Rule(old.action, x) for x in bodies if x != old.body], 4)
         level = gains(self.screen.of_bodies(old.action, [old.body]))[0] - self.cost(old)
         return [Move(move.gain - level, move.rule, old) for move in moves]
+
+
+def _sums_the_past(rule: Rule) -> bool:
+    return bool(rule.scale and isinstance(rule.scale.quantity, Count | Fading | Share))
 
 
 def top(moves: Iterable[Move], most: int) -> list[Move]:

@@ -69,5 +69,5 @@ def bends(selector: Selector, screen: ScaleScreen, fit: Fit) -> Iterator[Regroup
         if len(rules) > 1:
             kept = {r: w for r, w in zip(fit.rules, fit.weights, strict=True) if r not in rules}
             rest = selector.problem.fit(list(kept), list(kept.values()))
-            if pair := screen.best_pair(rest, Rule(action), slope):
+            if pair := screen.best_pair(selector.problem.for_screens(rest), Rule(action), slope):
                 yield rules, dict.fromkeys(pair, 0.0)

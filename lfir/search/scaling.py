@@ -52,7 +52,7 @@ class ScaleScreen:
         found = []
         for shapes, gradient, fresh, overlap in self._terms(fit, parent, slopes):
             own = np.maximum(((shapes.values @ fresh) * shapes.values).sum(1), 0)
-            own += (self.problem.l2 + 1e-3) * shapes.units**2
+            own += self.problem.ridge * shapes.units**2
             if instead is None:
                 gains = tempered_gain(gradient / shapes.units, own / shapes.units**2)
             else:
@@ -75,7 +75,7 @@ class ScaleScreen:
             ends = np.array([shapes.scales[i][2:] for i in rising]).reshape(-1, 2)
             g = gradient[rising]
             h = shapes.values[rising] @ fresh @ shapes.values[rising].T
-            own = np.maximum(h.diagonal(), 0) + self.problem.l2 + 1e-3
+            own = np.maximum(h.diagonal(), 0) + self.problem.ridge
             gains = np.outer(g**2, own) + np.outer(own, g**2) - 2 * h * np.outer(g, g)
             gains /= 2 * np.maximum(np.outer(own, own) - h**2, 1e-12)
             gains -= np.add.outer(shapes.costs[rising], shapes.costs[rising])

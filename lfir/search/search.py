@@ -1,19 +1,18 @@
 """One decision's search: rounds of propose, score and select, with restarts."""
 
-from collections.abc import Sequence
-from itertools import repeat
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
 from lfir.errors import InputError
 from lfir.irl.problem import Fit, Problem
-from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Rule, is_narrow
+from lfir.irl.spreads import Part, Spreads
+from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Literal, Rule, is_narrow, negate
 from lfir.logic.parsing import Line, parse_rule
 from lfir.logic.printing import stored_text
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.concepts import Concepts
-from lfir.search.cost import Cost, informative_steps
-from lfir.search.dependence import Dependence
+from lfir.search.cost import Cost, count_tests
 from lfir.search.joins import proposer_for
 from lfir.search.monotone import Monotone
 from lfir.search.proposals import EDIT, GENERATOR, REGROWN, Move, Sampled, some, top
@@ -23,14 +22,15 @@ from lfir.search.settings import SearchSettings
 
 Weighted = dict[Rule, float]
 PATIENCE = 8
-_PROGRESS = 1.0  # Nats. Smaller improvements are kept, but do not count as progress.
-_HOPELESS = -4.5  # Nats. If no proposal nets more, what is left to explain looks like noise.
+MOST_ROUNDS = 30
+_PROGRESS = 1.0, 0.001  # Nats, and nats per step. A smaller gain is kept, but is no progress.
 _HOPELESS_ROUNDS = 2
 _ELITES = 64
 _ARCHIVE = 80
 _FOCUS = 6
-_DECIDED = ("current", "best", "best_value", "elites", "archive", "barred", "idle", "accepted")
-_COUNTERS = ("hopeless", "since_sampled")
+_BETWEEN = 30
+_DECIDED = ("current", "best", "spreads", "best_spreads", "elites", "archive", "barred", "accepted")
+_COUNTERS = ("best_score", "idle", "hopeless", "since_sampled")
 _CONCEPT = Action("concept", 1)
 
 
@@ -44,7 +44,8 @@ class Search:
 
     Attributes:
         fit: The current rules, as fitted by `begin`.
-        best: The best rule set so far.
+        spreads: How people differ on them.
+        best: The best rule set so far, which has `best_spreads` and `best_score`.
         elites: The most promising rules that are not in it, with their origins.
         offered: Rules from elsewhere, which every round may take.
         accepted: The new rules that the last round took, before it simplified them, by origin.
@@ -61,18 +62,15 @@ class Search:
         given: Sequence[Line] = (),
         threads: int = 1,
         proposing: bool = True,
-        dependence: Dependence | None = None,
         patience: int = PATIENCE,
     ) -> None:
         self.patience = patience
         self.problem = problem
         self.settings = settings
         self.given = given
+        self.progress = max(_PROGRESS[0], _PROGRESS[1] * problem.counts.sum())
         self.vocabulary = vocabulary.without(settings.forbid)
-        steps = problem.counts.sum()
-        if problem.direct:
-            steps = informative_steps(problem.options, problem.counts)
-        self.cost = Cost(self.vocabulary, steps, settings.penalty, dependence, problem.direct)
+        self.cost = Cost(self.vocabulary, problem.actions, settings.penalty)
         pool = self.vocabulary if proposing and not vocabulary.typed else Vocabulary({})
         self.concepts = Concepts(pool, problem.states, self.cost)
         proposer = proposer_for(vocabulary, problem.actions, [line.rule for line in given])
@@ -81,19 +79,23 @@ class Search:
         wishes = settings.wishes({action.name for action in problem.options.groundings})
         if wishes and problem.direct:
             problem.signs = monotone = Monotone(wishes, problem.states.tests, problem.signs)
-            self.cost.bars = monotone.bars
+            self.cost.bars.append(monotone.bars)
             for rule in filter(monotone.bars, (line.rule for line in given)):
                 raise InputError(
                     f"--model.rules, {stored_text(rule)}: it goes against --model.search.rising or "
                     "falling. Change one of the two."
                 )
-        pinned = {line.rule for line in given if line.pinned or line.sign}
-        limit = settings.max_rules or max(40, 2 * len(set(problem.actions) - {ANY_ACTION, OTHERS}))
+        if problem.direct and not vocabulary.relational:
+            own = {line.rule for line in given}
+            self.cost.bars.append(lambda x: count_tests(x) > settings.max_tests and x not in own)
+        problem.pinned = pinned = {line.rule for line in given if line.pinned or line.sign}
+        limit = settings.max_rules or _readable(problem, self.vocabulary, len(pinned))
         self.selector = Selector(problem, self.cost, limit, pinned, settings.max_total_nodes)
         self.current: Weighted = dict.fromkeys(starting_rules(problem, given), 0.0)
         self.current |= {line.rule: line.weight for line in given}
         self.best = dict(self.current)
-        self.best_value = -float("inf")
+        self.spreads = self.best_spreads = Spreads()
+        self.best_score = -float("inf")
         self.elites: dict[Rule, str] = {}
         self.archive: list[Rule] = []
         self.offered: Sequence[Rule] = ()
@@ -116,21 +118,24 @@ class Search:
         share = 1 + min(self.since_sampled, 2) * bool(self.settings.edits)
         return -(-self.settings.proposals // share)
 
-    def reprice(self, fit: Fit) -> None:
-        """Adapt the rules' costs to what a fit says about the data."""
-        if self.cost.adapt(fit.rules, fit.point.probabilities):
-            self.concepts.reprice()
+    def refit(self, rules: Weighted, spreads: Spreads) -> Fit:
+        """The fit of some rules, whatever the problem was last used for."""
+        self.problem.adopt(spreads)
+        return self.problem.converge(list(rules), list(rules.values()))
 
-    @property
-    def best_score(self) -> float:
-        """The best rule set's objective, less its cost."""
-        return self.best_value - sum(map(self.cost, self.best))
+    def run(self, rounds: int, rng: Random, trees: Callable[[], Sampled] = Sampled) -> None:
+        """Some rounds in one process, or fewer if the search is done sooner."""
+        for _ in range(rounds):
+            if not self.done:
+                self.begin(rng)
+                self.select(self.propose(trees(), rng), rng)
 
     def begin(self, shared: Random) -> None:
         """Start a round. `shared` must be in the same state in every process."""
-        self.fit = self.problem.converge(list(self.current), list(self.current.values()))
-        if self.cost.dependence:
-            self.reprice(self.problem.fit(list(self.best), list(self.best.values())))
+        self.fit = self.refit(self.current, self.spreads)
+        if self.problem.personal and self.best_score == -float("inf"):
+            # A drift would take up all that people learn, so the rules have the first turn.
+            self.fit = self.problem.settle(self.fit, drift=False)
         if self.settings.edits:
             seeds = [rule.body for rule in [*self.current, *list(self.elites)[:4]]]
             self.concepts.grow([*filter(is_narrow, seeds)], self.settings.edits, shared)
@@ -138,7 +143,7 @@ class Search:
     def propose(self, trees: Sampled, rng: Random) -> list[Move]:
         """Score sampled trees and edits. Processes do this independently."""
         proposer = self.proposer
-        fit = self.fit
+        fit = self.problem.for_screens(self.fit)
         gains = self.problem.addition_gains(fit)
         moves = proposer.score(gains, [*trees.fresh, *self.elites], 40)
         origins = self.elites | dict.fromkeys(trees.fresh, GENERATOR)
@@ -152,7 +157,7 @@ class Search:
             moves += proposer.additions(fit, promising, rng) + proposer.scalings(fit, rng)
             if self.idle and self.vocabulary.relational and (paired := proposer.pairings(fit)):
                 # The screen underrates them, since current rules already stand in for them.
-                moves += map(Move, self.selector.rank(fit, paired).tolist(), paired)
+                moves += map(Move, self.selector.rank(self.fit, paired).tolist(), paired)
             focus = _FOCUS if self.vocabulary.relational else 3 * _FOCUS
             for index in some(self.selector.movable(fit), focus, rng):
                 moves += proposer.replacements(fit, index, rng)
@@ -167,9 +172,10 @@ class Search:
         swaps = top([move for move in moves if move.replaces], 40)
         scaled = [move for move in moves if move.rule.scale and not move.replaces]
         offered = [move.rule for move in [*new, *swaps, *scaled]]
-        offered += [rule for rule in [*self.archive, *self.offered] if rule not in self.barred]
+        others = [*self.archive, *self.offered, *self.between_people(before)]
+        offered += [rule for rule in others if rule not in self.barred]
         fit = selector.replace(before, swaps, slack=10)
-        fit = selector.add(fit, list(dict.fromkeys(offered)))
+        fit = selector.add(fit, list(dict.fromkeys(map(self._affirmed, offered))))
         origins = {move.rule: move.origin for move in reversed(moves)}
         fresh = [rule for rule in fit.rules if rule not in before.rules]
         self.accepted = {r: origins.get(r, EDIT) for r in fresh if r not in self.archive}
@@ -178,22 +184,78 @@ class Search:
         self.since_sampled = 0 if sampled else self.since_sampled + 1
         at_best = set(before.rules) == set(self.best)
         fit = self._regroup(selector.prune(self.polish(fit, fresh), None, 4), shared)
-        stalled = selector.score(fit) < selector.score(before) + _PROGRESS
-        fit = self.problem.converge(fit.rules, fit.weights)
+        stalled = selector.score(fit) < selector.score(before) + self.progress
+        if set(fit.rules) != set(before.rules) or not self.problem.spreads.parts:
+            fit = self.problem.settle(fit)
+        if stalled and self.settings.edits:
+            leaders = [move.rule for some in (new, scaled, swaps) for move in top(some, 10)]
+            unchanged, fit = fit, self.with_differences(fit, leaders)
+            stalled = fit.rules == unchanged.rules
         self.current = weighted(fit)
+        self.spreads = self.problem.spreads
         self.barred = []
         left = [move.rule for move in new if move.rule not in self.current]
         self.elites = {rule: origins[rule] for rule in left[:_ELITES]}
-        value = self.problem.comparable_value(fit)
-        score = value - sum(map(self.cost, fit.rules))
-        self.idle = 0 if score > self.best_score + _PROGRESS else self.idle + 1
+        score = self.score(fit)
+        self.idle = 0 if score > self.best_score + self.progress else self.idle + 1
         if score > self.best_score:
             self.best = dict(self.current)
-            self.best_value = value
-        hopeless = at_best and stalled and self.settings.edits and self.best_gain < _HOPELESS
+            self.best_spreads = self.spreads
+            self.best_score = score
+        hopeless = at_best and stalled and self.settings.edits and self.best_gain < 0
+        if not self.vocabulary.relational and not self.archive and selector.movable(fit):
+            hopeless = False  # A round on a table is quick, so it always has one restart.
         self.hopeless = self.hopeless + 1 if hopeless else 0
         if stalled and (self.settings.patience or not hopeless):
             self._escape(shared)
+
+    def _affirmed(self, rule: Rule) -> Rule:
+        """`a` for `not a`. The intercepts make up for that, but not for how people differ on it."""
+        denies = isinstance(rule.body, Literal) and rule.body.negated and not rule.scale
+        turned = denies and self.problem.personal and not self.vocabulary.relational
+        return rule._replace(body=negate(rule.body)) if turned else rule
+
+    def score(self, fit: Fit) -> float:
+        """That of the problem's latest settled fit, comparable with any other."""
+        return float(self.problem.comparable_evidence(fit) - self.selector.length(fit.rules))
+
+    def between_people(self, fit: Fit) -> list[Rule]:
+        """Main effects that people's own weights would hide from the screens.
+
+        The filter soon learns what a column that is fixed or slow says about a person, and leaves
+        little surprise. So these are screened as if all were alike, and then ranked exactly.
+        """
+        if not (self.problem.spreads.parts and self.settings.edits):
+            return []
+        return self.proposer.main_effects(self.problem.alike(fit), _BETWEEN)
+
+    def with_differences(self, fit: Fit, offered: Sequence[Rule]) -> Fit:
+        """A settled fit, with a further rule if that pays once people may differ on it.
+
+        Its mean weight may be 0, and then no screen would find it. So simple rules are tried too.
+        """
+        if not self.problem.personal:
+            return fit
+        rules = dict.fromkeys([*offered, *self.proposer.simple_rules()])
+        if not (new := [rule for rule in rules if rule not in fit.rules]):
+            return fit
+        gains = self.selector.rank(fit, new) + self.problem.differing(fit, new)
+        if gains.max() <= 0:
+            return fit
+        rule = new[int(gains.argmax())]
+        return self.reconsidered(fit, weighted(fit) | {rule: 0.0})
+
+    def reconsidered(self, fit: Fit, rules: Weighted, offered: Sequence[Rule] = ()) -> Fit:
+        """A settled fit or, if they score higher with spreads of their own, that of other rules.
+
+        Once those have their spreads, they may gain any of the `offered` rules, and lose others.
+        """
+        score, spreads = self.score(fit), self.problem.spreads
+        trial = self.problem.settle(self.problem.fit(list(rules), list(rules.values())))
+        if (changed := self.selector.prune(self.selector.add(trial, offered))) is not trial:
+            trial = self.problem.settle(changed)
+        better = self.score(trial) > score and not self.selector.crowded(trial)
+        return trial if better else self.refit(weighted(fit), spreads)
 
     def _regroup(self, fit: Fit, rng: Random) -> Fit:
         for moves, most in ((mergers, 4), (splits, 2)) if self.settings.edits else ():
@@ -223,19 +285,23 @@ class Search:
 
     def _polished(self, fit: Fit, rule: Rule) -> Fit:
         """The fit with a close variant in one rule's place, if that is better."""
-        moves = self.proposer.replacements(fit, fit.rules.index(rule), None)
+        moves = self.proposer.replacements(
+            self.problem.for_screens(fit), fit.rules.index(rule), None
+        )
         return self.selector.replace(fit, moves, slack=2 if rule.scale else 0)
 
     def _escape(self, rng: Random) -> None:
         def movable(rules: Weighted) -> list[Rule]:
             return [r for r in rules if not r.is_intercept and r not in self.selector.pinned]
 
+        afresh = rng.random() < 0.3 or not (self.archive or self.vocabulary.relational)
         remembered = [*movable(self.best), *movable(self.current), *self.archive]
         self.archive = list(dict.fromkeys(remembered))[:_ARCHIVE]
         candidates = movable(self.best)
-        count = min(len(candidates), 8) if rng.random() < 0.3 else (len(candidates) + 1) // 2
+        count = len(candidates) if afresh else (len(candidates) + 1) // 2
         self.barred = rng.sample(candidates, min(count, 8))
         self.current = {r: w for r, w in self.best.items() if r not in self.barred}
+        self.spreads = self.best_spreads
 
     def outcome(self) -> dict[str, Any]:
         """What `select` decided, for other processes to `adopt`."""
@@ -251,8 +317,7 @@ class Search:
         return {
             "current": {stored_text(rule): weight for rule, weight in self.current.items()},
             "best": {stored_text(rule): weight for rule, weight in self.best.items()},
-            "best_value": float(self.best_value),
-            "idle": self.idle,
+            "spreads": [_stored(spreads) for spreads in (self.spreads, self.best_spreads)],
             "origins": list(self.elites.values()),
             "scored": self.proposer.scored,
             "concepts": [stored_text(rule) for rule in concepts],
@@ -264,18 +329,33 @@ class Search:
             {parse_rule(text): weight for text, weight in state[key].items()}
             for key in ("current", "best")
         )
+        if "spreads" not in state:  # Of a search before format 3, only the best rules count.
+            self.current = dict(self.best)
+            return
         elites, self.archive, self.barred = (
             [parse_rule(text) for text in state[key]] for key in ("elites", "archive", "barred")
         )
-        self.elites = dict(zip(elites, state.get("origins", repeat(EDIT)), strict=False))
-        self.idle = state["idle"]
-        self.hopeless, self.since_sampled = (state.get("counters", {}).get(x, 0) for x in _COUNTERS)
-        if "best_value" in state:
-            self.best_value = state["best_value"]
-        else:  # Format 1 stored the value less the cost.
-            self.best_value = state["best_score"] + sum(map(self.cost, self.best))
+        self.elites = dict(zip(elites, state["origins"], strict=True))
+        self.spreads, self.best_spreads = map(_restored, state["spreads"])
+        vars(self).update({name: state["counters"][name] for name in _COUNTERS})
         self.proposer.scored = state["scored"]
         self.concepts.restore(parse_rule(text).body for text in state["concepts"])
+
+
+def _readable(problem: Problem, vocabulary: Vocabulary, pinned: int) -> int:
+    """The default cap on rules, intercepts included."""
+    actions = len(set(problem.actions) - {ANY_ACTION, OTHERS})
+    if vocabulary.relational or not problem.direct:
+        return max(40, 2 * actions)
+    return len(problem.intercepts) + pinned + max(10, 4 * len(problem.intercepts))
+
+
+def _stored(spreads: Spreads) -> list[Any]:
+    return [[[stored_text(rule), *rest] for rule, *rest in spreads.parts], spreads.half_life]
+
+
+def _restored(stored: list[Any]) -> Spreads:
+    return Spreads(tuple(Part(parse_rule(text), *rest) for text, *rest in stored[0]), stored[1])
 
 
 def weighted(fit: Fit) -> Weighted:

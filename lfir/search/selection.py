@@ -1,10 +1,10 @@
-"""Adds, replaces and drops rules by penalised likelihood."""
+"""Adds, replaces and drops rules by their score: the marginal likelihood less the code length."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from lfir.irl.logit import candidate_terms, tempered_gain
+from lfir.irl.logit import tempered_gain
 from lfir.irl.problem import Fit, Problem
 from lfir.logic.formula import Rule, size
 from lfir.logic.packed import Array
@@ -37,8 +37,19 @@ class Selector:
         self.limit = limit
         self.pinned = pinned
 
+    def length(self, rules: Iterable[Rule]) -> float:
+        """The code length of those of some rules that the search chose."""
+        return self.cost.total([r for r in rules if not r.is_intercept and r not in self.pinned])
+
     def score(self, fit: Fit) -> float:
-        return fit.point.value - sum(map(self.cost, fit.rules))
+        return fit.evidence - self.length(fit.rules)
+
+    def improves(self, trial: Fit, fit: Fit, margin: float = MARGIN) -> bool:
+        """Whether one fit scores higher than another, also without the problem's shortcuts."""
+        if self.score(trial) <= self.score(fit) + margin:
+            return False
+        gain = self.problem.evidence(trial) - self.problem.evidence(fit)
+        return gain > self.length(trial.rules) - self.length(fit.rules) + margin
 
     def movable(self, fit: Fit) -> list[int]:
         return [i for i, r in enumerate(fit.rules) if not r.is_intercept and r not in self.pinned]
@@ -54,19 +65,32 @@ class Selector:
         rules = fit.rules[:index] + fit.rules[index + 1 :]
         return self.problem.fit(rules, np.delete(fit.weights - shift, index))
 
+    def _saved(self, fit: Fit) -> Array:
+        """For each movable rule, what its going would save, less what its spreads are worth."""
+        movable = self.movable(fit)
+        rules = [fit.rules[index] for index in movable]
+        length = self.length(rules)
+        code = [length - self.length(rules[:i] + rules[i + 1 :]) for i in range(len(rules))]
+        prior = self.problem.ridge * self.problem.units(rules) ** 2
+        weight = np.maximum(-np.log(fit.covariance.diagonal()[movable] * prior) / 2, 0)
+        parts = self.problem.spreads.parts
+        spreads = [sum(x.worth - x.cost for x in parts if x.rule == rule) for rule in rules]
+        return code + weight - spreads
+
     def weakest(self, fit: Fit, keep: Rule | None = None) -> list[tuple[float, int]]:
         """Movable rules by what dropping them would lose (Wald's estimate) net of their cost."""
-        loss = fit.weights**2 / (2 * fit.covariance.diagonal())
-        movable = [index for index in self.movable(fit) if fit.rules[index] != keep]
-        return sorted((loss[index] - self.cost(fit.rules[index]), index) for index in movable)
+        movable = self.movable(fit)
+        net = (fit.weights**2 / (2 * fit.covariance.diagonal()))[movable] - self._saved(fit)
+        return sorted((x, i) for x, i in zip(net, movable, strict=True) if fit.rules[i] != keep)
 
     def prune(self, fit: Fit, keep: Rule | None = None, tries: int = 2) -> Fit:
         """Drop rules while that pays, or while there are too many."""
         while True:
             crowded = self.crowded(fit)
             doubtful = [i for net, i in self.weakest(fit, keep)[:tries] if net < 3 or crowded]
-            best = max((self.without(fit, i) for i in doubtful), key=self.score, default=None)
-            if best is None or not (crowded or self.score(best) > self.score(fit)):
+            trials = sorted((self.without(fit, i) for i in doubtful), key=self.score, reverse=True)
+            best = next((x for x in trials if crowded or self.improves(x, fit, 0)), None)
+            if best is None:
                 return fit
             fit = best
 
@@ -103,7 +127,7 @@ class Selector:
             start += weights.pop(twin)
         trial = self.problem.fit([*weights, rule], [*weights.values(), start])
         trial = self.prune(trial, rule, tries=1 if replaces else 2)
-        better = not self.crowded(trial) and self.score(trial) > self.score(fit) + MARGIN
+        better = not self.crowded(trial) and self.improves(trial, fit)
         return trial if better else None
 
     def regroup(self, fit: Fit, dropped: Sequence[Rule], added: dict[Rule, float]) -> Fit:
@@ -113,7 +137,7 @@ class Selector:
         if stale or any(self.twins(rule, list(kept)) for rule in added):
             return fit
         trial = self.prune(self.problem.fit([*kept, *added], [*kept.values(), *added.values()]))
-        return trial if self.score(trial) > self.score(fit) + MARGIN else fit
+        return trial if self.improves(trial, fit) else fit
 
     def rank(self, fit: Fit, rules: Sequence[Rule]) -> Array:
         """Net gains once the other weights adjust, of adding each rule or swapping it in.
@@ -126,10 +150,10 @@ class Selector:
         Wald's statistic.
         """
         problem = self.problem
-        gradient, own, cross = candidate_terms(problem.features(rules), problem.derivatives(fit))
+        gradient, own, cross = problem.candidate_terms(fit, rules)
         overlap = cross @ fit.covariance  # (C, K)
         units = problem.units(rules)
-        fresh = np.maximum(own - (overlap * cross).sum(1), 0) + (problem.l2 + 1e-3) * units**2
+        fresh = np.maximum(own - (overlap * cross).sum(1), 0) + problem.ridge * units**2
         gradient = gradient - overlap @ fit.point.gradient
         gradient[gradient * [problem.signs.get(rule, 0) for rule in rules] < 0] = 0
         gain = tempered_gain(gradient / units, fresh / units**2)
@@ -140,9 +164,9 @@ class Selector:
             quadratic = gradient**2 / (2 * fresh) + 1e-12
             change = quadratic[:, None] - loss[:, movable]
             change = np.where(change > 0, change * (gain / quadratic)[:, None], change)
-            saved = [self.cost(fit.rules[index]) for index in movable]
-            best = np.maximum(best, (change + saved).max(1))
-        return best - [self.cost(rule) for rule in rules]
+            best = np.maximum(best, (change + self._saved(fit)).max(1))
+        cost = self.cost.beside(fit.rules[index] for index in movable)
+        return best - np.log(fresh / (problem.ridge * units**2)) / 2 - [*map(cost, rules)]
 
     def replace(self, fit: Fit, moves: Sequence[Move], slack: float) -> Fit:
         """Try replacements, best first. A refit can make up for a small estimated loss."""

@@ -11,10 +11,11 @@ class SearchSettings:
     """Limits and effort of the rule search.
 
     Args:
-        max_rules: Most rules per decision, intercepts included. By default 40, or two per
-            action if that is more.
+        max_rules: Most rules per decision, intercepts included. By default, a table's policy
+            gets 10 beside intercepts and pinned rules, or 4 for each intercept if that is more;
+            relational data and rewards get 40, or two per action.
         max_nodes: Most nodes in a rule.
-        penalty: Multiplies the evidence that the simplest rule needs. Raise it for fewer rules.
+        penalty: Multiplies each rule's code length. Raise it for fewer rules.
         forbid: Facts, columns or named tests that discovered rules may not use.
         scaled: Whether to propose rules that grow with a numeric column.
         proposals: Trees sampled from the generator per round; down to a third of that while only
@@ -27,6 +28,7 @@ class SearchSettings:
         max_total_nodes: Most nodes in all the discovered rules of a decision together.
         rising: By action, the columns with which its score may only rise, as in {treat: [lactate]}.
         falling: Likewise, only fall.
+        max_tests: Most tests in a table's policy rule, its scale and those of the past included.
     """
 
     max_rules: int | None = None
@@ -41,10 +43,11 @@ class SearchSettings:
     max_total_nodes: int | None = None
     rising: dict[str, list[str]] = field(default_factory=dict)
     falling: dict[str, list[str]] = field(default_factory=dict)
+    max_tests: int = 4
 
     def __post_init__(self) -> None:
         least = {"max_rules": 1, "max_nodes": 1, "patience": 1, "max_steps": 64}
-        least["max_total_nodes"] = 1
+        least |= {"max_total_nodes": 1, "max_tests": 1}
         for name, bound in (least | {"penalty": 0, "proposals": 0, "edits": 0}).items():
             if getattr(self, name) is not None and getattr(self, name) < bound:
                 raise InputError(f"--model.search.{name} must be at least {bound}.")

@@ -1,6 +1,6 @@
 """How often each rule comes back when the search is repeated on resampled episodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from random import Random
 
 import numpy as np
@@ -8,12 +8,11 @@ import numpy as np
 from lfir.data.demonstrations import Demonstrations
 from lfir.irl.problem import Problem
 from lfir.logic.formula import Rule
-from lfir.search.finish import finish
+from lfir.search.finish import finish, plainest
 from lfir.search.sampling import TreeSampler
-from lfir.search.search import Search
+from lfir.search.search import MOST_ROUNDS, Search
 
 SAME = 0.9
-_MOST_ROUNDS = 30
 
 
 def overlap(problem: Problem, first: Rule, second: Rule) -> float:
@@ -38,6 +37,15 @@ def resample(data: Demonstrations, rng: np.random.Generator) -> Demonstrations:
     return data.take(np.flatnonzero(np.isin(data.group, kept)))
 
 
+def _searched(search: Search, rng: np.random.Generator) -> Collection[Rule]:
+    sampler = TreeSampler(search.problem, search.vocabulary, search.problem.states.episode)
+    chance = Random(int(rng.integers(1 << 62)))
+    search.run(
+        MOST_ROUNDS, chance, lambda: sampler.propose(None, search.fit, search.proposals, rng)
+    )
+    return plainest(search, finish(search, search))
+
+
 def recurrence(
     rules: Sequence[Rule],
     reference: Problem,
@@ -50,16 +58,6 @@ def recurrence(
     rng = np.random.default_rng(seed)
     found = np.zeros(len(rules))
     for _ in range(refits):
-        sample = resample(data, rng)
-        search = fresh(sample)
-        chance = Random(int(rng.integers(1 << 62)))
-        sampler = TreeSampler(search.problem, search.vocabulary, search.problem.states.episode)
-        for _ in range(_MOST_ROUNDS):
-            if search.done:
-                break
-            search.begin(chance)
-            trees = sampler.propose(None, search.fit, search.settings.proposals, rng)
-            search.select(search.propose(trees, chance), chance)
-        others = finish(search, search.best).rules
+        others = _searched(fresh(resample(data, rng)), rng)
         found += [any(overlap(reference, rule, o) >= SAME for o in others) for rule in rules]
     return (found / refits).tolist()

@@ -23,7 +23,7 @@ from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost
 from lfir.search.edits import merges, reductions
 from lfir.search.proposals import Move, Sampled, some, top
-from lfir.search.search import Search, Weighted
+from lfir.search.search import Search
 from lfir.search.settings import SearchSettings
 
 _PER_NODE = 4e-4  # Nats per step. A reward is there to be read, so large data buys no more rules.
@@ -39,9 +39,8 @@ class _ReadingCost(Cost):
 
     per_node = 0.0
 
-    def _price(self, rule: Rule) -> float:
-        reading = 0.0 if rule.is_intercept else self.per_node * (2 + f.size(rule.body))
-        return super()._price(rule) + reading
+    def _rule(self, rule: Rule) -> float:
+        return super()._rule(rule) + self.per_node * (2 + f.size(rule.body))
 
 
 class StateSearch(Search):
@@ -65,7 +64,7 @@ class StateSearch(Search):
         assert mdp.arrivals
         super().__init__(problem, mdp.vocabulary, settings, given, 1, False, patience=_PATIENCE)
         steps = problem.counts.sum()
-        cost = _ReadingCost(self.vocabulary, steps, settings.penalty, None, direct=False)
+        cost = _ReadingCost(self.vocabulary, (), settings.penalty)
         cost.per_node = _PER_NODE * steps * settings.penalty
         self.cost = self.selector.cost = cost
         self.concepts = self.proposer.concepts = Concepts(
@@ -142,15 +141,15 @@ class StateSearch(Search):
         moves = [x._replace(replaces=rule) for x in self._ranked(fit, self._rules(bodies))]
         return self.selector.replace(fit, moves[:4], slack=5)
 
-    def shortest(self, sets: Sequence[Weighted]) -> Weighted:
+    def shortest(self, sets: Sequence[Fit]) -> Fit:
         """Of ever smaller rule sets the first; for a measure of progress, the last that serves.
 
         Further rules would only tune the odds among moves that are already in the right order.
         """
         if self._mdp.transitions != ONE_MOVE:
             return sets[0]
-        counts = self._mdp.counts["train"] + self._mdp.counts["validation"]
-        paid = (self.problem.features(list(rules)) @ np.array([*rules.values()]) for rules in sets)
+        counts = self.problem.counts
+        paid = (self.problem.features(fit.rules) @ fit.weights for fit in sets)
         shares = [agreement(self.problem.options, counts, values) for values in paid]
         return [x for x, share in zip(sets, shares, strict=True) if share >= shares[0] - _LEVEL][-1]
 

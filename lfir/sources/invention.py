@@ -304,6 +304,8 @@ class _Inventor:
         second = difference.second
         if self.thresholds[first].low >= 0 and self.thresholds[second].low >= 0:
             self._quantity(p.Ratio(first, second, difference.apart), (0.2, 0.5, 0.8))
+            if first != second:  # The same thresholds, but another slope.
+                self._quantity(p.Ratio(second, first), ())
 
 
 def _spans(train: Demonstrations) -> dict[str, tuple[float, ...]]:

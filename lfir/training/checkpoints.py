@@ -96,6 +96,17 @@ def add_head(checkpoint: dict[str, Any]) -> None:
         group["params"] = list(range(len(group["params"]) + len(head)))
 
 
+def _drop_shift(checkpoint: dict[str, Any]) -> None:
+    """In format 2 a reader's training also moved the mean weights. Such a reader starts again."""
+    if checkpoint["state_dict"].pop("personal.shift", None) is None:
+        return
+    checkpoint["lfir"].pop("reader", None)
+    for state in checkpoint.get("optimizer_states", ()):
+        own = state["param_groups"][-1]["params"]
+        state["state"] = {key: x for key, x in state["state"].items() if key not in own}
+        own.pop()
+
+
 def load_pretrained(generator: Generator, source: Path) -> bool:
     """From an archive of weights, a checkpoint, or a run folder. Says if they were ever trained."""
     source = weights if (weights := StoredRun(source).weights).exists() else source
@@ -110,6 +121,7 @@ def load_pretrained(generator: Generator, source: Path) -> bool:
 def load_generator(generator: Generator, checkpoint: dict[str, Any]) -> None:
     """Give a generator the weights that a checkpoint holds for it."""
     add_head(checkpoint)
+    _drop_shift(checkpoint)
     weights = {
         name.removeprefix("generator."): weight
         for name, weight in checkpoint["state_dict"].items()

@@ -21,6 +21,7 @@ from lfir.logic.parsing import Line, RuleFile, parse_rules
 from lfir.logic.state_rules import progress
 from lfir.model import Model
 from lfir.people.choices import as_strangers
+from lfir.people.kinds import Kinds
 from lfir.stored_run import UNFINISHED_NOTE
 from lfir.training.metrics import figures_of, measure
 
@@ -53,7 +54,7 @@ def held_out_figures(model: Model, batch: HeldOutBatch, ranking: bool = True) ->
 def refitted_on(model: Model, task: Task, train: Array, request: Request) -> Model:
     """The model's policy rules, with weights from some steps (S,) alone.
 
-    Kinds of people are sought afresh among those, and they stand in for a reader.
+    How people differ is estimated afresh from those. Own weights stand in for a reader.
     """
     if not train.any():
         raise InputError(
@@ -62,7 +63,9 @@ def refitted_on(model: Model, task: Task, train: Array, request: Request) -> Mod
         )
     signs = {line.rule: line.sign for line in request.given.lines if not line.reward}
     lines = [Line(x.rule, pinned=True, sign=signs.get(x.rule, 0)) for x in model.rules]
-    people = "kinds" if model.population else "same"
+    people = (
+        "kinds" if isinstance(model.population, Kinds) else "own" if model.population else "same"
+    )
     request = replace(request, given=RuleFile(lines), discover=False, reward=None, people=people)
     split = np.where(train, SPLITS.index("train"), SPLITS.index("later"))
     return conclude(Discovery(replace(task, split=split, folds=0), request), 0).model
@@ -79,7 +82,7 @@ def comparisons(conclusion: Conclusion, batch: HeldOutBatch) -> dict[str, float]
         return {}
     figures = {}
     if conclusion.given:
-        given = Model(conclusion.model.schema, conclusion.given)
+        given = conclusion.given_model or conclusion.model
         measured = measure(given, batch.steps["test"], ranking=False)
         figures["test/given_rules_log_loss"] = measured["log_loss"]
     if implied := [
@@ -121,7 +124,7 @@ def predictions(model: Model, data: Demonstrations) -> pd.DataFrame:
             "decision": decision.name,
             "option": index - options.starts[options.step],
             "action": np.array([action.name for action in options.actions])[options.kind],
-            "chosen": index == decision.chosen[options.step],
+            "chosen": (index == decision.chosen[options.step]) & (data.weight > 0)[options.step],
             "probability": np.exp(log_p),
         }
         frames.append(pd.DataFrame(columns))

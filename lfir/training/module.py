@@ -61,7 +61,7 @@ UNTRAINED_NOTE = (
     "--model.pretrained DIR."
 )
 _log = logging.getLogger(__name__)
-People = Literal["auto", "same", "kinds", "reader"]
+People = Literal["auto", "own", "same", "kinds", "reader"]
 RewardAbout = Literal["auto", "actions", "states"]
 
 
@@ -90,11 +90,13 @@ class RuleLearner(LightningModule):
             default backbone starts from the weights that come with lfir, and others untrained.
         learning_rate: Unless an optimizer is given. A pretrained generator takes a tenth of it.
         entropy_weight: How strongly the generator is kept varied.
-        people: How people's weights may differ: not at all (same), by a few kinds, or by traits
-            that a reader finds in their past. With auto, by kinds if held-out groups favour that.
+        people: How people's weights may differ: each has their own, not at all (same), by a few
+            kinds, or by traits that a reader finds in their past. Auto is own; but it is same
+            without discovery, without history, or with a reward.
         people_reader: The causal trajectory reader for `people: reader`. By default a small GRU.
         reward_about: What reward rules pay for. With auto, actions in a table and in a world small
             enough to explore, and states in all other relational data.
+        drift: With false, people's own weights stay the same along their steps.
     """
 
     discovery: Discovery
@@ -119,6 +121,7 @@ class RuleLearner(LightningModule):
         people: People = "auto",
         people_reader: TrajectoryReader | None = None,
         reward_about: RewardAbout = "auto",
+        drift: bool = True,
     ) -> None:
         super().__init__()
         if reward_about not in get_args(RewardAbout):
@@ -164,6 +167,7 @@ class RuleLearner(LightningModule):
             threads,
             people,
             reward_about,
+            drift,
         )
         self.rules_path = rules
         self.refits = refits
@@ -213,12 +217,15 @@ class RuleLearner(LightningModule):
             names |= mentioned_objects(line.rule for line in lines)
         data.name_objects(names)
 
-    def prepare(self, task: Task) -> None:
-        """Read and check all input, and set up the searches. `Trainer.fit` calls it if need be."""
+    def prepare(self, task: Task, checked: bool = False) -> None:
+        """Read and check all input, and set up the searches. `Trainer.fit` calls it if need be.
+
+        A task that is `checked`, as that of a resumed run is, is not searched for leaks again.
+        """
         self._read_rules(task.schema.signature)
         if self.pretrained and checkpoints.load_pretrained(self.generator, Path(self.pretrained)):
             self._starts_trained = True
-        self.discovery = Discovery(task, self.request)
+        self.discovery = Discovery(replace(task, checks=()) if checked else task, self.request)
         self.split = StoredSplit.of(task)
         self.model = self.discovery.draft()
         self.conclusion = None
@@ -237,7 +244,7 @@ class RuleLearner(LightningModule):
             seed = self.trainer.strategy.broadcast(self.request.seed)
             if task is not self._task or self.conclusion or seed != self.request.seed:
                 self.request = replace(self.request, seed=seed)
-                self.prepare(task)
+                self.prepare(task, checked=task is self._task)
             self._loaded = False
             self.data.reader_epoch = None
             if self.personal:  # Its epochs have other batches than the generator's.

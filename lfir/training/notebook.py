@@ -13,7 +13,6 @@ import torch
 import yaml
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from lfir.configuration import config_path, read_config
 from lfir.datamodules import EventsData, TableData
 from lfir.errors import InputError, nearest
 from lfir.irl.objectives import Likelihood
@@ -51,9 +50,7 @@ def fit_table(
     seed = as_declared("seed", seed, int)
     run_dir = as_declared("run_dir", run_dir, str | None)
     data_class = EventsData if options.get("event") is not None else TableData
-    if data_class is EventsData and "search" not in options:
-        options = read_config(config_path("events"))["model"]["search"] | options
-    elif options.get("action") is None and data_class is TableData:
+    if options.get("action") is None and data_class is TableData:
         raise InputError("lfir.fit needs action=, or for an event log event=.")
     epochs = options.pop("max_epochs", TRAINER_DEFAULTS["max_epochs"])
     limits = TRAINER_DEFAULTS | {"max_epochs": as_declared("max_epochs", epochs, int | None)}

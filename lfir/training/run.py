@@ -70,7 +70,7 @@ def run_fit(
         data.name_objects(stored.schema.signature.objects)
         _check_resume(checkpoint, module, data.task, config)
         module.pretrained = None
-    module.prepare(data.task)
+    module.prepare(data.task, checked=bool(checkpoint))
     own = folder if trainer.is_global_zero else None
     if trainer.is_global_zero and data.task.known_before:
         print(known_before_sentence(data.task.known_before, _MOST_SHOWN), file=sys.stderr)

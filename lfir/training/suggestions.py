@@ -21,7 +21,7 @@ def suggest(
     readable = data.states.readable([*data.states.columns, *data.states.facts])
     vocabulary = vocabulary.without({n for p in vocabulary.arities for n in p.names} - readable)
     for decision in range(len(data.decisions)):
-        problem = Likelihood().problem(data, None, decision, None)
+        problem = Likelihood().problem(data, decision, None)
         fit = problem.fit([], [])
         sampler = TreeSampler(problem, vocabulary, data.episode)
         rules = sampler.propose(generator.eval(), fit, _SAMPLES, np.random.default_rng(0)).fresh

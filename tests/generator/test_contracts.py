@@ -41,7 +41,7 @@ def generator(request):
 @pytest.fixture(scope="module")
 def sampler():
     data = random_demonstrations(0)[1]
-    problem = Likelihood().problem(data, None, 0, None)
+    problem = Likelihood().problem(data, 0, None)
     return TreeSampler(problem, fact_vocabulary(data.states, SCHEMA), data.episode)
 
 

@@ -29,7 +29,7 @@ from tests.support import SCHEMA, random_demonstrations
 @pytest.fixture(scope="module")
 def sampler():
     data = random_demonstrations(0, 200)[1]
-    problem = Likelihood().problem(data, None, 0, None)
+    problem = Likelihood().problem(data, 0, None)
     return TreeSampler(problem, fact_vocabulary(data.states, SCHEMA), data.episode)
 
 

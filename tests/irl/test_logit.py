@@ -15,7 +15,7 @@ from tests.support import random_demonstrations, random_formula
 @pytest.fixture
 def setting():
     problem, rng = (
-        Likelihood(l2=0.3).problem(random_demonstrations(0, 300)[1], None, 0, None),
+        Likelihood(l2=0.3).problem(random_demonstrations(0, 300)[1], 0, None),
         Random(3),
     )
     return problem, [Rule(a, random_formula(rng, scope_of(a), 2)) for a in problem.actions * 3]
@@ -37,7 +37,7 @@ def test_derivatives_agree_with_autograd(setting):
 
     at = torch.tensor([*fit.weights, 0, 0, 0, 0])
     gradient, curvature = torch.func.grad(value)(at), -torch.func.hessian(value)(at)
-    ridge = problem.ridge(rules[:5])
+    ridge = problem.precision(rules[:5]).diagonal()
     np.testing.assert_allclose(gradient[:5], ridge * fit.weights, atol=1e-4)
     np.testing.assert_allclose(fit.point.curvature - np.diag(ridge), curvature[:5, :5], atol=1e-8)
     terms = candidate_terms(problem.features(rules[5:]), problem.derivatives(fit))
@@ -80,7 +80,7 @@ def test_the_discriminators_gradient_agrees_with_autograd(setting):
 
 def test_a_tight_tolerance_brings_the_adversarial_fit_to_rest(setting):
     rules = setting[1]
-    problem = Adversarial(l2=0.3).problem(random_demonstrations(0, 300)[1], None, 0, None)
+    problem = Adversarial(l2=0.3).problem(random_demonstrations(0, 300)[1], 0, None)
 
     def nats_left(tol):
         fit = problem.converge(rules, np.full(9, 4.0), tol)

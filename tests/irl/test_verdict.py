@@ -69,7 +69,7 @@ def test_history_that_matters_is_named():
     rules = POLICY + 'run <- previously(action = "run")' + TRUE_REWARD
     assert "History matters" not in warned(frame, rules)
     habit = frame.assign(action=frame.action.where(frame.day % 2 == 0).ffill())
-    assert 'such as run <- previously(action = "run")' in warned(habit, rules)
+    assert 'such as run <- previously(action = "run")' in warned(habit, rules, outcomes=[])
 
 
 def test_a_plan_that_rests_on_moves_that_nobody_made_is_flagged():

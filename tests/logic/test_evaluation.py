@@ -63,7 +63,7 @@ def plain_sums(problem, rule, p, lift):
 
 @pytest.fixture
 def problem():
-    return Likelihood().problem(random_demonstrations(5, steps=200)[1], None, 0, None)
+    return Likelihood().problem(random_demonstrations(5, steps=200)[1], 0, None)
 
 
 @pytest.mark.parametrize(("threads", "lift"), [(1, 0.0), (2, -0.9), (1, 1e5)])
@@ -79,7 +79,7 @@ def test_the_kernel_sums_what_plain_evaluation_does(problem, threads, lift):
 @pytest.mark.parametrize("mask", range(4))
 def test_cached_concepts_extend_a_rule_as_conjunctions_do(problem, mask):
     vocabulary = fact_vocabulary(problem.states, SCHEMA)
-    concepts = Concepts(vocabulary, problem.states, Cost(vocabulary, 200, 1))
+    concepts = Concepts(vocabulary, problem.states, Cost(vocabulary, problem.actions, 1))
     concepts.grow([], 150, Random(0))
     parent, shelf = Rule(problem.actions[2], vocabulary.literals[3][0]), 1 if mask == 2 else mask
     p = problem.fit([], []).point.probabilities

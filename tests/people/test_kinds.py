@@ -18,7 +18,6 @@ from lfir.datamodules import FactsData, TableData
 from lfir.search.settings import SearchSettings
 from tests.people.support import (
     FLAGS,
-    QUICK,
     assert_explanation_adds_up,
     assert_sees_only_the_past,
     given_rules,
@@ -29,7 +28,7 @@ from tests.support import fit, run
 FRESH = people.kinds(100, 50, seed=2)
 
 
-def test_a_default_fit_finds_the_rules_the_kinds_and_who_is_of_which(kinds_run):
+def test_a_fit_finds_the_rules_the_kinds_and_who_is_of_which(kinds_run):
     model = lfir.load(kinds_run)
     assert {str(rule).removesuffix(" <- true") for rule in model.rules} == set(people.RULES)
     differing = {str(r) for r in model.rules if r.rule in model.population.deviations}
@@ -85,7 +84,7 @@ def test_the_report_describes_the_kinds_and_the_shared_rules(kinds_run):
     assert re.search(r"Kind 1 \(\d\d% of people\) has a stronger weight on `act <- alarm`", page)
     assert "act <- busy" in page.partition("Rules that everyone shares")[2].partition("<h2")[0]
     assert "Log loss for a stranger" in page
-    assert "favour 3 kinds" in page
+    assert "Kind 3" in page
 
 
 def test_the_terminal_describes_a_small_kind_which_the_report_hides(capsys):
@@ -102,36 +101,10 @@ def test_the_terminal_describes_a_small_kind_which_the_report_hides(capsys):
 
 def test_people_who_are_alike_are_one_kind():
     frame = people.kinds(100, 30, 0, people.KINDS[:1]).frame
-    with pytest.warns(UserWarning, match="favour one kind"):
+    with pytest.warns(UserWarning, match="favours one kind"):
         model = lfir.fit(frame, **people.COLUMNS, **given_rules(), people="kinds")
     assert model.population is None
     assert set(model.people(frame).kind) == {1}
-
-
-@pytest.mark.parametrize("how", ["same", "auto"])
-def test_own_base_rates_are_not_pinned_on_noise_but_a_real_effect_is_found(how):
-    frame = people.own_base_rates(300, 15, seed=0, effect=1.5)
-    model = fit(frame, **QUICK, people=how)
-    assert set(re.findall(r"\bs\d", model.to_text())) == {"s0"}
-    assert (model.population is not None) == (how == "auto")
-
-
-def test_rules_on_earlier_choices_do_not_make_room_for_a_noise_column():
-    model = fit(people.own_base_rates(30, 300, seed=6), **people.COLUMNS, people="same")
-    assert "act" in model.to_text().partition("<-")[2]
-    assert not re.findall(r"\bs\d", model.to_text())
-
-
-def test_auto_means_same_without_discovery_or_history_and_in_a_config_of_format_1():
-    frame = people.kinds(60, 30, 0).frame
-    assert fit(frame, **people.COLUMNS, **given_rules()).population is None
-    assert fit(frame, **QUICK, history=False, max_epochs=1).population is None
-    frame.to_csv("log.csv", index=False)
-    assert fit("log.csv", **QUICK, max_epochs=1, run_dir="new").population
-    config = Path("new/config.yaml").read_text()
-    Path("old.yaml").write_text(re.sub(r"  people.*\n", "", config))
-    run("fit", "--config=old.yaml", "--run_dir=old")
-    assert lfir.load("old").population is None
 
 
 def test_kinds_in_a_relational_log_are_told_across_episodes():
@@ -162,7 +135,8 @@ def test_kinds_in_long_format_weigh_one_attribute_differently():
     frame = index.to_frame(index=False).assign(cost=rng.normal(size=len(index)).round(2))
     utility = np.where(frame.who % 2, -3.0, 0.0) * frame.cost + rng.gumbel(size=len(frame))
     frame["chosen"] = utility == utility.groupby([frame.who, frame.t]).transform("max")
-    model = fit(frame, episode="who", time="t", alternative="mode", action="chosen", max_epochs=2)
+    columns = {"episode": "who", "time": "t", "alternative": "mode", "action": "chosen"}
+    model = fit(frame, **columns, people="kinds", max_epochs=2)
     kind = model.people(frame).kind.rename(index=int).sort_index().to_numpy()
     assert (kind[::2] != kind[1::2]).mean() > 0.9
 

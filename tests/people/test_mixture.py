@@ -15,7 +15,6 @@ from lfir.logic.parsing import parse_rule
 from lfir.logic.weighted import WeightedRule
 from lfir.people import selection
 from lfir.people.choices import Choices
-from lfir.people.dispersion import overdispersion
 from lfir.people.kinds import Kinds
 from lfir.people.likelihood import assign, information
 from lfir.people.mixture import Mixture, Sample, fit
@@ -113,7 +112,7 @@ def planted_sample(weights, texts, seed=0):
     return Sample(choices, ones, 0.05 * ones, 0 * ones, ones > 0)
 
 
-def test_a_rule_with_a_mean_weight_of_zero_is_kept_if_people_differ_on_it():
+def test_kinds_differ_on_a_rule_with_a_mean_weight_of_zero_and_share_the_others():
     weights = np.zeros((80, 4))
     weights[:, 1] = np.tile([2.0, -2.0], 40)
     weights[:, 2] = -1.0
@@ -121,18 +120,10 @@ def test_a_rule_with_a_mean_weight_of_zero_is_kept_if_people_differ_on_it():
     sample = planted_sample(weights, texts)
     alike = fit(sample, Mixture.single(np.zeros(4)))
     assert abs(alike.mixture.centre[1]) < 0.3
-    assert overdispersion(sample.choices, alike.assignment.policies[0]).argmax() == 1
-    assert selection.count_kinds(sample, alike.mixture.centre, seed=0)[0] == 2
-    costs = np.array([-np.inf, 8, 8, 8])
-    owner = np.zeros(4, int)
-    two = selection.grow(sample, alike.mixture, 2)
-    kept, fitted = selection.prune(sample, two, costs, owner, np.array([9]))
-    mixture = selection.share(sample.of_rules(kept), fitted).mixture
-    assert kept.tolist() == [0, 1, 2]
-    assert (mixture.spread > 0).tolist() == [False, True, False]
+    assert selection.count_kinds(sample, alike.mixture.centre, seed=0) == 2
+    mixture = selection.share(sample, selection.grow(sample, alike.mixture, 2)).mixture
+    assert (mixture.spread > 0).tolist() == [False, True, False, False]
     assert sorted(mixture.weights[:, 1]) == pytest.approx([-2, 2], abs=0.35)
-    kept, _ = selection.prune(sample, alike, costs - 99, owner, np.array([2]))
-    assert kept.tolist() == [0, 2]
 
 
 def test_the_error_of_a_mean_weight_counts_people_where_they_differ_and_steps_where_not():

@@ -31,7 +31,7 @@ from tests.people.support import (
     log_loss,
 )
 from tests.people.test_mixture import random_choices
-from tests.support import ROOT, process, refusal, run
+from tests.support import ROOT, fit, process, refusal, run
 
 FRESH = people.kinds(60, 20, seed=2)
 OWN = """
@@ -68,10 +68,8 @@ class FailInEpoch(Callback):
 
 def test_the_reader_learns_who_is_deciding_from_the_past_alone(reader_run):
     model = lfir.load(reader_run)
-    assert (
-        log_loss(model, FRESH.frame)
-        < log_loss(model.with_rules(model.to_text()), FRESH.frame) - 0.05
-    )
+    means = model.with_rules("\n".join(map(repr, model.rules)))
+    assert log_loss(model, FRESH.frame) < log_loss(means, FRESH.frame) - 0.05
     table = model.people(FRESH.frame).rename(index=int).sort_index()
     assert table.columns[0] == "trait 1"
     assert np.corrcoef(table["act <- alarm"], people.KINDS[FRESH.kind, 1])[0, 1] > 0.7
@@ -83,6 +81,32 @@ def test_the_reader_learns_who_is_deciding_from_the_past_alone(reader_run):
     assert re.search(r"Trait 1 \(\d+% of the differences\): someone at \+1 has", page)
     assert "before the reader" not in page
     assert "train/reader_loss" in (reader_run / "logs/version_0/metrics.csv").read_text()
+
+
+def test_the_reader_starts_from_the_filter_and_survives_the_text(reader_run):
+    model = lfir.load(reader_run)
+    text = model.to_text()
+    expected = model.predict_proba(FRESH.frame)
+    pd.testing.assert_frame_equal(model.with_rules(text).predict_proba(FRESH.frame), expected)
+    filtered = model.with_rules(text.partition("# reader:")[0]).predict_proba(FRESH.frame)
+    first = FRESH.frame.step == 0
+    assert expected.act[first].to_numpy() == pytest.approx(filtered.act[first], abs=1e-5)
+    assert (expected.act - filtered.act).abs().max() > 1e-3
+    with pytest.raises(lfir.InputError, match=r"line \d: the reader cannot .* other rules"):
+        model.with_rules(re.sub(".*busy\n", "", text))
+
+
+def test_a_reader_keeps_signs_and_monotone_limits_for_every_person():
+    frame = people.kinds(100, 20, seed=1).frame
+    options = people.COLUMNS | given_rules() | {"people": "reader", "max_epochs": 2}
+    model = fit(frame, **options, rising={"act": ["alarm"]})
+    assert model.people(frame)["act <- alarm"].nunique() == 1
+    assert model.people(frame)["act <- true"].nunique() > 1
+    last = frame.step == 19
+    low, high = (
+        model.predict_proba(frame.assign(alarm=frame.alarm.mask(last, x))) for x in (False, True)
+    )
+    assert (high.act > low.act)[last].all()
 
 
 def test_a_run_that_failed_while_reading_resumes_to_the_same_model(reader_run, capsys):
@@ -170,8 +194,10 @@ def test_the_training_loss_is_that_of_the_predicted_policy():
     rng = np.random.default_rng(0)
     choices = random_choices(rng)
     weights = 3 * rng.normal(size=(40, 3))
-    expected = -choices.weight @ personal_policy(choices, weights)[choices.chosen]
-    assert summed_loss(torch.tensor(weights), np.arange(40), choices) == pytest.approx(expected)
+    start = rng.normal(size=len(choices.options))
+    expected = -choices.weight @ personal_policy(choices, start, weights)[choices.chosen]
+    found = summed_loss(torch.tensor(weights), np.arange(40), choices, start)
+    assert found == pytest.approx(expected)
 
 
 def test_principal_traits_keep_the_weights_and_are_standardised():

@@ -1,5 +1,8 @@
 """Columns that follow from the choice stop a new fit."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +13,7 @@ from benchmarks.leaks import COLUMNS, generated, objection
 from lfir.datamodules import TableData
 from lfir.logic.parsing import parse_rules
 from lfir.sources.table.telling import names_an_outcome
-from tests.support import needs_data
+from tests.support import needs_data, run
 from tests.test_docs import follow
 
 
@@ -51,6 +54,25 @@ def test_the_manuals_example_stops_and_then_reads_only_the_past(capsys):
     assert "'reward' (by its name)" in capsys.readouterr().out
     read = {x for rule in model.rules for term in rule.rule.terms for x in term.present_names}
     assert read == {"cue"}
+
+
+def test_a_run_that_has_begun_is_resumed_and_tested_without_the_checks():
+    plain_log(500).rename(columns={"v": "reward"}).to_csv("log.csv", index=False)
+    flags = [f"--data.{key}={value}" for key, value in (COLUMNS | {"path": "log.csv"}).items()]
+    run(
+        "fit",
+        "--config=table",
+        *flags,
+        "--data.inputs=[reward]",
+        "--run_dir=run",
+        "--trainer.max_epochs=2",
+    )
+    config = Path("run/config.yaml")
+    config.write_text(re.sub(r"inputs:\s+- reward", "inputs: null", config.read_text()))
+    assert "reward\n" not in config.read_text()
+    run("fit", "--ckpt_path=run/checkpoints/last.ckpt", "--trainer.max_epochs=3")
+    run("test", "--run_dir=run")
+    assert any("reward" in str(rule) for rule in lfir.load("run").rules)
 
 
 def test_two_columns_related_only_through_the_action_are_both_named():
