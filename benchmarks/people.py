@@ -1,20 +1,24 @@
-"""People who differ: two real logs, planted kinds, noise columns, intervals and speed."""
+"""People who differ: two real logs, planted kinds, null logs, lme4, intervals and speed."""
 
-import re
+import io
+import subprocess
 import sys
 import time
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.optimize import linear_sum_assignment
 
 import lfir
 from benchmarks import people_data
-from benchmarks.common import SCRATCH, each, fit, table
+from benchmarks.common import SCRATCH, each, fit, measured, table
 from benchmarks.people_peer import gru_loss
+from benchmarks.suite import choices
 from benchmarks.synthetic import people
+from lfir.choice.choices import as_strangers
+from lfir.choice.kinds import Kinds
 from lfir.generator import GatedReader, GruReader, TransformerReader
-from lfir.people.choices import as_strangers
 from lfir.training.metrics import measure
 
 READERS = {
@@ -30,27 +34,23 @@ def _timed(frame, **options) -> tuple[lfir.Model, float]:
 
 
 def _kinds(model: lfir.Model) -> int:
-    return len(model.population.shares) if model.population else 1
+    return len(model.population.shares) if isinstance(model.population, Kinds) else 1
 
 
 def _real(log: people_data.Logged) -> str:
     rows = []
-    for name in ("same", "auto", *READERS):
-        results = []
-        for seed in range(3):
-            torch.manual_seed(seed)
-            how = {"people": "reader", "people_reader": READERS[name]()} if name in READERS else {}
-            model, seconds = _timed(log.train, **log.options, **how or {"people": name}, seed=seed)
-            steps = model.read(log.test).demonstrations()
-            losses = [measure(model, x, False)["log_loss"] for x in (steps, as_strangers(steps))]
-            results.append([*losses, len(model.rules), _kinds(model), seconds])
-            print(name, results[-1], model, sep="\n", file=sys.stderr, flush=True)
-        known, stranger, rules, kinds, seconds = np.array(results).T
+    for name in ("same", "own", "kinds", *READERS):
+        torch.manual_seed(0)
+        how = {"people": "reader", "people_reader": READERS[name]()} if name in READERS else {}
+        model, seconds = _timed(log.train, **log.options, **how or {"people": name})
+        steps = model.read(log.test).demonstrations()
+        losses = [measure(model, x, False)["log_loss"] for x in (steps, as_strangers(steps))]
+        print(name, model, sep="\n", file=sys.stderr, flush=True)
         label = f"`reader`, {name}" if name in READERS else f"`{name}`"
-        counts = [each(rules, ".0f"), each(kinds, ".0f") if name == "auto" else ""]
-        rows.append([label, each(known), each(stranger), *counts, f"{seconds.mean():.0f}"])
-    rows.append(["a GRU, no rules", each(gru_loss(log, seed) for seed in range(3)), *[""] * 4])
-    return table(["model", "given the past", "stranger", "rules", "kinds", "CPU seconds"], rows)
+        label += f", of which it finds {_kinds(model)}" * (name == "kinds")
+        rows.append([label, *(f"{x:.3f}" for x in losses), len(model.rules), f"{seconds:.0f}"])
+    rows.append(["a GRU, no rules", each(gru_loss(log, seed) for seed in range(3)), *[""] * 3])
+    return table(["model", "given the past", "stranger", "rules", "CPU seconds"], rows)
 
 
 def two_step() -> str:
@@ -70,11 +70,12 @@ def assigned_rightly(found: np.ndarray, true: np.ndarray) -> float:
 
 def planted() -> str:
     rows = []
-    for count, seeds in ((3, 5), (1, 10)):
+    for count, seeds in ((3, 5), (1, 5)):
         results = []
         for seed in range(seeds):
             weights = people.KINDS[:count]
-            model = fit(people.kinds(200, 50, seed, weights).frame, **people.COLUMNS, seed=seed)
+            frame = people.kinds(200, 50, seed, weights).frame
+            model = fit(frame, **people.COLUMNS, people="kinds", seed=seed)
             fresh = people.kinds(500, 50, 1000 + seed, weights)
             found = model.people(fresh.frame).kind.rename(index=int).sort_index().to_numpy()
             exact = {str(rule).removesuffix(" <- true") for rule in model.rules} == {*people.RULES}
@@ -85,35 +86,85 @@ def planted() -> str:
     return table(["planted kinds", "found", "exactly the planted rules", "assigned rightly"], rows)
 
 
-def _fixed_columns(model: lfir.Model) -> set[str]:
-    return {name for rule in model.rules for name in re.findall(r"\bs\d\b", str(rule))}
+def _discovered(model: lfir.Model) -> list:
+    return [rule for rule in model.rules if not rule.rule.is_intercept]
 
 
-def noise() -> str:
+def null() -> str:
+    """No design choice saw these seeds."""
     rows = []
-    for count, steps, effect, seeds in (
-        (30, 300, 0.0, 7),
-        (100, 80, 0.0, 6),
-        (400, 20, 0.0, 7),
-        (400, 20, 1.0, 3),
+    for first, (count, steps) in enumerate(people.NULL_SIZES):
+        seeds = range(5000 + first, 5040, 4)
+        false = [_discovered(fit(people.null_log(x), **people.NULL_COLUMNS)) for x in seeds]
+        print(count, false, file=sys.stderr, flush=True)
+        sizes = []
+        for seed in seeds[:3]:
+            model = fit(people.null_log(seed, effect=1.5), **people.NULL_COLUMNS)
+            found = [abs(x.weight) for x in _discovered(model) if "treated" in str(x)]
+            sizes.append(f"{found[0]:.2f}" if found else "missed")
+        rows.append([count, steps, f"{false.count([])} of {len(false)}", ", ".join(sizes)])
+    return table(["people", "steps each", "no rule at all", "a treatment of 1.5"], rows)
+
+
+def treatment() -> str:
+    """The pinned effect of a longer expected match, with no other rule and beside a search."""
+    log = choices("prisoners_dilemma")
+    rules = SCRATCH / "treatment.txt"
+    rules.write_text("pin cooperate <- continuation_probability > 0.6\n")
+    rows = []
+    for label, options in (
+        ("alone, `same`", {"discover": False}),
+        ("alone, `own`", {"discover": False, "people": "own"}),
+        ("a default fit", {}),
     ):
-        for how in ("auto", "same"):
-            used = [
-                _fixed_columns(
-                    fit(
-                        people.own_base_rates(count, steps, seed, effect),
-                        **people.COLUMNS,
-                        people=how,
-                        seed=seed,
-                    )
-                )
-                for seed in range(seeds)
-            ]
-            false = sum(bool(names - {"s0"} if effect else names) for names in used)
-            real = f"{sum('s0' in names for names in used)} of {seeds}" if effect else ""
-            rows.append([count, steps, f"`{how}`", f"{false} of {seeds}", real])
-            print(rows[-1], file=sys.stderr, flush=True)
-    return table(["people", "steps", "model", "a rule on noise", "the real effect found"], rows)
+        model = fit(log.train, test_path=log.test, **log.options, rules=rules, **options)
+        (rule,) = (x for x in model.rules if str(x).endswith("<- continuation_probability > 0.6"))
+        rows.append([label, f"{rule.weight:+.2f}", "{:+.2f} to {:+.2f}".format(*rule.interval)])
+    return table(["fit", "weight", "95% interval"], rows)
+
+
+_GLMER = """
+suppressMessages(library(lme4))
+m <- glmer(y ~ a + b + {parts}, read.csv("{path}"), binomial, glmerControl(optimizer = "bobyqa"))
+sizes <- getME(m, "theta")
+errors <- sqrt(diag(2 * solve(m@optinfo$derivs$Hessian)))
+write.csv(data.frame(value = c(sizes, fixef(m)), error = errors), row.names = FALSE)
+"""
+
+
+def lme4() -> str:
+    """It needs R with lme4."""
+    gambles = choices("mixed_gambles").train
+    gambles = gambles.assign(y=gambles.action >= 2, a=gambles.gain / 10 - 2, b=gambles.loss / 5 - 2)
+    steps = people_data.two_step().train.rename(columns={"subject": "id"})
+    before = steps.groupby("id").shift()
+    stay = np.where(before.choice1 == "A", 1, -1) * before.choice1.notna()
+    steps = steps.assign(y=steps.choice1 == "A", a=stay, b=stay * (2 * before.win.fillna(0) - 1))
+    rules, path = SCRATCH / "mixed.txt", SCRATCH / "mixed.csv"
+    rules.write_text("y <- true per a\ny <- true per b\n")
+    options = {"episode": "id", "action": ["y"], "outcomes": [], "validation": 0, "test": 0}
+    rows = []
+    for name, frame, terms in (
+        ("`mixed_gambles`", gambles, ("intercept", "gain", "loss")),
+        ("two-step", steps, ("intercept", "stay", "stay after a win")),
+    ):
+        frame[["id", "y", "a", "b"]].astype({"y": int}).to_csv(path, index=False)
+        model = fit(path, **options, rules=rules, discover=False, people="own", drift=False)
+        ours = sorted(model.rules, key=lambda rule: (not rule.rule.is_intercept, str(rule)))
+        spreads = model.population.spreads
+        differ = [index for index, rule in enumerate(ours) if rule.rule in spreads]
+        parts = " + ".join(f"({('1', '0 + a', '0 + b')[index]} | id)" for index in differ)
+        printed = subprocess.check_output(["Rscript", "-e", _GLMER.format(parts=parts, path=path)])
+        values = [
+            *(spreads[ours[index].rule].lasting for index in differ),
+            *(x.weight for x in ours),
+        ]
+        labels = [*(f"spread of {terms[index]}" for index in differ), *terms]
+        theirs = pd.read_csv(io.BytesIO(printed)).to_numpy()
+        for label, value, (other, error) in zip(labels, values, theirs, strict=True):
+            apart = f"{abs(value - other) / error:.2f}"
+            rows.append([name, label, f"{value:.3f}", f"{other:.3f} ({error:.3f})", apart])
+    return table(["log", "term", "lfir", "lme4 (standard error)", "errors apart"], rows)
 
 
 def coverage() -> str:
@@ -135,7 +186,7 @@ def coverage() -> str:
                 rng = np.random.default_rng(seed)
                 frame = people.acting(weights(shape, count, rng), 50, rng)
                 given = {"rules": str(rules), "discover": False, "validation": 0, "test": 0}
-                model = fit(frame, **people.COLUMNS, **given, people="kinds", seed=seed)
+                model = fit(frame, **people.COLUMNS, **given, people="own", seed=seed)
                 bounds = {str(r).removesuffix(" <- true"): r.interval for r in model.rules}
                 low, high = np.array([bounds[rule] or (np.nan,) * 2 for rule in people.RULES]).T
                 covered.append((low <= mean) & (mean <= high))
@@ -144,13 +195,16 @@ def coverage() -> str:
     return table(["people's weights", "people", "covered", "by rule"], rows)
 
 
+_SCALED = """
+import sys, lfir
+from benchmarks.synthetic.people import choosing
+lfir.fit(choosing(*map(int, sys.argv[1:])), episode="person", time="step", action="act")
+"""
+
+
 def speed() -> str:
     rows = []
-    _timed(people.kinds(30, 30, 0).frame, **people.COLUMNS)  # Compiles the kernels.
-    for count, steps, how in ((200, 300, "same"), (200, 300, "auto"), (2000, 300, "auto")):
-        frame = people.kinds(count, steps, 0).frame
-        model, seconds = _timed(
-            frame, **people.COLUMNS, people=how, run_dir=SCRATCH / f"{count}{how}"
-        )
-        rows.append([count, f"{len(frame):,}", f"`{how}`", _kinds(model), f"{seconds:.0f}"])
-    return table(["people", "steps", "model", "kinds", "CPU seconds"], rows)
+    for sizes in ((100, 100, 3), (1000, 100, 3), (100, 1000, 3), (100, 100, 30)):
+        seconds, gigabytes = measured(["-c", _SCALED, *sizes])
+        rows.append([*sizes, f"{seconds:.0f}", f"{gigabytes:.2f}"])
+    return table(["people", "steps each", "actions", "CPU seconds", "GB"], rows)

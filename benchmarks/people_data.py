@@ -9,6 +9,7 @@ from benchmarks.common import DATA
 MODES = {"TRAIN": "train", "SM": "swissmetro", "CAR": "car"}
 PERSON = ["GROUP", "PURPOSE", "FIRST", "TICKET", "WHO", "LUGGAGE", "AGE", "MALE", "INCOME", "GA"]
 TRIP = ["ORIGIN", "DEST"]
+CLOCK = {"action": ["IV Antibiotics"], "every": "1h", "horizon": "24h"}
 TEXTBOOK = """
 train <- true
 car <- true
@@ -68,5 +69,5 @@ def sepsis() -> Logged:
     path = DATA / "sepsis_events/sepsis.csv"
     frame = pd.read_csv(path, sep=";", dtype=str, keep_default_na=False)
     options = {"episode": "Case ID", "time": "Complete Timestamp", "event": "Activity"}
-    options["ignore"] = ["Variant", "Variant index", "Diagnose"]  # A fit warns of these three.
+    options["ignore"] = ["Variant", "Variant index", "Diagnose"]  # Written in hindsight.
     return _divided(frame, "sepsis_events/test_cases.csv", options)

@@ -14,8 +14,8 @@ from benchmarks.common import SCRATCH, each, fit, listing, table
 from benchmarks.peers import size, tuned
 from benchmarks.people_data import Logged
 from benchmarks.synthetic import tables
-from lfir.sources.events.steps import event_steps
-from lfir.sources.table.source import Source
+from lfir.datamodules.events.steps import event_steps
+from lfir.datamodules.table.source import Source
 
 EVERY_FIT = {"people": "same"}
 """These measure the rule language, so everyone gets the same weights."""
@@ -23,7 +23,6 @@ EVERY_FIT = {"people": "same"}
 SEEDS = range(3)
 PEERS = ("logistic regression", "FIGS", "EBM with interactions", "gradient boosting")
 HEADERS = ["model", "held-out log loss", "rules, weights, leaves or cells", "CPU seconds"]
-CLOCK = {"action": ["IV Antibiotics"], "every": "1h", "horizon": "24h"}
 
 
 class Steps(NamedTuple):
@@ -182,21 +181,30 @@ def sepsis_next() -> str:
 
 def sepsis_clock() -> str:
     log = people_data.sepsis()
-    log.options.update(CLOCK)
+    log.options.update(people_data.CLOCK)
     return _compare(log, _event_steps(log))
 
 
 def bending() -> str:
+    return _small(tables.bending, SEEDS, PEERS)
+
+
+def interacting() -> str:
+    """No design choice saw these seeds."""
+    return _small(tables.interacting, range(100, 106), PEERS[-1:])
+
+
+def _small(make: Callable, seeds: range, peers: Sequence[str]) -> str:
     results: dict[str, list[Result]] = {}
-    for seed in SEEDS:
-        frame, truth = tables.bending(1200 + 20_000, seed)
+    for seed in seeds:
+        frame, truth = make(1200 + 20_000, seed)
         test = np.arange(len(frame)) >= 1200
         log = Logged(frame[~test], frame[test], tables.COLUMNS)
         x = frame.drop(columns=["patient", "action"])
         steps = Steps(x, frame[["action"]], frame.patient, test)
         found = {"true policy": Result(tables.log_loss(truth[test], log.test.action), 0, 0)}
         found["lfir"] = _fitted(log, seed)[1]
-        found |= {name: _peer(name, steps) for name in PEERS}
+        found |= {name: _peer(name, steps) for name in peers}
         for name, result in found.items():
             results.setdefault(name, []).append(result)
     return table(HEADERS, [_row(name, some) for name, some in results.items()])

@@ -16,8 +16,8 @@ from lfir.irl.counting import Network, counted
 from lfir.irl.planning import plan
 from lfir.irl.soft import anchor_reward
 from lfir.logic.formula import Action
-from lfir.sources.worlds.task import WorldSimulation
-from lfir.sources.worlds.toll import TollRoads, entry_costs
+from lfir.planning.worlds.task import WorldSimulation
+from lfir.planning.worlds.toll import TollRoads, entry_costs
 
 BUS_STATES = 90
 BUS = {"episode": "bus_id", "time": "period", "action": "action", "state": "state"}

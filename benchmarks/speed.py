@@ -11,15 +11,15 @@ import torch
 
 from benchmarks.common import DATA, SCRATCH, measured, run_fit, table
 from benchmarks.synthetic import tables
+from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.generator.writing import sample_uniformly
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import unpack
+from lfir.planning.worlds.blocksworld import BlocksWorld
+from lfir.planning.worlds.world import record
 from lfir.search.screen import Screen
-from lfir.sources.facts.scenes import fact_vocabulary
-from lfir.sources.worlds.blocksworld import BlocksWorld
-from lfir.sources.worlds.world import record
 
 WRITE_TABLE = """
 import sys

@@ -10,14 +10,14 @@ import lfir
 from benchmarks.common import SCRATCH, SEEDS, Run, each, run_fit, table
 from benchmarks.planning import EVERY_THIRD, ROOT, best_known, is_valid
 from benchmarks.synthetic import domains, planners
+from lfir.datamodules.facts.records import step_of
 from lfir.gym import AddReward
 from lfir.logic.printing import definition_lines, rule_text
 from lfir.logic.state_rules import progress
 from lfir.planning.climbing import climb
-from lfir.sources.facts.records import step_of
-from lfir.sources.worlds.blocksworld import BlocksWorld, Towers
-from lfir.sources.worlds.sorting import Sorting
-from lfir.sources.worlds.world import noisy_choice
+from lfir.planning.worlds.blocksworld import BlocksWorld, Towers
+from lfir.planning.worlds.sorting import Sorting
+from lfir.planning.worlds.world import noisy_choice
 
 WORLDS = {"blocksworld": (BlocksWorld((4, 11)), 30), "sorting": (Sorting((4, 12)), 10)}
 SIZE = 50

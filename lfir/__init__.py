@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 from lfir.api import fit, load
 from lfir.data.task import Task
+from lfir.datamodules.facts.task import facts_task
 from lfir.errors import InputError
 from lfir.model import Model
-from lfir.solving import solve
-from lfir.sources.facts.task import facts_task
+from lfir.planning.solving import solve
 
 if TYPE_CHECKING:
     from lfir.estimator import RuleClassifier as RuleClassifier

@@ -10,7 +10,7 @@ from typing import Any
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
 from lfir.model import Model, TableLike
-from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
+from lfir.training.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 
 
 def load(path: str | Path) -> Model:

@@ -15,14 +15,14 @@ from rich.console import Console
 
 from lfir.api import load
 from lfir.configuration import config_path, predates_people, read_config
-from lfir.discovery.findings import Conclusion
 from lfir.errors import InputError
 from lfir.files import replacing, write_text
 from lfir.model import Model
+from lfir.planning.solving import solve
 from lfir.report.export import as_text, write_predictions
 from lfir.report.terminal import print_figures, print_summary
-from lfir.solving import solve
-from lfir.stored_run import StoredRun
+from lfir.search.findings import Conclusion
+from lfir.training.stored_run import StoredRun
 
 _COMMANDS = {
     "fit": "Discover rules, test them and write a run folder.",

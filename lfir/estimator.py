@@ -13,9 +13,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from lfir.api import fit
+from lfir.datamodules.table.leaks import AS_GIVEN
 from lfir.errors import InputError
 from lfir.logic.packed import Array
-from lfir.sources.table.leaks import AS_GIVEN
 
 _FEWEST_TO_HOLD_OUT = 10
 _RESERVED = {"true", "false", "na", "nan", "nat", "null", "none"}

@@ -11,14 +11,18 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import pandas as pd
 
+from lfir.choice import text as people_text
+from lfir.choice.kinds import Kinds
+from lfir.choice.population import Population
 from lfir.data.demonstrations import Demonstrations, Options, total
 from lfir.data.schema import Log, Schema
+from lfir.datamodules.facts.scenes import Domain
+from lfir.datamodules.labels import labels_in, named_tests, with_table
 from lfir.errors import InputError, nearest
-from lfir.explanation.explanation import Explanation
-from lfir.explanation.narration import Narrator, pick_decisions
 from lfir.files import write_text
 from lfir.irl.mdp import RewardScale, given_dynamics
 from lfir.irl.planning import plan
+from lfir.irl.rewarding import Move, Moves, Situation, action_reward
 from lfir.irl.support import Support, capped
 from lfir.logic.formula import GOAL, Formula, Rule, literals
 from lfir.logic.packed import Array
@@ -28,13 +32,9 @@ from lfir.logic.state_rules import about_states, state_reward, state_rule
 from lfir.logic.states import States
 from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
-from lfir.pages import render
-from lfir.people import text as people_text
-from lfir.people.kinds import Kinds
-from lfir.people.population import Population
-from lfir.rewarding import Move, Moves, Situation, action_reward
-from lfir.sources.facts.scenes import Domain
-from lfir.sources.labels import labels_in, named_tests, with_table
+from lfir.report.explanation.explanation import Explanation
+from lfir.report.explanation.narration import Narrator, pick_decisions
+from lfir.report.templating import render
 
 FORMAT = 3
 """The version of all that a run stores."""

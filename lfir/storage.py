@@ -4,7 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
+from lfir.choice.kinds import Kinds
+from lfir.choice.own import Own, Spread
+from lfir.choice.population import Population
+from lfir.choice.traits import Traits
 from lfir.data.schema import Schema
+from lfir.datamodules.events.recipe import EventRecipe
+from lfir.datamodules.events.schema import EventSchema
+from lfir.datamodules.facts.schema import FactSchema
+from lfir.datamodules.table.schema import TableSchema
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.irl.mdp import RewardScale
@@ -12,14 +20,6 @@ from lfir.irl.support import Support
 from lfir.logic.parsing import parse_rules
 from lfir.logic.weighted import WeightedRule
 from lfir.model import FORMAT, Model
-from lfir.people.kinds import Kinds
-from lfir.people.own import Own, Spread
-from lfir.people.population import Population
-from lfir.people.traits import Traits
-from lfir.sources.events.recipe import EventRecipe
-from lfir.sources.events.schema import EventSchema
-from lfir.sources.facts.schema import FactSchema
-from lfir.sources.table.schema import TableSchema
 
 RULES = "rules.json"
 RULES_TEXT = "rules.txt"

@@ -14,16 +14,16 @@ import lfir
 from benchmarks.common import DATA
 from lfir.cli import main
 from lfir.datamodules import TableData
-from lfir.discovery.conclusion import conclude
-from lfir.discovery.rounds import Discovery, Request
+from lfir.datamodules.facts.scenes import Scene, demonstrate
+from lfir.datamodules.facts.schema import FactSchema
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.formula import Junction, Literal
 from lfir.logic.parsing import parse_rules
 from lfir.logic.predicates import Fact, Identity
+from lfir.search.conclusion import conclude
+from lfir.search.discovery import Discovery, Request
 from lfir.search.settings import SearchSettings
-from lfir.sources.facts.scenes import Scene, demonstrate
-from lfir.sources.facts.schema import FactSchema
 
 ROOT = Path(__file__).parent.parent
 SCHEMA = FactSchema(

@@ -12,11 +12,11 @@ import torch
 
 import lfir
 from benchmarks.synthetic import tables
+from lfir.datamodules.facts.records import step_of
 from lfir.logic.formula import Action, Rule, scope_of
 from lfir.logic.printing import define_long_parts
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
-from lfir.sources.facts.records import step_of
 from tests.support import SCHEMA, fit, random_formula, random_scenes
 
 FRAME = tables.planted(200, seed=5, useless=2).frame

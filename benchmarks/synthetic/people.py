@@ -10,6 +10,8 @@ COLUMNS = {"episode": "person", "time": "step", "action": ["act"]}
 RULES = ("act", "act <- alarm", "act <- busy", "act <- asked and ready")
 SHARES = np.array([0.5, 0.3, 0.2])
 KINDS = np.array([[-1.0, 2.5, -1.0, 1.5], [1.0, 0.0, -1.0, 1.5], [-2.0, -0.5, -1.0, 1.5]])
+NULL_COLUMNS = {"episode": "person", "time": "step", "action": "act"}
+NULL_SIZES = ((15, 400), (40, 150), (100, 60), (400, 20))
 _FLAGS = ("alarm", "busy", "asked", "ready", "idle0", "idle1")
 
 
@@ -60,15 +62,14 @@ def own_base_rates(people: int, steps: int, seed: int, effect: float = 0.0) -> p
     return _decided(frame, logit, rng)
 
 
-def null_log(seed: int, effect: float = 0.0, people: int | None = None) -> pd.DataFrame:
+def null_log(seed: int, effect: float = 0.0) -> pd.DataFrame:
     """15 to 400 people whose base rates differ and drift, with fixed, slow and free noise columns.
 
     Only `treated`, which is fixed per person, matters: by `effect` on the log-odds. The drift's
     half-life is between 7 and 140 steps.
     """
     rng = np.random.default_rng(seed)
-    drawn, steps = ((15, 400), (40, 150), (100, 60), (400, 20))[seed % 4]
-    people = people or drawn
+    people, steps = NULL_SIZES[seed % 4]
 
     def wandering(kept: float) -> np.ndarray:
         noise = rng.normal(size=(people, steps))
@@ -88,3 +89,15 @@ def null_log(seed: int, effect: float = 0.0, people: int | None = None) -> pd.Da
         rng.random(len(frame)) < expit(logit + effect * frame.treated), "a", "b"
     )
     return frame
+
+
+def choosing(people: int, steps: int, actions: int) -> pd.DataFrame:
+    """Two columns sway two of the actions, and people differ in their taste for the first three."""
+    rng = np.random.default_rng(0)
+    frame = _steps(people, steps)
+    frame[["x", "y", "idle"]] = rng.normal(size=(len(frame), 3)).round(2)
+    utility = rng.gumbel(size=(len(frame), actions))
+    utility[:, :3] += rng.normal(size=(people, 3))[frame.person]
+    utility[:, 0] += frame.x
+    utility[:, 1] += 2 * (frame.y > 0.5)
+    return frame.assign(act=[f"a{number}" for number in utility.argmax(1)])

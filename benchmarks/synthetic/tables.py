@@ -114,6 +114,23 @@ def bending(steps: int, seed: int) -> Logged:
     return _logged(c, draw(p, rng), p, ["refer", "treat", "wait"])
 
 
+def interacting(steps: int, seed: int) -> Logged:
+    """Three actions. Each seed draws six curves and two products over eight columns."""
+    rng = np.random.default_rng(seed)
+    shape = (steps // LENGTH, LENGTH)
+    x = rng.normal(size=(8, *shape)).round(2)
+    curves = (np.tanh, np.abs, lambda v: np.maximum(v, 0), lambda v: np.exp(-(v**2)), lambda v: v)
+    logits = np.zeros((*shape, 3)) + rng.normal(0, 0.5, 3)
+    for count in (1, 1, 1, 1, 1, 1, 2, 2):
+        columns = x[rng.choice(6, count, replace=False)] + rng.normal(0, 0.4, (count, 1, 1))
+        effect = curves[rng.integers(5)](columns[0]) * (expit(2 * columns[1]) if count > 1 else 1)
+        logits[..., rng.integers(3)] += rng.normal(0, 0.9) * (effect - effect.mean()) / effect.std()
+    p = softmax(logits, axis=-1)
+    return _logged(
+        {f"x{index}": values for index, values in enumerate(x)}, draw(p, rng), p, [*"abc"]
+    )
+
+
 def log_loss(p: pd.DataFrame, taken: pd.Series) -> float:
     chances = p.to_numpy()[np.arange(len(p)), p.columns.get_indexer(taken)]
     return float(-np.log(np.maximum(chances, 1e-12)).mean())

@@ -12,12 +12,12 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
+from lfir.choice.episodes import EpisodeBatch, Episodes
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
 from lfir.data.transitions import Simulation
-from lfir.discovery.privacy import impersonal
 from lfir.generator.generator import TreeBatch
-from lfir.people.episodes import EpisodeBatch, Episodes
+from lfir.search.privacy import impersonal
 from lfir.search.sampling import TreeSampler
 
 BATCHES_PER_ROUND = 6

@@ -7,7 +7,7 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.worlds import write_visited
 from lfir.errors import InputError
 from lfir.files import read_text, write_text
-from lfir.sources.pddl.task import pddl_task
+from lfir.planning.pddl.task import pddl_task
 
 
 class PddlData(DemonstrationData):

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from lfir.data.task import Task
-from lfir.datamodules.table import TableData
+from lfir.datamodules.table.module import TableData
+from lfir.datamodules.table.source import Source
 from lfir.files import replacing
-from lfir.sources.table.source import Source
 
 
 class PreparedTable(TableData):

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
+from lfir.datamodules.facts.schema import FactSchema
+from lfir.datamodules.facts.task import facts_task
 from lfir.datamodules.worlds import check_recording, check_sizes, write_steps
-from lfir.sources.facts.schema import FactSchema
-from lfir.sources.facts.task import facts_task
-from lfir.sources.worlds.adapter import ParsedState, SimulatorWorld
-from lfir.sources.worlds.simulator import Simulator
-from lfir.sources.worlds.task import WorldSimulation
-from lfir.sources.worlds.trials import ExpertLog, record_expert, try_out
+from lfir.planning.worlds.adapter import ParsedState, SimulatorWorld
+from lfir.planning.worlds.simulator import Simulator
+from lfir.planning.worlds.task import WorldSimulation
+from lfir.planning.worlds.trials import ExpertLog, record_expert, try_out
 
 
 class SimulatorData(DemonstrationData):

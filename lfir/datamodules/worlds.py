@@ -7,16 +7,16 @@ from typing import Any
 
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
+from lfir.datamodules.facts.records import step_of
+from lfir.datamodules.facts.scenes import Scene
 from lfir.errors import InputError
 from lfir.files import write_text
-from lfir.sources.facts.records import step_of
-from lfir.sources.facts.scenes import Scene
-from lfir.sources.worlds.blocksworld import BlocksWorld
-from lfir.sources.worlds.path import FindingPath
-from lfir.sources.worlds.sorting import Sorting
-from lfir.sources.worlds.task import WorldSimulation, world_task
-from lfir.sources.worlds.toll import TollRoads
-from lfir.sources.worlds.world import ExpertWorld
+from lfir.planning.worlds.blocksworld import BlocksWorld
+from lfir.planning.worlds.path import FindingPath
+from lfir.planning.worlds.sorting import Sorting
+from lfir.planning.worlds.task import WorldSimulation, world_task
+from lfir.planning.worlds.toll import TollRoads
+from lfir.planning.worlds.world import ExpertWorld
 
 
 def check_recording(steps: int, noise: float, test_problems: int) -> None:

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit
 
+from lfir.choice.logit import Point, by_rule, likelihood
+from lfir.choice.problem import ROUGH, Fit, Observed, Problem, observed, ruled_actions
 from lfir.data.demonstrations import Demonstrations, feature, logits
 from lfir.data.transitions import Simulation
-from lfir.irl.logit import Point, by_rule, likelihood
-from lfir.irl.objectives import Likelihood, observed, ruled_actions
-from lfir.irl.problem import ROUGH, Fit, Observed, Problem
+from lfir.irl.objectives import Likelihood
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 

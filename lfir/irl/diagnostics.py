@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from lfir.choice.problem import Fit
 from lfir.data.demonstrations import feature, logits
 from lfir.irl.mdp import ONE_MOVE
-from lfir.irl.problem import Fit
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import anchor_reward
 from lfir.irl.verdict import RARE, Policy, failed_checks, rare_anchor_share

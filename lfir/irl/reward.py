@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
+from lfir.choice.logit import Point, by_rule, tempered_gain
+from lfir.choice.problem import ROUGH, Fit, Observed, Problem, Sums
 from lfir.data.demonstrations import Feature
 from lfir.irl.dynamics import averaging
-from lfir.irl.logit import Point, by_rule, tempered_gain
 from lfir.irl.mdp import ONE_MOVE, Mdp
-from lfir.irl.problem import ROUGH, Fit, Observed, Problem, Sums
 from lfir.logic.formula import OTHERS, Action, Rule
 from lfir.logic.packed import Array
 

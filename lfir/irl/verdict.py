@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from lfir.choice.problem import Fit, Observed, Problem, observed
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.mdp import ONE_MOVE
-from lfir.irl.objectives import observed
 from lfir.irl.planning import plan
-from lfir.irl.problem import Fit, Observed, Problem
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import agreement
 from lfir.logic.printing import rule_text

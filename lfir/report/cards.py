@@ -4,9 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from lfir.data.task import Task
-from lfir.discovery.caution import against_raw_rates
-from lfir.discovery.effects import MOST_STEPS
-from lfir.discovery.findings import Conclusion
 from lfir.logic.formula import GAIN, OTHERS, REACH, TRUE, Rule
 from lfir.logic.predicates import Compare
 from lfir.logic.printing import head_text, rule_text
@@ -14,8 +11,11 @@ from lfir.logic.sentences import effect
 from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
 from lfir.report.evidence import evidence
+from lfir.report.raw_rates import against_raw_rates
 from lfir.report.trees import Branch, tree
 from lfir.report.wording import doubts, effect_sentence, shown_effect
+from lfir.search.effects import MOST_STEPS
+from lfir.search.findings import Conclusion
 
 _HEADINGS = {GAIN: "Changes in the state", REACH: "States", OTHERS.name: "All but the anchor"}
 

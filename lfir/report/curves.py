@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
-from lfir.discovery.effects import decision_of
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Action, Ramp, Rule
@@ -18,6 +17,7 @@ from lfir.logic.printing import number_text, quantity_text
 from lfir.logic.terms import Quantity
 from lfir.model import Model
 from lfir.report.evidence import FEWEST, HIDDEN, rate
+from lfir.search.effects import decision_of
 
 _MOST_CURVES = 4
 _BINS = (10, 6, 4, 3)  # Fewer, while over a quarter of the observed rates would be hidden.

@@ -7,13 +7,13 @@ import numpy as np
 
 from lfir.data.demonstrations import Decision, Demonstrations, feature, logits
 from lfir.data.task import Task
-from lfir.discovery.effects import decision_of
 from lfir.logic.formula import TRUE, Literal, Ramp, Rule, Scale
 from lfir.logic.packed import Array
 from lfir.logic.predicates import Compare
 from lfir.logic.printing import number_text
 from lfir.logic.thresholds import in_order
 from lfir.model import Model
+from lfir.search.effects import decision_of
 
 FEWEST = 10
 HIDDEN = "hidden"

@@ -7,22 +7,22 @@ import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
-from lfir.discovery.effects import MOST_STEPS
-from lfir.discovery.findings import Conclusion
 from lfir.logic.formula import ANY_ACTION, Rule
 from lfir.logic.packed import Array
 from lfir.logic.printing import definition_lines
 from lfir.logic.sentences import goal_sentence
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
-from lfir.pages import render
 from lfir.report import evidence, pictures
 from lfir.report.cards import Card, policy_cards, reward_cards
 from lfir.report.curves import Axis, Curves
 from lfir.report.evidence import FEWEST, HIDDEN, count, few
 from lfir.report.people import describe_people
 from lfir.report.scores import held_out_scores
+from lfir.report.templating import render
 from lfir.report.wording import known_before_sentence, quality_sentence
+from lfir.search.effects import MOST_STEPS
+from lfir.search.findings import Conclusion
 
 _FIGURES = {
     "log_loss": ("Log loss", "Average surprise at the action taken, in nats. Lower is better."),

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.discovery.findings import Conclusion
+from lfir.choice.kinds import Kinds
+from lfir.choice.own import Own, Spread
+from lfir.choice.traits import Traits
 from lfir.logic.printing import rule_text
-from lfir.people.kinds import Kinds
-from lfir.people.own import Own, Spread
-from lfir.people.traits import Traits
+from lfir.search.findings import Conclusion
 
 _NAMED = 3  # Rules in one sentence.
 _MINOR = 0.3  # A rule that stands out less than this, relative to the first, is not named.

@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from lfir.choice.problem import EXACT, Problem, observed, ruled_actions
 from lfir.data.demonstrations import Demonstrations, logits
 from lfir.data.task import Task
-from lfir.discovery.findings import Conclusion
-from lfir.irl.objectives import observed, ruled_actions
-from lfir.irl.problem import EXACT, Problem
 from lfir.logic.packed import Array
 from lfir.model import Model
 from lfir.report.boosting import boosted_policy, can_boost
 from lfir.report.evidence import FEWEST
+from lfir.search.findings import Conclusion
 
 Predictor = Callable[[Task, Demonstrations], list[Array]]
 """Learns from a task's seen steps, and gives each decision's log-probabilities on other steps."""

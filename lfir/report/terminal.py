@@ -7,11 +7,11 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from lfir.discovery.findings import Conclusion
 from lfir.logic.printing import definition_lines, rule_text
 from lfir.model import Model
 from lfir.report.people import People, describe_people
 from lfir.report.wording import change, doubts, shown_effect
+from lfir.search.findings import Conclusion
 
 _COLUMNS = ("log_loss", "auroc", "auprc", "calibration_error")
 

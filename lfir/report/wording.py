@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from lfir.discovery.effects import Effect
-from lfir.discovery.findings import Conclusion
 from lfir.logic.formula import ANY_ACTION, TRUE, Ramp, Rule
 from lfir.logic.printing import call_text, number_text
 from lfir.logic.sentences import condition, subject
 from lfir.logic.weighted import WeightedRule
 from lfir.report.evidence import FEWEST
 from lfir.report.scores import Scores
+from lfir.search.effects import Effect
+from lfir.search.findings import Conclusion
 
 STABLE = 0.5
 """A rule that comes back in a smaller share of refits or folds is unstable."""

@@ -1,1 +1,1 @@
-"""Scores proposed rules and selects a few."""
+"""Proposes, screens and selects rules, and concludes a fit. It needs no Trainer."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lfir.irl.problem import Fit
+from lfir.choice.problem import Fit
 from lfir.logic import formula as f
 from lfir.logic.formula import Ramp, Rule
 from lfir.logic.printing import formula_text

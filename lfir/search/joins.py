@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from lfir.irl.problem import Problem
+from lfir.choice.problem import Problem
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Junction, Literal, Quantified, Rule
 from lfir.logic.packed import Array

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.irl.problem import Problem, Sums
+from lfir.choice.problem import Problem, Sums
 from lfir.logic import formula as f
 from lfir.logic import kernel
 from lfir.logic.formula import Action, Formula, Junction

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from lfir.irl.problem import Fit, Problem, Sums
+from lfir.choice.problem import Fit, Problem, Sums
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Literal, Ramp, Rule, Slope
 from lfir.logic.packed import Array

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
-from lfir.irl.problem import Fit
+from lfir.choice.problem import Fit
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Literal, Ramp, Rule, Slope
 from lfir.logic.predicates import Compare

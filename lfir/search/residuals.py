@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lfir.choice.problem import Problem
 from lfir.generator.evidence import Evidence, Residual, Truths
-from lfir.irl.problem import Problem
 from lfir.logic.formula import Action, Literal, free
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array

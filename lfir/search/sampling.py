@@ -6,12 +6,12 @@ from itertools import islice
 import numpy as np
 import torch
 
+from lfir.choice.problem import Fit, Problem
 from lfir.generator.evidence import Evidence, Prefix
 from lfir.generator.generator import Generator, TreeBatch
 from lfir.generator.symbols import spell
 from lfir.generator.windows import Windows
 from lfir.generator.writing import sample_uniformly
-from lfir.irl.problem import Fit, Problem
 from lfir.logic.formula import Rule, negate
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array

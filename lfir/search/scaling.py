@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.irl.logit import hat_terms, tempered_gain
-from lfir.irl.problem import Fit, Problem
+from lfir.choice.logit import hat_terms, tempered_gain
+from lfir.choice.problem import Fit, Problem
 from lfir.logic import predicates as p
 from lfir.logic.formula import Ramp, Rule, Scale, Slope
 from lfir.logic.packed import Array

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
+from lfir.choice.problem import Fit, Problem
+from lfir.choice.spreads import Part, Spreads
 from lfir.errors import InputError
-from lfir.irl.problem import Fit, Problem
-from lfir.irl.spreads import Part, Spreads
 from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Literal, Rule, is_narrow, negate
 from lfir.logic.parsing import Line, parse_rule
 from lfir.logic.printing import stored_text

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from lfir.irl.logit import tempered_gain
-from lfir.irl.problem import Fit, Problem
+from lfir.choice.logit import tempered_gain
+from lfir.choice.problem import Fit, Problem
 from lfir.logic.formula import Rule, size
 from lfir.logic.packed import Array
 from lfir.search.cost import Cost

@@ -5,8 +5,8 @@ from random import Random
 
 import numpy as np
 
+from lfir.choice.problem import Problem
 from lfir.data.demonstrations import Demonstrations
-from lfir.irl.problem import Problem
 from lfir.logic.formula import Rule
 from lfir.search.finish import finish, plainest
 from lfir.search.sampling import TreeSampler

@@ -10,9 +10,9 @@ from random import Random
 
 import numpy as np
 
+from lfir.choice.problem import Fit
 from lfir.irl.goals import plain_concepts
 from lfir.irl.mdp import ONE_MOVE
-from lfir.irl.problem import Fit
 from lfir.irl.reward import RewardProblem
 from lfir.irl.soft import agreement
 from lfir.logic import formula as f

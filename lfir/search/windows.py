@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lfir.choice.problem import Problem
 from lfir.generator.windows import EVIDENCE, STEPS, Windows
-from lfir.irl.problem import Problem
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
 

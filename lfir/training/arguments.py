@@ -11,7 +11,6 @@ import numpy as np
 from torch import nn
 
 from lfir.configuration import imported_class
-from lfir.discovery.vocabularies import vocabulary_from
 from lfir.generator import (
     AstReader,
     Decoder,
@@ -27,8 +26,9 @@ from lfir.irl.objectives import Likelihood
 from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.settings import SearchSettings
-from lfir.stored_run import BACKBONE, StoredRun
+from lfir.search.vocabularies import vocabulary_from
 from lfir.training import checkpoints
+from lfir.training.stored_run import BACKBONE, StoredRun
 
 DEFAULT_PARTS: dict[str, Any] = {
     "trajectory_reader": GatedReader,

@@ -18,7 +18,7 @@ from lfir.files import replacing
 from lfir.generator.generator import Generator
 from lfir.generator.head import EvidenceHead
 from lfir.generator.weights import read_weights
-from lfir.stored_run import StoredRun
+from lfir.training.stored_run import StoredRun
 
 _log = logging.getLogger(__name__)
 

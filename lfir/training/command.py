@@ -16,16 +16,17 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
+from lfir import datamodules
 from lfir.configuration import init_args, read_config
 from lfir.datamodules.base import DemonstrationData
-from lfir.datamodules.generated import GeneratedData
+from lfir.datamodules.generated.module import GeneratedData
 from lfir.errors import InputError
 from lfir.files import read_text
-from lfir.stored_run import StoredRun
 from lfir.training.arguments import DEFAULT_PARTS, FILE_ARGUMENTS
 from lfir.training.callbacks import Progress
 from lfir.training.module import RuleLearner
 from lfir.training.pretraining import Pretrainer
+from lfir.training.stored_run import StoredRun
 from lfir.training.tracking import TrackRules
 from lfir.training.trainer import TRAINER_DEFAULTS, build_trainer, listed
 
@@ -74,6 +75,7 @@ class Command(LightningCLI):
     def __init__(self, name: str, args: Sequence[str], run_dir: Path | None) -> None:
         self.run_dir = run_dir
         self.pretraining = name == "pretrain"
+        datamodules.import_all()
         try:
             super().__init__(
                 Pretrainer if self.pretraining else RuleLearner,

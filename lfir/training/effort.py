@@ -6,8 +6,8 @@ from time import monotonic
 
 import numpy as np
 
-from lfir.discovery.rounds import Discovery
 from lfir.logic.formula import Rule
+from lfir.search.discovery import Discovery
 from lfir.search.proposals import ORIGINS
 from lfir.search.search import Search
 

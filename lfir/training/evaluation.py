@@ -8,22 +8,22 @@ import numpy as np
 import pandas as pd
 from lightning.pytorch.utilities import rank_zero_only
 
+from lfir.choice.choices import as_strangers
+from lfir.choice.kinds import Kinds
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.task import SPLITS, Task
 from lfir.datamodules.base import HeldOutBatch
-from lfir.discovery.conclusion import conclude
-from lfir.discovery.findings import Conclusion
-from lfir.discovery.rounds import Discovery, Request
 from lfir.errors import InputError
 from lfir.irl.mdp import ONE_MOVE
 from lfir.logic.packed import Array
 from lfir.logic.parsing import Line, RuleFile, parse_rules
 from lfir.logic.state_rules import progress
 from lfir.model import Model
-from lfir.people.choices import as_strangers
-from lfir.people.kinds import Kinds
-from lfir.stored_run import UNFINISHED_NOTE
+from lfir.search.conclusion import conclude
+from lfir.search.discovery import Discovery, Request
+from lfir.search.findings import Conclusion
 from lfir.training.metrics import figures_of, measure
+from lfir.training.stored_run import UNFINISHED_NOTE
 
 
 @rank_zero_only

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from lfir import storage
 from lfir.data.task import Task
-from lfir.discovery.findings import Conclusion
 from lfir.errors import InputError
 from lfir.files import read_text, unwritable, write_text
 from lfir.model import Model
-from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
+from lfir.search.findings import Conclusion
 from lfir.training import checkpoints
 from lfir.training.metrics import measure
+from lfir.training.stored_run import UNFINISHED, UNFINISHED_NOTE, StoredRun
 
 _INHERITED = "LFIR_RUN_DIR"
 

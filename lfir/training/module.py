@@ -12,6 +12,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, distributed
 
 from lfir import storage
+from lfir.choice.network import PersonalWeights
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
 from lfir.datamodules.base import (
@@ -21,13 +22,7 @@ from lfir.datamodules.base import (
     ReaderBatch,
     ReaderEpoch,
 )
-from lfir.discovery.conclusion import conclude
-from lfir.discovery.findings import Conclusion
-from lfir.discovery.folds import cross_validate
-from lfir.discovery.privacy import labels_of, with_labels, without_labels
-from lfir.discovery.reading import READER_EPOCHS, Reading
-from lfir.discovery.rounds import Discovery, GuidedSearch, Request
-from lfir.discovery.vocabularies import vocabulary_state
+from lfir.datamodules.facts.naming import mentioned_objects
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.generator import AstReader, Decoder, GruReader, TrajectoryReader, check_causal
@@ -38,11 +33,15 @@ from lfir.irl.objectives import Likelihood
 from lfir.logic.parsing import RuleFile, parse_rules
 from lfir.logic.signature import Signature
 from lfir.model import FORMAT, Model
-from lfir.people.network import PersonalWeights
+from lfir.search.conclusion import conclude
+from lfir.search.discovery import Discovery, GuidedSearch, Request
+from lfir.search.findings import Conclusion
+from lfir.search.folds import cross_validate
+from lfir.search.privacy import labels_of, with_labels, without_labels
 from lfir.search.proposals import Sampled
+from lfir.search.reading import READER_EPOCHS, Reading
 from lfir.search.settings import SearchSettings
-from lfir.sources.facts.naming import mentioned_objects
-from lfir.stored_run import UNFINISHED, UNFINISHED_NOTE
+from lfir.search.vocabularies import vocabulary_state
 from lfir.training import checkpoints, evaluation
 from lfir.training.arguments import (
     DEFAULT_PARTS,
@@ -54,6 +53,7 @@ from lfir.training.arguments import (
 from lfir.training.effort import Effort
 from lfir.training.splits import UNKNOWN, StoredSplit
 from lfir.training.stopping import StopDeferral
+from lfir.training.stored_run import UNFINISHED, UNFINISHED_NOTE
 
 UNTRAINED_NOTE = (
     "This backbone starts untrained, so it will find little that the edits do not. Run "

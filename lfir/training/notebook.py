@@ -14,18 +14,18 @@ import yaml
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lfir.datamodules import EventsData, TableData
+from lfir.datamodules.table.source import with_column_names
 from lfir.errors import InputError, nearest
 from lfir.irl.objectives import Likelihood
 from lfir.model import FORMAT, Model
 from lfir.search.settings import SearchSettings
-from lfir.sources.table.source import with_column_names
-from lfir.stored_run import BACKBONE
 from lfir.training import checkpoints
 from lfir.training.arguments import FILE_ARGUMENTS, describe, plain
 from lfir.training.folder import RunFolder
 from lfir.training.module import RuleLearner
 from lfir.training.options import as_declared
 from lfir.training.run import run_fit
+from lfir.training.stored_run import BACKBONE
 from lfir.training.suggestions import suggest
 from lfir.training.tracking import TrackRules
 from lfir.training.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning

@@ -12,9 +12,9 @@ from lfir.errors import InputError
 from lfir.generator import AstReader, Decoder, TrajectoryReader
 from lfir.generator.generator import Generator, TreeBatch
 from lfir.model import FORMAT
-from lfir.stored_run import BACKBONE
 from lfir.training import checkpoints
 from lfir.training.arguments import DEFAULT_PARTS, plain
+from lfir.training.stored_run import BACKBONE
 
 _WARM_UP = 0.05  # The share of the steps over which the learning rate rises.
 

@@ -18,14 +18,13 @@ from lfir import storage
 from lfir.configuration import read_config
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
-from lfir.datamodules.generated import GeneratedData
-from lfir.discovery.findings import Conclusion
+from lfir.datamodules.generated.module import GeneratedData
 from lfir.errors import InputError
 from lfir.files import unwritable
 from lfir.generator.weights import save_weights
 from lfir.model import Model
 from lfir.report.wording import known_before_sentence
-from lfir.stored_run import StoredRun
+from lfir.search.findings import Conclusion
 from lfir.training import checkpoints
 from lfir.training.evaluation import check_rules
 from lfir.training.folder import RunFolder
@@ -33,6 +32,7 @@ from lfir.training.metrics import measure
 from lfir.training.module import RuleLearner
 from lfir.training.pretraining import Pretrainer
 from lfir.training.splits import StoredSplit
+from lfir.training.stored_run import StoredRun
 from lfir.training.tracking import tracked, upload_rules
 from lfir.training.trainer import write_faults
 

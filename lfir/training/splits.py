@@ -17,12 +17,12 @@ from lightning.pytorch.utilities import rank_zero_only
 from lfir import storage
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
+from lfir.datamodules.table.known import spelling
 from lfir.errors import InputError
 from lfir.files import read_text, write_text
 from lfir.logic.packed import Array, Labels
 from lfir.model import FORMAT
-from lfir.sources.table.known import spelling
-from lfir.stored_run import StoredRun
+from lfir.training.stored_run import StoredRun
 
 _TRAIN = SPLITS.index("train")
 UNKNOWN = -1

@@ -15,13 +15,13 @@ from lightning.pytorch.loggers import WandbLogger
 from lfir import storage
 from lfir.configuration import init_args
 from lfir.data.task import Task
-from lfir.discovery.privacy import FEWEST, rare_labels
+from lfir.datamodules.labels import relabelled
 from lfir.files import write_text
 from lfir.logic.printing import rule_text
 from lfir.model import Model
-from lfir.sources.labels import relabelled
-from lfir.stored_run import StoredRun
+from lfir.search.privacy import FEWEST, rare_labels
 from lfir.training.arguments import FILE_ARGUMENTS
+from lfir.training.stored_run import StoredRun
 
 _HIDDEN = "(hidden)"
 _MAY_NAME_PEOPLE = (*FILE_ARGUMENTS, "predicates", "objects")

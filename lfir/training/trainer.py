@@ -20,10 +20,10 @@ from lightning.pytorch.plugins.environments import (
 
 from lfir.errors import InputError
 from lfir.files import unwritable
-from lfir.stored_run import StoredRun
 from lfir.training.checkpoints import AtomicCheckpointIO
 from lfir.training.folder import RunFolder
 from lfir.training.module import RuleLearner
+from lfir.training.stored_run import StoredRun
 
 TRAINER_DEFAULTS: dict[str, Any] = {
     "max_epochs": 40,

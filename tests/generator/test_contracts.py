@@ -8,6 +8,7 @@ import torch
 
 import lfir.generator
 from lfir.configuration import CONFIGS
+from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.generator import check_backbone
 from lfir.generator.contracts import Part
 from lfir.generator.generator import TreeBatch, teaching_loss
@@ -17,7 +18,6 @@ from lfir.logic import formula as f
 from lfir.logic.parsing import parse_rule
 from lfir.logic.predicates import Fact
 from lfir.search.sampling import TreeSampler
-from lfir.sources.facts.scenes import fact_vocabulary
 from lfir.training.command import Command
 from tests.support import SCHEMA, random_demonstrations
 

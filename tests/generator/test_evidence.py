@@ -8,6 +8,7 @@ import torch
 
 import lfir
 from benchmarks.generator import gap_closed
+from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.generator import GatedReader, PathDecoder, TreeAstReader
 from lfir.generator.generator import Generator
 from lfir.generator.scores import Chains, literal_scores
@@ -22,7 +23,6 @@ from lfir.logic.printing import rule_text
 from lfir.search.residuals import DenseSteps
 from lfir.search.sampling import TreeSampler
 from lfir.search.settings import SearchSettings
-from lfir.sources.facts.scenes import fact_vocabulary
 from tests.support import SCHEMA, random_demonstrations
 
 

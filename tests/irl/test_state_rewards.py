@@ -17,7 +17,7 @@ from lfir.irl.building import build_mdp
 from lfir.irl.mdp import RewardScale
 from lfir.logic import formula as f
 from lfir.logic.state_rules import state_rule, tally
-from lfir.sources.worlds.blocksworld import BlocksWorld
+from lfir.planning.worlds.blocksworld import BlocksWorld
 from tests.support import fit, holds, random_demonstrations, random_formula, refusal, run
 
 QUICK = ["--model.search.edits=300", "--model.uniform=true", "--model.search.proposals=8"]

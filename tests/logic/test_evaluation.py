@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lfir.data.demonstrations import feature
+from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.formula import Rule
@@ -12,7 +13,6 @@ from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost
 from lfir.search.edits import reductions, said_of
 from lfir.search.screen import Screen
-from lfir.sources.facts.scenes import fact_vocabulary
 from tests.support import SCHEMA, holds, random_demonstrations, random_formula, random_scenes
 
 

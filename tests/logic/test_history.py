@@ -8,11 +8,11 @@ import pytest
 
 from lfir.data.demonstrations import feature
 from lfir.datamodules import TableData
+from lfir.datamodules.facts.task import facts_task
 from lfir.errors import InputError
 from lfir.logic.parsing import parse_rules
 from lfir.logic.printing import rule_text
-from lfir.sources.facts.task import facts_task
-from tests.sources.logs import LONG, WIDE, long_log, relational_log, wide_log
+from tests.datamodules.logs import LONG, WIDE, long_log, relational_log, wide_log
 
 
 def fading(truths, half_life):

@@ -10,6 +10,8 @@ import pytest
 
 import lfir
 from lfir import storage
+from lfir.datamodules.facts.schema import FactSchema
+from lfir.datamodules.table.schema import TableSchema
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Action, Literal, Rule, Slope
@@ -18,8 +20,6 @@ from lfir.logic.printing import KEYWORDS, definition_lines, rule_text
 from lfir.logic.sentences import effect
 from lfir.logic.state_rules import about_states, state_rule
 from lfir.logic.weighted import WeightedRule
-from lfir.sources.facts.schema import FactSchema
-from lfir.sources.table.schema import TableSchema
 
 HEADS = ["@goal", "@gain", "@reach", "@others"]
 WORDS = [*HEADS, *sorted(KEYWORDS), "@home", "choose", "X", "Y", "Z", "A", "_", "?x", "steps"]

@@ -10,6 +10,8 @@ import pytest
 
 import lfir
 from lfir.data.demonstrations import feature
+from lfir.datamodules.facts.scenes import Scene, demonstrate
+from lfir.datamodules.facts.schema import FactSchema
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.formula import Junction, Literal, Rule
@@ -20,8 +22,6 @@ from lfir.logic.predicates import Fact, Projection
 from lfir.logic.printing import rule_text
 from lfir.logic.witness import Witness
 from lfir.search.options import OptionScreen
-from lfir.sources.facts.scenes import Scene, demonstrate
-from lfir.sources.facts.schema import FactSchema
 from tests.logic.test_evaluation import plain_sums
 from tests.support import run
 

@@ -10,10 +10,10 @@ from unified_planning.engines import UPSequentialSimulator
 from unified_planning.io import PDDLReader
 
 from lfir import InputError
-from lfir.sources.pddl.parsing import parse
-from lfir.sources.pddl.plans import plan_files, read_plan, shorten
-from lfir.sources.pddl.strips import by_predicate
-from lfir.sources.pddl.task import pddl_task
+from lfir.planning.pddl.parsing import parse
+from lfir.planning.pddl.plans import plan_files, read_plan, shorten
+from lfir.planning.pddl.strips import by_predicate
+from lfir.planning.pddl.task import pddl_task
 from tests.planning import courier
 
 TEXT, PLAN = courier.problem(2, seed=1)
@@ -281,7 +281,7 @@ def test_a_wide_action_is_read_where_few_of_its_groundings_are_legal():
 @pytest.mark.parametrize("limit", ["MAX_OPTIONS", "MAX_FACTS", "MAX_PACKED_BYTES"])
 def test_plans_that_are_too_large_together_are_refused(monkeypatch, limit):
     courier.write(".", 3)
-    monkeypatch.setattr(f"lfir.sources.pddl.task.{limit}", 50)
+    monkeypatch.setattr(f"lfir.planning.pddl.task.{limit}", 50)
     with pytest.raises(InputError, match="fewer or smaller problems"):
         pddl_task("domain.pddl", "problems", "plans", validation=0, test=0)
 

@@ -12,9 +12,9 @@ import lfir
 from benchmarks.planning import is_valid
 from lfir.cli import main
 from lfir.data.demonstrations import total
+from lfir.planning.pddl.task import pddl_task
 from lfir.planning.rollouts import look_ahead, roll_out
-from lfir.sources.pddl.task import pddl_task
-from lfir.sources.worlds.blocksworld import BlocksWorld
+from lfir.planning.worlds.blocksworld import BlocksWorld
 from tests.planning import courier
 from tests.support import refusal, run
 

@@ -12,9 +12,9 @@ from scipy import stats
 import lfir
 from benchmarks.synthetic import tables
 from lfir.datamodules import TableData
-from lfir.discovery.folds import fold_splits
 from lfir.report.curves import Curves
 from lfir.report.wording import percent
+from lfir.search.folds import fold_splits
 from tests.support import TABLE, fit, refusal, run
 
 RULES = """

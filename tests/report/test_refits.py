@@ -2,8 +2,8 @@ import pytest
 
 from benchmarks.synthetic import tables
 from lfir.datamodules import TableData
-from lfir.discovery.findings import Conclusion
 from lfir.report.evidence import losses_without
+from lfir.search.findings import Conclusion
 
 
 def test_the_loss_without_a_rule_is_refitted_as_the_model_was(planted_run, planted_model):

@@ -10,21 +10,21 @@ import pytest
 from scipy.special import expit
 
 from benchmarks.synthetic import tables
+from lfir.choice.logit import hat_terms
 from lfir.data.merging import merge_identical
 from lfir.datamodules import TableData
-from lfir.discovery.caution import against_raw_rates
-from lfir.irl.logit import hat_terms
+from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Ramp, Rule
 from lfir.logic.parsing import parse_rule
 from lfir.model import Model
+from lfir.report.raw_rates import against_raw_rates
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost
 from lfir.search.screen import Screen
-from lfir.sources.facts.scenes import fact_vocabulary
-from tests.sources import logs
+from tests.datamodules import logs
 from tests.support import SCHEMA, fit, random_demonstrations, random_formula
 
 ROWS = {"episode": "person", "time": "hour", "time_unit": "hours", "action": "choice"}

@@ -9,8 +9,8 @@ from lightning.pytorch import Callback
 from lfir.cli import main
 from lfir.data.demonstrations import logits
 from lfir.datamodules import SortingData
+from lfir.datamodules.generated.task import generate
 from lfir.generator.weights import SHIPPED, read_weights
-from lfir.sources.generated.task import generate
 from lfir.training import checkpoints
 from tests.support import TINY, process, refusal, run
 

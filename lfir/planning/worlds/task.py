@@ -1,0 +1,168 @@
+"""From a simulator and its expert to a task."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from lfir.data.demonstrations import Demonstrations
+from lfir.data.task import Task, split_groups
+from lfir.data.transitions import MOST_STATES, Arrivals, Scorer, Simulation, StateGraph
+from lfir.datamodules.facts.scenes import Scene, demonstrate, fact_vocabulary, pack_scenes
+from lfir.errors import InputError
+from lfir.logic.packed import Array
+from lfir.planning.climbing import Progress, climb
+from lfir.planning.rollouts import look_ahead, roll_out
+from lfir.planning.worlds.world import ExpertWorld, World, play, record
+
+_MOST_CELLS = 8_000_000  # Successors times objects squared, for a measure of progress.
+_LEAST_CELLS = 144
+_SHARES = (0.7, 0.15, 0.15)  # Of those, for training, validation and test.
+_CLIMBED = 50  # Test problems. Each move needs the facts of every successor.
+
+
+@dataclass(frozen=True, eq=False)
+class WorldSimulation(Simulation):
+    """A world, and the problems on which a task uses it.
+
+    Attributes:
+        world: The simulator.
+        visited: Its state at each demonstrated step; None if the steps come from a log.
+        test_sizes: The sizes of the new problems that test the rules.
+        test_problems: How many of each size.
+        seed: Chooses them.
+        look_ahead: Whether rollouts shorten the plans for them.
+    """
+
+    world: World
+    visited: Sequence[Hashable] | None
+    test_sizes: Sequence[int]
+    test_problems: int
+    seed: int
+    look_ahead: bool = False
+
+    def problems(self, size: int) -> list[Hashable]:
+        """The test problems of one size."""
+        rng = np.random.default_rng([self.seed, 1, size])
+        return [self.world.problem(size, rng, test=True) for _ in range(self.test_problems)]
+
+    def evaluate(self, score: Scorer) -> dict[str, float]:
+        found = {}
+        rng = np.random.default_rng([self.seed, 2])
+        for size in self.test_sizes:
+            moves = self.moves(self.problems(size), score, rng)
+            found[f"solved_{size}"] = float(np.isfinite(moves).mean())
+            if np.isfinite(moves).any():
+                found[f"moves_{size}"] = float(np.nanmean(moves))
+        return found
+
+    def moves(self, starts: Sequence[Hashable], score: Scorer, rng: np.random.Generator) -> Array:
+        """The moves taken on each problem, NaN if it is not solved."""
+        world = self.world
+        if not self.look_ahead:
+            return play(world, starts, score, rng)
+        plays = roll_out(world, starts, [*map(world.step_limit, starts)], score, rng)
+        moves = [
+            len(look_ahead(world, start, plan, score, rng)) if solved else np.nan
+            for start, (plan, _, solved) in zip(starts, plays, strict=True)
+        ]
+        return np.array(moves, float)
+
+    def rollouts(self, score: Scorer, episodes: int, rng: np.random.Generator) -> Demonstrations:
+        trace: list[tuple[Scene, int]] = []
+        starts = [self.world.training_problem(rng) for _ in range(episodes)]
+        play(self.world, starts, score, rng, trace)
+        scenes, choices = zip(*trace, strict=True)
+        return demonstrate(scenes, choices, [0] * len(trace), self.world.schema)
+
+    def evaluate_progress(self, progress: Progress) -> dict[str, float]:
+        size = min(self.test_sizes, default=None)
+        if size is None:
+            return {}
+        rng = np.random.default_rng([self.seed, 2])
+        starts = self.problems(size)[:_CLIMBED]
+        plans = [climb(self.world, start, progress, 1, rng) for start in starts]
+        moves = [len(plan) for plan in plans if plan is not None]
+        found = {f"solved_{size}": len(moves) / len(plans)} if plans else {}
+        return found | ({f"moves_{size}": float(np.mean(moves))} if moves else {})
+
+    def _states(self) -> Sequence[Hashable]:
+        if self.visited is None:
+            raise InputError(
+                "A reward needs the simulator's state at each step, which a log does not hold. "
+                "Remove --model.discount, or give the simulator an expert and remove --data.path."
+            )
+        return self.visited
+
+    def expand(self, split: Array) -> Arrivals:
+        world = self.world
+        demonstrated = self._states()
+        visited = np.full(len(split), -1)
+        deciding: dict[Hashable, int] = {}
+        scenes: list[Scene] = []
+        for part, share in enumerate(_SHARES):
+            cells = 0
+            for step in np.random.default_rng(0).permutation(np.flatnonzero(split == part)):
+                if demonstrated[step] not in deciding:
+                    deciding[demonstrated[step]] = len(scenes)
+                    scenes.append(scene := world.scene(demonstrated[step]))
+                    cells += len(scene.legal) * max(scene.objects**2, _LEAST_CELLS)
+                visited[step] = deciding[demonstrated[step]]
+                if cells > share * _MOST_CELLS:
+                    break
+        number = dict(deciding)
+        reached = [
+            number.setdefault(world.after(state, action), len(number))
+            for state, scene in zip(deciding, scenes, strict=True)
+            for action in scene.legal
+        ]
+        scenes += map(world.scene, list(number)[len(deciding) :])
+        states, options = pack_scenes(scenes, world.schema)
+        options = options.take(np.arange(len(deciding)))
+        entries = np.ones(len(reached)), reached, np.arange(len(reached) + 1)
+        moves = sparse.csr_array(entries, (len(reached), len(number)))
+        arrivals = moves.T @ np.isin(options.step, visited[split == 0])
+        solved = np.array([world.solved(state) for state in number])
+        return Arrivals(states, options, moves, visited, arrivals * solved, arrivals * ~solved)
+
+    def explore(self) -> StateGraph | None:
+        world = self.world
+        number = {state: index for index, state in enumerate(dict.fromkeys(self._states()))}
+        queue = list(number)
+        scenes = []
+        moves = []
+        option = 0
+        for state in queue:
+            scenes.append(world.scene(state))
+            if not len(scenes[-1].legal):
+                return None
+            for action in scenes[-1].legal:
+                if not world.solved(reached := world.after(state, action)):
+                    if reached not in number:
+                        number[reached] = len(queue)
+                        queue.append(reached)
+                    moves.append((option, number[reached]))
+                option += 1
+            if len(queue) > MOST_STATES:
+                return None
+        visited = np.array([number[state] for state in self._states()])
+        pairs = np.array(moves, int).reshape(-1, 2).T
+        return StateGraph(*pack_scenes(scenes, world.schema), pairs, visited)
+
+
+def world_task(
+    world: ExpertWorld,
+    steps: int,
+    noise: float,
+    test_sizes: Sequence[int],
+    test_problems: int,
+    seed: int,
+    look_ahead: bool = False,
+) -> Task:
+    """Record the world's expert. `WorldData` documents the arguments."""
+    data, visited = record(world, steps, noise, np.random.default_rng([seed, 0]))
+    split = split_groups(data.group, 0.15, 0.15, 0)
+    vocabulary = fact_vocabulary(data.states.take(np.flatnonzero(split == 0)), world.schema)
+    simulation = WorldSimulation(world, visited, test_sizes, test_problems, seed, look_ahead)
+    return Task(world.schema, vocabulary, data, split, simulation=simulation)

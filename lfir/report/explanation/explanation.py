@@ -1,0 +1,49 @@
+"""What `Model.explain` returns."""
+
+from dataclasses import dataclass
+
+from lfir.report.explanation.page import render_episode
+from lfir.report.explanation.steps import Choice, ExplainedStep
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Decisions, and the generator's trees for them with the log-likelihood that each adds."""
+
+    title: str
+    steps: list[ExplainedStep]
+    trees: list[tuple[str, float]]
+    definitions: list[str]
+
+    def to_html(self) -> str:
+        """A self-contained page. Unlike the report, it shows individual rows."""
+        return render_episode(self.steps, explanation=self)
+
+    def __repr__(self) -> str:
+        def told(label: str, choice: Choice) -> list[str]:
+            lines = [f"  {label} {choice.action}, probability {choice.probability:.3g}"]
+            for part in choice.contributions:
+                lines.append(f"    {part.amount:+6.2f}  {part.rule}")
+                lines += [f"              {fact}" for fact in part.because]
+            return lines
+
+        lines = [self.title, *self.definitions]
+        last = None
+        for step in self.steps:
+            if (step.episode, step.step) != last:
+                time = f", time {step.time}" if step.time else ""
+                lines += ["", f"Episode {step.episode}, step {step.step}{time}"]
+                if step.weights:
+                    person = ", ".join(f"{name} {x:.2f}" for name, x in step.person.items())
+                    lines.append(f"  So far: {person}." * bool(person) + "  This person's weights:")
+                    lines += [f"    {x:+6.3g}  {rule}" for rule, x in step.weights.items()]
+            last = step.episode, step.step
+            lines += told("Taken:", step.taken)
+            lines += told("Runner-up:", step.runner_up) if step.runner_up else []
+        if self.trees:
+            lines += [
+                "",
+                "The generator's best trees for these steps, with the nats that each explains:",
+            ]
+            lines += [f"  {gain:6.2f}  {text}" for text, gain in self.trees]
+        return "\n".join(lines)

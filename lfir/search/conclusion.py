@@ -1,0 +1,162 @@
+"""Turns finished searches into the model and what is known about it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from lfir.choice.choices import whole_groups
+from lfir.choice.own import Own
+from lfir.choice.population import Population
+from lfir.choice.problem import EXACT
+from lfir.irl.diagnostics import diagnose
+from lfir.irl.reward import RewardProblem
+from lfir.irl.verdict import Policy
+from lfir.logic.formula import Rule
+from lfir.logic.packed import Array
+from lfir.logic.printing import define_long_parts
+from lfir.logic.weighted import WeightedRule, short
+from lfir.model import Model
+from lfir.search.discovery import Discovery
+from lfir.search.effects import MOST_STEPS, effect_of
+from lfir.search.findings import Conclusion
+from lfir.search.finish import finish, plainest, shortest
+from lfir.search.kinds import KindFit, Prior
+from lfir.search.policy import Estimate, FinalPolicy
+from lfir.search.practice import practised
+from lfir.search.search import weighted
+from lfir.search.stability import recurrence
+
+_USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
+UNREAD = (
+    "The fit ended before the reader of people was trained, so the model is as with "
+    "--model.people own. Resume the fit with more epochs or time."
+)
+
+
+def conclude(discovery: Discovery, refits: int) -> Conclusion:
+    task = discovery.task
+    request = discovery.request
+    result = Conclusion(Model(task.schema, []))
+    finals = [FinalPolicy(discovery, decision) for decision in discovery.decisions]
+    policy = [rule for final in finals for rule in _policy(final, refits, result)]
+    people: Population | None = Own.of(final.estimate.spreads for final in finals)
+    if request.people == "kinds":
+        policy, people = _with_kinds(discovery, finals, result)
+    _compare_given(discovery, finals, result)
+    if request.people == "reader":
+        result.notes.append(UNREAD)
+    discovery.start_reward()
+    rewarded = range(len(discovery.reward))
+    reward = [r for d in rewarded for r in _reward(discovery, d, policy, result)]
+    rules = [rule.rule for rule in policy + reward]
+    names = define_long_parts(rules, request.given.definitions, task.schema.signature.names)
+    goal = next((mdp.arrivals.goal for mdp in discovery.mdps if mdp.arrivals), None)
+    model = Model(task.schema, policy, reward, request.reward, names, population=people)
+    result.model = replace(model, goal=goal, support=discovery.support)
+    sample = whole_groups(task.data, MOST_STEPS) if people else task.data.sample(MOST_STEPS)
+    log_policy = result.model.log_policy(sample)
+    result.effects = {x.rule: found for x in policy if (found := effect_of(x, sample, log_policy))}
+    return result
+
+
+def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[WeightedRule]:
+    discovery, decision, fit = final.discovery, final.decision, final.fit
+    task, request = discovery.task, discovery.request
+    problem = final.search.problem
+    result.paths.append(final.path)
+    result.signed |= {rule for rule in fit.rules if problem.signs.get(rule, 0)}
+    if played := practised(discovery, fit):  # No longer an estimate, so it has no intervals.
+        return _weighted(weighted(played))
+    if refits:
+        search = partial(discovery.policy_search, decision=decision, personal=discovery.own)
+        reference = discovery.policy[decision].search.problem
+        shares = recurrence(fit.rules, reference, discovery.sample, search, refits, request.seed)
+        result.stability |= dict(zip(fit.rules, shares, strict=True))
+    if test := task.part("test"):
+        result.losses_without |= final.losses_without(test)
+    fresh = test if request.discover else task.seen
+    if fresh is None:
+        return _weighted(final.estimate.rules)
+    errors, bounds = final.intervals(fresh)
+    errors[errors * problem.units(fit.rules) > _USELESS_ERROR] = np.nan
+    return _weighted(final.estimate.rules, errors, bounds)
+
+
+def _compare_given(discovery: Discovery, finals: Sequence[FinalPolicy], result: Conclusion) -> None:
+    """Fit the user's policy rules alone, unless they are the model."""
+    result.given = {line.rule for line in discovery.request.given.lines if not line.reward}
+    found = {rule for final in finals for rule in final.fit.rules}
+    if result.given and {x for x in found ^ result.given if not x.is_intercept}:
+        alone: list[Estimate] = [final.given() for final in finals]
+        rules = [rule for estimate in alone for rule in _weighted(estimate.rules)]
+        people = Own.of(estimate.spreads for estimate in alone)
+        result.given_model = Model(discovery.task.schema, rules, population=people)
+
+
+def _with_kinds(
+    discovery: Discovery, finals: Sequence[FinalPolicy], result: Conclusion
+) -> tuple[list[WeightedRule], Population | None]:
+    """The policy rules with mean weights, and the kinds if held-out groups favour any."""
+    task, request = discovery.task, discovery.request
+    known: dict[Rule, Prior] = {}
+    for final in finals:
+        problem, rules = final.search.problem, final.fit.rules
+        each = zip(rules, problem.units(rules), problem.precision(rules).diagonal(), strict=True)
+        known |= {x: Prior(unit, ridge, problem.signs.get(x, 0)) for x, unit, ridge in each}
+    search = KindFit(task, known, discovery.limit)
+    mixture = search.mixture([w for final in finals for w in final.fit.weights], request.seed)
+    if len(mixture.shares) == 1:
+        result.notes.append(
+            "Cross-validation favours one kind of people, so all have the same weights."
+        )
+    result.paths = []  # Those are for weights that everyone shares.
+    result.sizes = {rule: prior.unit for rule, prior in known.items()}
+    if test := task.part("test"):
+        result.losses_without = search.losses_without(mixture, test)
+    errors = None
+    bounds = None
+    fresh = test if request.discover else task.seen
+    if fresh is not None and len(np.unique(fresh.group)) > 2:
+        errors, bounds = search.intervals(mixture, fresh)
+        errors[errors * [*result.sizes.values()] > _USELESS_ERROR] = np.nan
+    means = dict(zip(known, mixture.mean.tolist(), strict=True))
+    return _weighted(means, errors, bounds), search.kinds(mixture)
+
+
+def _reward(
+    discovery: Discovery, decision: int, policy: list[WeightedRule], result: Conclusion
+) -> list[WeightedRule]:
+    search = discovery.reward[decision].search
+    scale = discovery.request.reward
+    found = search.problem
+    assert scale and isinstance(found, RewardProblem)
+    start = discovery.policy_on(found.mdp, decision, {x.rule: x.weight for x in policy})
+    problem = RewardProblem(found.mdp, start, found.discount, found.l2, ("train", "validation"))
+    last = discovery.reward_search(problem, decision)
+    rules = search.best
+    if discovery.request.discover:
+        rules = plainest(last, shortest(last, finish(last, search)))
+    fit = problem.converge(list(rules), list(rules.values()), EXACT)
+    task = discovery.task
+    against = Policy(policy, decision, task.train, task.part("test"))
+    name = task.data.decisions[decision].name
+    result.rewards[name] = diagnose(problem, fit, scale.temperature, against)
+    errors = scale.temperature * np.sqrt(problem.dispersion(fit) * fit.covariance.diagonal())
+    return _weighted({r: scale.temperature * w for r, w in weighted(fit).items()}, errors)
+
+
+def _weighted(
+    rules: Mapping[Rule, float], errors: Array | None = None, bounds: Array | None = None
+) -> list[WeightedRule]:
+    """Rounded, and ordered by action, then by strength. The last rules may have no errors."""
+    found = []
+    for index, (rule, weight) in enumerate(rules.items()):
+        known = errors is not None and index < len(errors) and not np.isnan(errors[index])
+        error = short(errors[index]) if errors is not None and known else None
+        interval = None
+        if error is not None and bounds is not None:
+            interval = short(bounds[index, 0]), short(bounds[index, 1])
+        found.append(WeightedRule(rule, short(weight), error, interval))
+    return sorted(found, key=lambda r: (r.action, not r.rule.is_intercept, -abs(r.weight)))

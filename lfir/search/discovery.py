@@ -1,0 +1,342 @@
+"""All the searches of one fit: one per decision for the policy, then one each for the reward."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lfir.choice.choices import whole_groups
+from lfir.choice.personal import MOST_ACTIONS, PersonalProblem
+from lfir.choice.problem import Problem
+from lfir.data.demonstrations import Demonstrations, logits
+from lfir.data.merging import merge_identical
+from lfir.data.task import Task
+from lfir.errors import InputError, nearest
+from lfir.irl.building import build_mdp
+from lfir.irl.mdp import ONE_MOVE, Mdp, RewardScale
+from lfir.irl.objectives import Likelihood
+from lfir.irl.reward import RewardProblem
+from lfir.irl.support import Support
+from lfir.logic.formula import ANY_ACTION, OTHERS, REACH, Rule
+from lfir.logic.packed import Array
+from lfir.logic.parsing import Line, RuleFile
+from lfir.logic.printing import rule_text
+from lfir.logic.state_rules import about_states, state_rule
+from lfir.logic.vocabulary import Vocabulary
+from lfir.logic.weighted import WeightedRule
+from lfir.model import Model
+from lfir.search.proposals import Move, Sampled
+from lfir.search.sampling import TreeSampler
+from lfir.search.search import MOST_ROUNDS, PATIENCE, Search, Weighted
+from lfir.search.settings import SearchSettings
+from lfir.search.state_search import StateSearch
+
+_MOST_CELLS = 1 << 23  # Steps times objects squared: the size of the kernel's arrays.
+_MOST_OPTIONS = 400_000
+
+
+class GuidedSearch(NamedTuple):
+    """A search, and its link to the generator. A search for rules about states has none."""
+
+    search: Search
+    sampler: TreeSampler | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a fit is asked to do."""
+
+    objective: Likelihood
+    settings: SearchSettings
+    given: RuleFile
+    reward: RewardScale | None
+    discover: bool
+    seed: int
+    threads: int
+    people: str = "auto"
+    reward_about: str = "auto"
+    drift: bool = True
+
+
+class Discovery:
+    """Runs the rounds. Every random draw is seeded by the round, so no generator state is kept."""
+
+    def __init__(self, task: Task, request: Request) -> None:
+        self.task = task
+        self.request = request
+        names = self.task.schema.signature.names
+        for name in request.settings.forbid:
+            if name not in names:
+                raise InputError(f"--model.search.forbid: no {name!r}. {nearest(name, names)}")
+        self._check_monotone()
+        task.check([x.rule for x in request.given.lines], request.discover, request.settings.forbid)
+        self.decisions = range(len(self.task.data.decisions))
+        self.mdps = [
+            build_mdp(task, decision, request.reward, request.reward_about)
+            for decision in self.decisions
+            if request.reward
+        ]
+        self._check_given_rewards()
+        train = task.train
+        width = max(len(decision.options) for decision in train.decisions) / len(train)
+        cells = train.states.objects ** (2 if task.vocabulary.relational else 1)
+        limit = min(request.settings.max_steps, _MOST_OPTIONS / width, _MOST_CELLS / cells)
+        self.limit = max(int(limit), min(512, request.settings.max_steps))
+        self.sample = whole_groups(train, self.limit) if self.own else train.sample(self.limit)
+        self.policy = [
+            _guided(self.policy_search(self.sample, d, self.own)) for d in self.decisions
+        ]
+        for search, _ in self.policy if request.discover else ():
+            if len(search.problem.intercepts) >= search.selector.limit:
+                raise InputError(
+                    f"The {len(search.problem.intercepts)} intercept(s) leave no room for a rule. "
+                    "Raise --model.search.max_rules."
+                )
+        self.reward: list[GuidedSearch] = []
+        self.round = 0
+
+    @cached_property
+    def own(self) -> bool:
+        """Whether the fit's model gives each person weights of their own, if people differ."""
+        task, request = self.task, self.request
+        if request.people != "auto":
+            return request.people != "same"
+        with_a_past = bool(task.schema.signature.history) or task.vocabulary.relational
+        return with_a_past and request.discover and not request.reward
+
+    @property
+    def whole(self) -> bool:
+        """Whether the rounds see all the training steps."""
+        return len(self.sample) == len(self.task.train)
+
+    def _check_monotone(self) -> None:
+        signature = self.task.schema.signature
+        actions = [*signature.actions, *[ANY_ACTION.name] * signature.alternatives]
+        columns = [
+            *signature.numbers,
+            *(x for x in signature.facts if x in self.task.data.states.columns),
+        ]
+        for option in ("rising", "falling"):
+            for action, names in getattr(self.request.settings, option).items():
+                for name, known, kind in [
+                    (action, actions, "action"),
+                    *((x, columns, "numeric or yes/no column") for x in names),
+                ]:
+                    if name not in known:
+                        raise InputError(
+                            f"--model.search.{option}: no {kind} {name!r}. {nearest(name, known)}"
+                        )
+
+    def _check_given_rewards(self) -> None:
+        for line in self.request.given.lines:
+            if line.reward and not self.mdps:
+                raise InputError("--model.rules has reward rules. Pass --model.discount as well.")
+            for mdp in self.mdps if line.reward else ():
+                if fault := mdp.fault(line.rule):
+                    raise InputError(f"--model.rules, reward {rule_text(line.rule)}: {fault}")
+
+    @cached_property
+    def support(self) -> Support | None:
+        """The moves that the steps show, for a reward on one decision whose states repeat."""
+        successors = self.task.successors
+        if not successors or [mdp.transitions for mdp in self.mdps] not in (["known"], ["counted"]):
+            return None
+        columns = [name for name in successors.features if name not in self.mdps[0].outside]
+        return Support.of(self.task.seen, columns)
+
+    def given(self, decision: int, reward: bool) -> list[Line]:
+        actions = [*self.task.data.decisions[decision].options.groundings, OTHERS]
+        lines = [
+            x
+            for x in self.request.given.lines
+            if x.reward == reward and (x.rule.action in actions or about_states(x.rule))
+        ]
+        return lines if self.request.discover else [line._replace(pinned=True) for line in lines]
+
+    def policy_search(
+        self, data: Demonstrations, decision: int, personal: bool, proposing: bool = True
+    ) -> Search:
+        """A new search for one decision's policy rules, on some steps.
+
+        Args:
+            data: The steps.
+            decision: Which decision.
+            personal: Let people have weights of their own, where that is possible. Where most steps
+                repeat, a search that is `proposing` merges them instead, which is far quicker.
+            proposing: Whether it is to run rounds.
+        """
+        request, task = self.request, self.task
+        personal &= type(request.objective) is Likelihood and not task.simulation
+        personal &= len(data.decisions[decision].options.actions) <= MOST_ACTIONS
+        personal &= bool(np.bincount(data.group).max() > 1)
+        steps = data if personal and not proposing else self.merged(data)
+        if personal and steps is data:
+            problem: Problem = PersonalProblem(data, decision, request.objective.l2, request.drift)
+        else:
+            problem = request.objective.problem(steps, decision, task.simulation)
+        return self._search(problem, self.task.vocabulary, self.given(decision, False), proposing)
+
+    def _search(
+        self, problem: Problem, vocabulary: Vocabulary, given: list[Line], proposing: bool = True
+    ) -> Search:
+        """With many decisions to search, each gets less patience."""
+        settings, threads = self.request.settings, self.request.threads
+        patience = int(np.clip(5 * PATIENCE // len(self.decisions), 3, PATIENCE))
+        return Search(problem, vocabulary, settings, given, threads, proposing, patience)
+
+    def merged(self, data: Demonstrations) -> Demonstrations:
+        """As `merge_identical`, unless a rule might look at the steps' past."""
+        written = [Rule(ANY_ACTION, test) for test in data.states.tests.values()]
+        written += [line.rule for line in self.request.given.lines]
+        given = any(term.looks_back for rule in written for term in rule.terms)
+        return data if given or self.task.vocabulary.looks_back else merge_identical(data)[0]
+
+    def start_reward(self) -> None:
+        """From here on the policy rules are frozen: they are the reward's starting point."""
+        if self.reward or not self.request.reward:
+            return
+        for decision, mdp in enumerate(self.mdps):
+            policy = self.policy_on(mdp, decision, self.policy[decision].search.best)
+            discount = 0.0 if mdp.transitions == ONE_MOVE else self.request.reward.discount
+            problem = RewardProblem(mdp, policy, discount, self.request.objective.l2)
+            search = self.reward_search(problem, decision)
+            steps = np.arange(mdp.options.steps)
+            self.reward.append(
+                GuidedSearch(search, None) if mdp.arrivals else _guided(search, steps)
+            )
+
+    def reward_search(self, problem: RewardProblem, decision: int) -> Search:
+        """A new search for one decision's reward rules, which may borrow from its policy rules."""
+        given = self.given(decision, reward=True)
+        settings = self.request.settings
+        policy = self.policy[decision].search.best
+        if problem.mdp.arrivals:
+            return StateSearch(problem, settings, self._with_bonus(problem, given), policy)
+        search = self._search(problem, problem.mdp.vocabulary, given)
+        search.offered = _as_rewards(policy, problem) if settings.edits else ()
+        return search
+
+    def _with_bonus(self, problem: RewardProblem, given: list[Line]) -> list[Line]:
+        """The user's rules, and a bonus at the goal where choices can reveal one."""
+        mdp = problem.mdp
+        goal = mdp.arrivals and mdp.arrivals.goal
+        if not (goal and self.request.discover) or mdp.transitions == ONE_MOVE:
+            return given
+        bonus = Line(state_rule(REACH, goal), reward=True, pinned=True)
+        stated = any(line.rule.action == bonus.rule.action for line in given)
+        return given if stated or problem.discount == 1 else [*given, bonus]
+
+    def policy_on(self, mdp: Mdp, decision: int, rules: Weighted) -> Array:
+        """(P,) the chance that policy rules give each option of a decision process."""
+        train = self.task.train
+        direct = mdp.from_train is None
+        states = mdp.states if direct else train.states
+        options = mdp.options if direct else train.decisions[decision].options
+        p = np.exp(options.log_softmax(logits(list(rules), list(rules.values()), states, options)))
+        if mdp.from_train is not None:
+            usual = np.bincount(options.kind, p, len(options.actions)) / options.steps + 1e-9
+            p = np.bincount(mdp.from_train, p, len(mdp.options)) + 0.01 * usual[mdp.options.kind]
+        return p / mdp.options.per_step(p)[mdp.options.step]
+
+    def active(self, max_rounds: int | None) -> list[GuidedSearch]:
+        """The searches that go on. The policy leaves half of the rounds to the reward."""
+        if not self.request.discover:
+            return []
+        halfway = max_rounds is not None and 0 < max_rounds <= 2 * self.round
+        if halfway or all(guided.search.done for guided in self.policy):
+            self.start_reward()
+        return [guided for guided in self.reward or self.policy if not guided.search.done]
+
+    def run(self, rounds: int = MOST_ROUNDS) -> None:
+        """The whole search in one process, without a Trainer. Trees come from the grammar."""
+        while self.round < rounds and (going := self.active(rounds)):
+            self.run_round(going, _from_the_grammar, lambda share: [share], 0)
+
+    def run_round(
+        self,
+        searches: Sequence[GuidedSearch],
+        sample: Callable[[GuidedSearch, np.random.Generator], Sampled],
+        gather: Callable[[Any], list[Any]],
+        rank: int,
+    ) -> None:
+        """Propose, score and select. `gather` collects one object from every process."""
+        for number, guided in enumerate(searches):
+            search = guided.search
+            key = (self.request.seed, self.round, number)
+            shared = Random(str(key))
+            own = Random(str((*key, rank)))
+            search.begin(shared)
+            rng = np.random.default_rng([*key, rank])
+            trees = sample(guided, rng) if guided.sampler else Sampled()
+            shares: list[list[Move]] = gather(search.propose(trees, own))
+            before = search.fit
+            search.select([move for share in shares for move in share], shared)
+            search.adopt(gather(search.outcome())[0])  # Rounding may differ between machines.
+            if guided.sampler:
+                guided.sampler.choose_targets(before, [*search.accepted, *search.elites])
+        self.round += 1
+
+    def use_threads(self, threads: int) -> None:
+        """Score with this many threads from now on."""
+        self.request = replace(self.request, threads=threads)
+        for guided in [*self.policy, *self.reward]:
+            guided.search.proposer.screen.threads = threads
+
+    @property
+    def scored(self) -> int:
+        return sum(guided.search.proposer.scored for guided in [*self.policy, *self.reward])
+
+    def draft(self) -> Model:
+        """The best rules so far."""
+        scale = self.request.reward
+        policy, reward = (
+            [
+                WeightedRule(r, w * unit)
+                for guided in searches
+                for r, w in guided.search.best.items()
+            ]
+            for searches, unit in (
+                (self.policy, 1.0),
+                (self.reward, scale.temperature if scale else 1),
+            )
+        )
+        return Model(self.task.schema, policy, reward, scale)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "round": self.round,
+            "policy": [guided.search.state() for guided in self.policy],
+            "reward": [guided.search.state() for guided in self.reward],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.round = state["round"]
+        for guided, stored in zip(self.policy, state["policy"], strict=True):
+            guided.search.restore(stored)
+        if state["reward"]:
+            self.start_reward()
+        for guided, stored in zip(self.reward, state["reward"], strict=False):
+            guided.search.restore(stored)
+
+
+def _as_rewards(policy: Weighted, problem: RewardProblem) -> list[Rule]:
+    """The policy rules that can be reward rules. At a discount of 0 they would be the reward."""
+    mdp = problem.mdp
+    others = problem.actions[-1]  # `OTHERS`, or the only other action.
+    rules = [rule._replace(action=others) if rule.action == mdp.anchor else rule for rule in policy]
+    return [rule for rule in rules if not rule.is_intercept and not mdp.fault(rule)]
+
+
+def _from_the_grammar(guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
+    assert guided.sampler
+    return guided.sampler.propose(None, guided.search.fit, guided.search.proposals, rng)
+
+
+def _guided(search: Search, episode: Array | None = None) -> GuidedSearch:
+    episode = search.problem.states.episode if episode is None else episode
+    return GuidedSearch(
+        search, TreeSampler(search.problem, search.vocabulary, episode, search.settings.max_nodes)
+    )

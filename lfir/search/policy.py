@@ -1,0 +1,119 @@
+"""One decision's final policy rules: chosen on all the steps that a fit may see, and weighted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lfir.choice import estimation, laplace
+from lfir.choice.choices import whole_groups
+from lfir.choice.intervals import clustered_errors, intervals
+from lfir.choice.personal import PersonalProblem
+from lfir.choice.problem import EXACT, Fit, Problem
+from lfir.choice.spreads import Spreads
+from lfir.data.demonstrations import Demonstrations
+from lfir.logic.formula import Rule
+from lfir.logic.packed import Array
+from lfir.search.discovery import Discovery
+from lfir.search.finish import finish, plainest, sizes
+from lfir.search.search import Search, Weighted, starting_rules, weighted
+
+_TESTED_STEPS = 20_000
+
+
+class Estimate(NamedTuple):
+    """Mean weights, and how people differ from them."""
+
+    rules: Weighted
+    spreads: Spreads
+
+
+class FinalPolicy:
+    """The rules are always chosen with people's own weights in view, where people can have any.
+
+    Otherwise a column that is fixed per person would be judged on the number of steps.
+
+    Attributes:
+        search: On the training and validation steps, with the model of people that was asked for.
+        fit: The chosen rules under it.
+        estimate: What is reported.
+        path: Ever smaller rule sets, if everyone has the same weights.
+    """
+
+    def __init__(self, discovery: Discovery, decision: int) -> None:
+        self.discovery = discovery
+        self.decision = decision
+        self.path: list[Weighted] = []
+        request, seen = discovery.request, discovery.task.seen
+        earlier = discovery.policy[decision].search
+        rules, spreads = earlier.best, earlier.best_spreads
+        personal = discovery.own or request.discover
+        search = discovery.policy_search(seen, decision, personal, proposing=False)
+        if request.discover:
+            adding = bool(discovery.round and request.settings.edits) and discovery.whole
+            rules = plainest(search, finish(search, earlier, adding))
+            spreads = search.problem.spreads
+        if spreads.parts and not discovery.own:
+            search = discovery.policy_search(seen, decision, personal=False, proposing=False)
+            rules = weighted(search.selector.prune(search.refit(rules, Spreads())))
+            spreads = Spreads()
+        self.search = search
+        self.fit, self.estimate = self._estimated(rules, spreads, settled=request.discover)
+        if request.discover and not self.estimate.spreads.parts:
+            self.path = [weighted(fit) for fit in sizes(search, self.fit)]
+
+    def _estimated(self, rules: Weighted, spreads: Spreads, settled: bool) -> tuple[Fit, Estimate]:
+        problem = self.search.problem
+        fit = self.search.refit(rules, spreads)
+        if self.discovery.own and not settled:
+            fit = problem.settle(fit)
+        fit = problem.converge(fit.rules, fit.weights, EXACT)
+        weights, spreads = fit.weights, problem.spreads
+        if isinstance(problem, PersonalProblem) and spreads.parts and not spreads.drifts:
+            weights, spreads = laplace.refined(problem, fit)
+        rules = dict(zip(fit.rules, weights.tolist(), strict=True))
+        # People can differ on the reference action, whose mean weight is 0.
+        rules |= {part.rule: 0.0 for part in spreads.parts if part.rule not in rules}
+        return fit, Estimate(rules, spreads)
+
+    def given(self) -> Estimate:
+        """The user's rules alone, fitted as the final ones are."""
+        search: Search = self.search
+        own = [*starting_rules(search.problem, search.given), *(x.rule for x in search.given)]
+        return self._estimated(dict.fromkeys(own, 0.0), Spreads(), settled=False)[1]
+
+    def _on(self, data: Demonstrations, l2: float) -> PersonalProblem:
+        problem = PersonalProblem(data, self.decision, l2)
+        problem.pinned = self.fit.rules
+        problem.intercepts = self.search.problem.intercepts
+        return problem
+
+    def intervals(self, fresh: Demonstrations) -> tuple[Array, Array]:
+        """Errors (K,) and 95% intervals (K, 2) for `fit`'s weights, refitted on some groups."""
+        check = self._on(fresh, min(self.search.problem.l2, 1e-3))
+        check.adopt(self.estimate.spreads)
+        refit = check.converge(self.fit.rules, self.fit.weights, EXACT)
+        errors = clustered_errors(check, refit, fresh.group)
+        if check.spreads.parts:
+            errors = np.maximum(errors, estimation.errors(check, refit))
+        own = np.array([self.estimate.rules[rule] for rule in self.fit.rules])
+        centre = own if fresh is self.discovery.task.seen else refit.weights
+        return errors, intervals(centre, errors, len(np.unique(fresh.group)))
+
+    def losses_without(self, test: Demonstrations) -> dict[Rule, float]:
+        """How much the log loss of some steps rises when a rule goes and the rest are refitted."""
+        problem: Problem = self.search.problem
+        tested = self._on(whole_groups(test, _TESTED_STEPS), 0.0)
+
+        def loss(fit: Fit) -> float:
+            spreads = problem.spreads
+            if isinstance(problem, PersonalProblem):
+                spreads = problem.spreads_for(fit.rules)
+            log_policy = tested.run(fit.rules, fit.weights, spreads).log_policy
+            return -float(tested.counts @ log_policy / tested.counts.sum())
+
+        whole = loss(self.fit)
+        return {
+            rule: loss(self.search.selector.without(self.fit, index)) - whole
+            for index, rule in enumerate(self.fit.rules)
+            if not rule.is_intercept
+        }

@@ -1,1 +1,0 @@
-"""Readers and simulators. Each ends in a `Task`."""
