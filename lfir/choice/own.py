@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lfir.choice.filter import Filter, Timeline
 from lfir.choice.population import Course, Population, means, moved
 from lfir.choice.spreads import Spreads
 from lfir.data.demonstrations import Demonstrations, feature, total
@@ -68,6 +67,8 @@ class Own(Population):
         return sorted(self.spreads, key=repr)
 
     def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
+        from lfir.choice.filter import Filter, Timeline  # Other models predict without Numba.
+
         ordered = self._ordered
         before = np.zeros((len(data), len(ordered)))
         after = np.zeros((len(np.unique(data.group)), len(ordered)))

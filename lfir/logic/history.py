@@ -5,7 +5,6 @@ The present step never counts, and no episode sees another.
 
 import numpy as np
 
-from lfir.logic.kernel import compiled
 from lfir.logic.packed import Array
 
 
@@ -70,17 +69,17 @@ class Timeline:
         return self._scatter(self._count(holds) / np.where(self._earlier, self._earlier, np.nan))
 
     def fading(self, holds: Array, half_life: float) -> Array:
-        """m[t] = d m[t-1] + (1 - d) holds[t-1], from m = 0, where d = 0.5 ^ (1 / half_life)."""
-        return self._scatter(_fading(self._gather(holds), self._earlier, 0.5 ** (1 / half_life)))
+        """m[t] = d m[t-1] + (1 - d) holds[t-1], from m = 0, where d = 0.5 ^ (1 / half_life).
 
-
-@compiled
-def _fading(holds: Array, earlier: Array, decay: float) -> Array:
-    mean = np.zeros(len(holds))
-    for cell in range(1, len(holds)):
-        if earlier[cell]:
-            mean[cell] = decay * mean[cell - 1] + (1 - decay) * holds[cell - 1]
-    return mean
+        Each pass doubles the number of steps that a cell has summed, so there are log T of them.
+        """
+        decay = 0.5 ** (1 / half_life)
+        mean = (1 - decay) * np.roll(self._gather(holds), 1) * (self._earlier > 0)
+        reach = 1
+        while reach < self._earlier.max(initial=0) and decay**reach > 1e-15:
+            mean[reach:] += decay**reach * mean[:-reach] * (self._earlier[reach:] >= reach)
+            reach *= 2
+        return self._scatter(mean)
 
 
 def timeline(episode: Array, present: Array, identity: Array, arity: int) -> Timeline:
