@@ -11,8 +11,8 @@ from benchmarks import people_data
 from benchmarks.common import DATA, SCRATCH, SEEDS, each, fit, listing, run_fit, table
 from benchmarks.synthetic import mdps, taxi
 from lfir.data.demonstrations import Options, total
-from lfir.irl.building import graph_dynamics
 from lfir.irl.counting import Network, counted
+from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.planning import plan
 from lfir.irl.soft import anchor_reward
 from lfir.logic.formula import Action
@@ -176,7 +176,7 @@ def route(world, start, reward, discount: float) -> list:
     graph = WorldSimulation(world, [start], (), 0, 0).explore()
     states = graph.states
     options = graph.options
-    dynamics = graph_dynamics(graph)
+    dynamics = MatrixDynamics(options, graph.moves)
     best = options.best(plan(dynamics, reward(states, options), discount))
     passed = [start]
     at = 0

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lfir.data.demonstrations import Demonstrations, Options, feature
+from lfir.data.demonstrations import Demonstrations, Options, feature, in_time
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 
@@ -112,22 +112,6 @@ def _features(rules: Sequence[Rule], data: Demonstrations, options: Options) -> 
 def by_decision(values: Array, data: Demonstrations) -> list[Array]:
     """Values at the options of `Choices` (P,), divided among the decisions."""
     return np.split(values, np.cumsum([len(d.options) for d in data.decisions])[:-1])
-
-
-def in_time(data: Demonstrations) -> Array:
-    """(S,) the steps group by group, each group's from its first to its last."""
-    return np.lexsort((data.clock, data.group))
-
-
-def whole_groups(data: Demonstrations, limit: int) -> Demonstrations:
-    """At most `limit` steps, of groups drawn at random; but never just a few long groups."""
-    if len(data) <= limit:
-        return data
-    order = in_time(data)
-    groups, first, number = np.unique(data.group[order], return_index=True, return_inverse=True)
-    early = np.arange(len(data)) - first[number] < max(limit // min(len(groups), 100), 2)
-    rank = np.random.default_rng(0).permutation(len(groups))[number[early]]
-    return data.take(np.sort(order[early][np.argsort(rank, kind="stable")[:limit]]))
 
 
 def varies_within(rule: Rule, data: Demonstrations) -> bool:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.choice.choices import Choices, in_time
-from lfir.data.demonstrations import Demonstrations
+from lfir.choice.choices import Choices
+from lfir.data.demonstrations import Demonstrations, in_time
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 

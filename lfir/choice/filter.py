@@ -19,8 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.choice.choices import in_time
-from lfir.data.demonstrations import Demonstrations
+from lfir.data.demonstrations import Demonstrations, in_time
 from lfir.logic.kernel import compiled
 from lfir.logic.packed import Array
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lfir.data.episodes import draw_whole
 from lfir.errors import InputError
 from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Rule, is_narrow
 from lfir.logic.packed import Array
@@ -84,6 +85,10 @@ class Options:
             action: Groundings(index, self.step[index], *self.objects(index)[:2])
             for action, index in indices.items()
         }
+
+    def rows(self) -> Array:
+        """(P, 1 + A) each option as a simulator takes it: the action's number, and its objects."""
+        return np.column_stack([self.kind.astype(np.int16), self.args])
 
     def objects(self, index: Array) -> list[Array]:
         """For each slot, (n,) the objects of some options."""
@@ -201,10 +206,14 @@ class Decision:
     def name(self) -> str:
         return self.options.actions[1].name if self.binary else "action"
 
+    @property
+    def position(self) -> Array:
+        """(S,) which of its step's options was chosen, counting from 0."""
+        return self.chosen - self.options.starts[:-1]
+
     def take(self, steps: Array) -> Decision:
         options = self.options.take(steps)
-        chosen = (self.chosen - self.options.starts[:-1])[steps] + options.starts[:-1]
-        return Decision(options, chosen, self.binary)
+        return Decision(options, options.starts[:-1] + self.position[steps], self.binary)
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,10 +270,21 @@ class Demonstrations:
             self.clock[steps],
         )
 
-    def sample_steps(self, limit: int) -> Array:
-        """At most `limit` steps: whole episodes at random, and the beginning of one more."""
-        rank = np.random.default_rng(0).permutation(self.episode.max() + 1)[self.episode]
-        return np.sort(np.argsort(rank, kind="stable")[:limit])
-
     def sample(self, limit: int) -> Demonstrations:
-        return self if len(self) <= limit else self.take(self.sample_steps(limit))
+        """At most `limit` steps, of episodes drawn at random."""
+        return self if len(self) <= limit else self.take(draw_whole(self.episode, limit))
+
+
+def in_time(data: Demonstrations) -> Array:
+    """(S,) the steps group by group, each group's from its first to its last."""
+    return np.lexsort((data.clock, data.group))
+
+
+def whole_groups(data: Demonstrations, limit: int) -> Demonstrations:
+    """At most `limit` steps, of groups drawn at random; but never just a few long groups."""
+    if len(data) <= limit:
+        return data
+    order = in_time(data)
+    groups, first, number = np.unique(data.group[order], return_index=True, return_inverse=True)
+    early = np.arange(len(data)) - first[number] < max(limit // min(len(groups), 100), 2)
+    return data.take(np.sort(order[early][draw_whole(number[early], limit)]))

@@ -11,21 +11,18 @@ from lfir.logic.packed import Array, unpack
 _WORTHWHILE = 0.5  # Weighted steps are slower to score, so at least half must go.
 
 
-def merge_identical(data: Demonstrations) -> tuple[Demonstrations, Array | None]:
+def merge_identical(data: Demonstrations) -> Demonstrations:
     """One weighted step for each distinct state, options and choice.
 
-    Returns:
-        The merged steps, each an episode and a group of its own, and (S,) which of them stands for
-        each of the given ones. Where few steps repeat: the steps as they are, and None.
+    Each is an episode and a group of its own. Where few steps repeat, they stay as they are.
     """
     _, first, number = np.unique(_digests(data), return_index=True, return_inverse=True)
     if len(first) > _WORTHWHILE * len(data):
-        return data, None
+        return data
     merged = data.take(first)
     alone = np.arange(len(first))
     states = replace(merged.states, episode=alone)
-    weight = np.bincount(number, data.weight)
-    return replace(merged, states=states, group=alone, weight=weight), number
+    return replace(merged, states=states, group=alone, weight=np.bincount(number, data.weight))
 
 
 def _digests(data: Demonstrations) -> Array:

@@ -14,12 +14,14 @@ from lfir.logic.states import States
 
 Scorer = Callable[[States, Options], Array]
 """Gives a logit (P,) to each option."""
+Progress = Callable[[States], Array]
+"""Gives a measure of progress (S,) to each state."""
 MOST_STATES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Successors:
-    """Each step leads to the next one of its episode.
+    """What a table says of its transitions: each step leads to the next one of its episode.
 
     Attributes:
         ended: (S,) true where the episode ends after the step, rather than being cut off.
@@ -38,40 +40,24 @@ class Successors:
     numbering: str | None = None
 
 
-class StateGraph(NamedTuple):
-    """Every unsolved state within reach of the demonstrations.
-
-    Attributes:
-        states: What is true in each.
-        options: Their legal actions.
-        moves: (2, n) options, and the states that they lead to. Other options end the episode.
-        visited: (S,) the state of each demonstrated step.
-    """
-
-    states: States
-    options: Options
-    moves: Array
-    visited: Array
-
-
 class Arrivals(NamedTuple):
     """Relational states, and where their options lead.
 
     Attributes:
         states: First those that have `options`, and then those that are only arrived in.
         options: The legal actions of the former.
-        moves: (P, states) the chance that each option leads to each state.
+        moves: (P, states) the chance that each option leads to each state. What a row lacks of 1
+            is the chance that the episode ends in none of them.
         visited: (S,) the state of each demonstrated step; -1 where the step is left out.
-        ended: (states,) how often training shows an episode to end in each,
-        went_on: and how often to go on.
+        endings: (states,) how often training shows an episode to end in each, and (states,) how
+            often to go on. None where `states` holds no state in which one ends.
     """
 
     states: States
     options: Options
     moves: sparse.csr_array
     visited: Array
-    ended: Array
-    went_on: Array
+    endings: tuple[Array, Array] | None = None
 
 
 class Practice(ABC):
@@ -96,15 +82,15 @@ class Simulation(ABC):
     """A simulator, together with the problems that a task uses it on."""
 
     @abstractmethod
-    def explore(self) -> StateGraph | None:
-        """All that can be reached from the demonstrated steps, unless that is too much."""
+    def explore(self) -> Arrivals | None:
+        """Every unsolved state within reach of the demonstrated steps, unless they are too many."""
 
     @abstractmethod
     def expand(self, split: Array) -> Arrivals:
         """Demonstrated steps of each `split` (S,), and the states that are one move from them."""
 
     @abstractmethod
-    def evaluate_progress(self, progress: Callable[[States], Array]) -> dict[str, float]:
+    def evaluate_progress(self, progress: Progress) -> dict[str, float]:
         """Figures from playing new problems by a measure of progress alone."""
 
     @abstractmethod

@@ -43,7 +43,6 @@ def write_visited(run_dir: Path, task: Task, names: Callable[[Any, Scene], Seque
     simulation = task.simulation
     assert isinstance(simulation, WorldSimulation) and simulation.visited is not None
     (decision,) = task.data.decisions
-    choices = decision.chosen - decision.options.starts[:-1]
     world = simulation.world
 
     def record(state: Hashable, episode: int, choice: int) -> dict[str, Any]:
@@ -52,7 +51,8 @@ def write_visited(run_dir: Path, task: Task, names: Callable[[Any, Scene], Seque
         label = task.groups[episode] if task.groups else episode
         return {"episode": label, "facts": facts, "legal": legal, "action": legal[choice]}
 
-    write_steps(run_dir, map(record, simulation.visited, task.data.episode.tolist(), choices))
+    episodes = task.data.episode.tolist()
+    write_steps(run_dir, map(record, simulation.visited, episodes, decision.position))
 
 
 class WorldData(DemonstrationData):

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from lfir.data.demonstrations import Decision, Options
-from lfir.data.task import SPLITS, Task
-from lfir.data.transitions import MOST_STATES, Arrivals, StateGraph, Successors
+from lfir.data.demonstrations import Decision
+from lfir.data.task import Task
+from lfir.data.transitions import MOST_STATES, Arrivals, Successors
 from lfir.errors import InputError, nearest
 from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.endings import ended_by, ending_actions
 from lfir.irl.goals import find_goal
-from lfir.irl.mdp import ONE_MOVE, Destinations, Mdp, RewardScale
+from lfir.irl.mdp import ONE_MOVE, Destinations, Mdp, RewardScale, counts_by_split
 from lfir.irl.table_mdp import TableProcess, rows_by_state
 from lfir.logic.formula import GOAL, Action
 from lfir.logic.packed import Array
@@ -26,7 +26,7 @@ def build_mdp(task: Task, decision: int, scale: RewardScale, about: str = "auto"
     if about == "states" and len(task.data.decisions) > 1:
         raise InputError("A reward about states needs one action column. Fit them one by one.")
     if task.successors and not task.simulation:
-        return _observed(task, task.successors, decision, scale, about == "states")
+        return _of_table(task, task.successors, decision, scale, about == "states")
     if not task.simulation and not task.arrivals:
         raise InputError(
             "A reward needs a table with one row per decision, a relational log or a simulator. "
@@ -34,8 +34,8 @@ def build_mdp(task: Task, decision: int, scale: RewardScale, about: str = "auto"
         )
     if scale.anchor_action is not None:
         raise InputError("A relational reward has no anchor. Remove --model.anchor_action.")
-    if task.simulation and about != "states" and (graph := task.simulation.explore()):
-        return _simulated(task, graph)
+    if task.simulation and about != "states" and (reachable := task.simulation.explore()):
+        return _about_actions(task, reachable)
     if about == "actions":
         raise InputError(
             f"A reward about actions needs a table, or a world with at most {MOST_STATES:,} states "
@@ -47,37 +47,28 @@ def build_mdp(task: Task, decision: int, scale: RewardScale, about: str = "auto"
     return _about_states(task, task.arrivals(), "counted", scale)
 
 
-def graph_dynamics(graph: StateGraph) -> MatrixDynamics:
-    """A simulator's moves as a matrix."""
-    shape = (len(graph.options), graph.options.steps)
-    matrix = sparse.csr_array((np.ones(graph.moves.shape[1]), graph.moves), shape)
-    return MatrixDynamics(graph.options, matrix)
+def _counts(task: Task, arrivals: Arrivals) -> dict[str, Array]:
+    options, visited = arrivals.options, arrivals.visited
+    chosen = options.starts[visited] + task.data.decisions[0].position
+    return counts_by_split(task, options, np.where(visited >= 0, chosen, -1))
 
 
-def _counts(task: Task, options: Options, visited: Array) -> dict[str, Array]:
-    """By split, how often each option was chosen, given each step's state or -1."""
-    made = task.data.decisions[0]
-    kept = visited >= 0
-    chosen = (options.starts[visited] + made.chosen - made.options.starts[:-1])[kept]
-    return {
-        name: np.bincount(chosen, (task.data.weight * (task.split == index))[kept], len(options))
-        for index, name in enumerate(SPLITS)
-    }
-
-
-def _simulated(task: Task, graph: StateGraph) -> Mdp:
-    counts = _counts(task, graph.options, graph.visited)
-    return Mdp(graph.states, graph_dynamics(graph), "known", task.vocabulary, counts)
+def _about_actions(task: Task, arrivals: Arrivals) -> Mdp:
+    """A relational process whose every state is known."""
+    dynamics = MatrixDynamics(arrivals.options, arrivals.moves)
+    return Mdp(arrivals.states, dynamics, "known", task.vocabulary, _counts(task, arrivals))
 
 
 def _about_states(task: Task, arrivals: Arrivals, transitions: str, scale: RewardScale) -> Mdp:
     """A relational process. It ends at the goal, and wherever the log shows no way on."""
+    assert arrivals.endings
+    ended, went_on = arrivals.endings
     options = arrivals.options
     deciding = np.arange(options.steps)
     vocabulary = task.vocabulary.of_the_present()
     states = by_facts_alone(arrivals.states)
-    goal = find_goal(states, vocabulary, arrivals.ended, arrivals.went_on)
-    ends = tally(state_rule(GOAL, goal), states) > 0 if goal else arrivals.ended > arrivals.went_on
+    goal = find_goal(states, vocabulary, ended, went_on)
+    ends = tally(state_rule(GOAL, goal), states) > 0 if goal else ended > went_on
     onward = ~ends[deciding] * float(transitions != ONE_MOVE)
     matrix = arrivals.moves[:, deciding] @ sparse.diags_array(onward)
     if scale.discount == 1 and (matrix.sum(1) > 1 - 1e-9).all():
@@ -88,42 +79,32 @@ def _about_states(task: Task, arrivals: Arrivals, transitions: str, scale: Rewar
         MatrixDynamics(options, matrix),
         transitions,
         vocabulary,
-        _counts(task, options, arrivals.visited),
+        _counts(task, arrivals),
         from_train=None if transitions == ONE_MOVE else options.indices(training),
         arrivals=Destinations(states, arrivals.moves.dot, goal),
     )
 
 
-def _observed(
+def _of_table(
     task: Task, successors: Successors, decision: int, scale: RewardScale, about_states: bool
 ) -> Mdp:
-    if about_states and scale.anchor_action is not None:
+    if not about_states:
+        anchor = _anchor(task.data.decisions[decision], scale.anchor_action)
+        return _table_process(task, successors, decision, scale, anchor)
+    if scale.anchor_action is not None:
         raise InputError("A reward about states has no anchor. Remove --model.anchor_action.")
-    anchor = None if about_states else _anchor(task.data.decisions[decision], scale.anchor_action)
-    mdp = _table(task, successors, decision, scale, anchor)
-    if about_states:
-        return replace(mdp, arrivals=Destinations(mdp.states, mdp.dynamics.expect))
-    return mdp
+    mdp = _table_process(task, successors, decision, scale, None)
+    return replace(mdp, arrivals=Destinations(mdp.states, mdp.dynamics.expect))
 
 
-def _table(
+def _table_process(
     task: Task, successors: Successors, decision: int, scale: RewardScale, anchor: Action | None
 ) -> Mdp:
     endings = ending_actions(task.data, task.split == 0)
     if successors.matrix is not None:  # It says itself where episodes end.
         endings = [[] for _ in endings]
     ended = successors.ended | ended_by(task.data, endings)
-    process = TableProcess(
-        task.data,
-        decision,
-        task.split,
-        SPLITS,
-        ended,
-        endings[decision],
-        list(successors.features),
-        task.vocabulary,
-        anchor,
-    )
+    process = TableProcess(task, decision, ended, endings[decision], [*successors.features], anchor)
     if scale.discount == 1 and not ended.any():
         raise InputError("A discount of 1 needs episodes that end. Pass --data.terminal.")
     if successors.matrix is None:
@@ -135,7 +116,7 @@ def _table(
     rows = successors.rows or rows_by_state(
         task.data.states, state, count, str(successors.numbering)
     )
-    return process.known(state, successors.matrix, "--data.transitions", rows)
+    return process.known(state, successors.matrix, rows)
 
 
 def _anchor(decision: Decision, name: str | None) -> Action:

@@ -6,7 +6,6 @@ import numpy as np
 
 from lfir.choice.problem import Fit
 from lfir.data.demonstrations import feature, logits
-from lfir.irl.mdp import ONE_MOVE
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import anchor_reward
 from lfir.irl.verdict import RARE, Policy, failed_checks, rare_anchor_share
@@ -28,7 +27,7 @@ def diagnose(
     found["log_likelihood"] = log_likelihood(problem.counts, fit)
     if test.any():
         found["log_loss"] = -log_likelihood(test, fit) / test.sum()
-    if mdp.transitions == ONE_MOVE:
+    if mdp.measures_progress:
         return found | {"by_discount": {}, "notes": [_PROGRESS, *_vague_notes(problem, fit)]}
     fits = {problem.discount: fit}
     horizon = 1 - problem.discount

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.episodes import last_steps
 from lfir.logic.formula import Action
 from lfir.logic.packed import Array
 
@@ -15,7 +16,7 @@ def ending_actions(data: Demonstrations, training: Array) -> list[list[Action]]:
     An action counts once it is too common to have come last every time by chance.
     """
     made = np.flatnonzero((data.weight > 0) & training)
-    last = np.append(np.diff(data.episode[made]) != 0, True)
+    last = last_steps(data.episode[made])
     found = []
     for decision in data.decisions:
         actions = decision.options.actions

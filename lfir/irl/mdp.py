@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from lfir.data.demonstrations import Feature, Options, feature
+from lfir.data.task import SPLITS, Task
 from lfir.errors import InputError
 from lfir.irl.dynamics import Dynamics, MatrixDynamics
 from lfir.logic.formula import GAIN, OTHERS, Action, Formula, Rule
@@ -75,6 +76,11 @@ class Mdp:
         return self.dynamics.options
 
     @property
+    def measures_progress(self) -> bool:
+        """Whether the reward can only rank the next moves, as nothing beyond them is known."""
+        return self.transitions == ONE_MOVE
+
+    @property
     def on_anchor(self) -> Array:
         return self.options.kind == self.options.actions.index(self.anchor)
 
@@ -95,7 +101,7 @@ class Mdp:
         """Why a user's rule cannot be a reward rule, if it cannot."""
         if rule.action == self.anchor:
             return "the anchor's reward is 0. Put the opposite weight on @others."
-        if self.transitions == ONE_MOVE and not (about_states(rule) and rule.action.name == GAIN):
+        if self.measures_progress and not (about_states(rule) and rule.action.name == GAIN):
             return f"this reward is a measure of progress. Write it with {GAIN} rules alone."
         if about_states(rule) and not self.arrivals:
             return "this reward is about actions. Pass --model.reward_about states."
@@ -109,6 +115,13 @@ class Mdp:
             if name in self.outside:
                 return f"{name!r} is not part of the state. Use a column that the state determines."
         return None
+
+
+def counts_by_split(task: Task, options: Options, chosen: Array) -> dict[str, Array]:
+    """`Mdp.counts`, from the option (S,) that each step chose; -1 where the step is left out."""
+    kept = chosen >= 0
+    weights = {name: task.data.weight * (task.split == index) for index, name in enumerate(SPLITS)}
+    return {name: np.bincount(chosen[kept], w[kept], len(options)) for name, w in weights.items()}
 
 
 def given_dynamics(options: Options, matrix: Array, source: str) -> MatrixDynamics:

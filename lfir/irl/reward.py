@@ -10,7 +10,7 @@ from lfir.choice.logit import Point, by_rule, tempered_gain
 from lfir.choice.problem import ROUGH, Fit, Observed, Problem, Sums
 from lfir.data.demonstrations import Feature
 from lfir.irl.dynamics import averaging
-from lfir.irl.mdp import ONE_MOVE, Mdp
+from lfir.irl.mdp import Mdp
 from lfir.logic.formula import OTHERS, Action, Rule
 from lfir.logic.packed import Array
 
@@ -200,7 +200,7 @@ def _costs(mdp: Mdp, actions: Sequence[Action], discount: float) -> list[Rule]:
     A cost that all actions share shows only in the haste to end an episode. Under a discount, a
     bonus at the goal causes the same haste. So the commonest action is then taken to be free.
     """
-    if mdp.transitions == ONE_MOVE:
+    if mdp.measures_progress:
         return []
     if mdp.arrivals:
         ends = (mdp.dynamics.expect(np.ones(mdp.options.steps)) < 1 - 1e-3).any()

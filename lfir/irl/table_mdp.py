@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations, Options
+from lfir.data.episodes import draw_whole, last_steps
+from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.irl.counting import Network, counted
 from lfir.irl.dynamics import ENDED, Dynamics, FittedDynamics, with_halves
-from lfir.irl.mdp import Mdp, given_dynamics
+from lfir.irl.mdp import Mdp, counts_by_split, given_dynamics
 from lfir.logic.formula import Action
 from lfir.logic.packed import Array, Labels
 from lfir.logic.predicates import Column, Missing
 from lfir.logic.states import States
-from lfir.logic.vocabulary import Vocabulary
 
 _VISITS_TO_COUNT = 10
 _MOST_COUNTED = 5000
@@ -31,27 +32,32 @@ class TableProcess:
     """One decision of a table.
 
     Attributes:
-        data: Every step.
-        decision: Which of the decisions.
-        split: (S,) each step's split, as an index into `names`; the first is training.
+        task: The table.
+        decision: Which of its decisions.
         ended: (S,) true where the episode ends after the step, rather than being cut off.
         endings: The actions that always end it, also in states where nobody took them.
         features: The columns that make up the state.
     """
 
-    data: Demonstrations
+    task: Task
     decision: int
-    split: Array
-    names: tuple[str, ...]
     ended: Array
     endings: list[Action]
     features: list[str]
-    vocabulary: Vocabulary
     anchor: Action | None
+
+    @property
+    def data(self) -> Demonstrations:
+        return self.task.data
 
     @property
     def states(self) -> States:
         return self.data.states
+
+    @cached_property
+    def training(self) -> Array:
+        """(S,) true at the training steps."""
+        return self.task.split == 0
 
     @cached_property
     def options(self) -> Options:
@@ -63,7 +69,7 @@ class TableProcess:
         legal = self.options.per_step(np.sqrt(self.options.kind + np.pi))  # A mask's fingerprint.
         frame = pd.DataFrame({**dict(enumerate(columns.values())), -1: legal})
         state = frame.groupby(list(frame), dropna=False).ngroup().to_numpy()
-        training = state[self.split == 0]
+        training = state[self.training]
         distinct = len(np.unique(training))
         if distinct > min(_MOST_COUNTED, len(training) / _VISITS_TO_COUNT):
             return self._fitted()
@@ -81,18 +87,18 @@ class TableProcess:
         dynamics = with_halves(partial(counted, options, network=network), taken, reached)
         return self._mdp(states, dynamics, "counted", place, self.features)
 
-    def known(self, state: Array, matrix: Array, source: str, rows: States) -> Mdp:
+    def known(self, state: Array, matrix: Array, rows: States) -> Mdp:
         """`state` (S,) numbers the steps' states, and `rows` holds the columns of every state."""
         legal = np.ones((rows.steps, len(self.options.actions)), bool)
         legal[state] = False
         legal[state[self.options.step], self.options.kind] = True
         options = replace(Options.from_mask(self.options.actions, legal), anchor=self.anchor)
-        dynamics = given_dynamics(options, matrix, source)
+        dynamics = given_dynamics(options, matrix, "--data.transitions")
         features = [name for name in self.features if name in rows.columns]
         return self._mdp(rows, dynamics, "known", self._places(state, options), features)
 
     def _fitted(self) -> Mdp:
-        steps = self.data.sample_steps(_MOST_FITTED)
+        steps = draw_whole(self.data.episode, _MOST_FITTED)
         number = np.full(len(self.data), -2)
         number[steps] = np.arange(len(steps))
         states = self.states.take(steps)
@@ -102,7 +108,7 @@ class TableProcess:
         taken, reached = self._moves(number, place, options)
         kept = (taken >= 0) & (reached != -2)
         most = min(_MOST_COEFFICIENTS, kept.sum() // _PER_COEFFICIENT) // len(options.actions)
-        basis = spline_basis(states, self.features, self.split[steps] == 0, most)
+        basis = spline_basis(states, self.features, self.training[steps], most)
         dynamics = with_halves(partial(FittedDynamics, options, basis), taken[kept], reached[kept])
         return self._mdp(states, dynamics, "fitted", place, self.features)
 
@@ -114,8 +120,8 @@ class TableProcess:
 
     def _moves(self, state: Array, place: Array, options: Options) -> tuple[Array, Array]:
         """Training transitions. A cut-off episode's last step shows none."""
-        goes_on = np.append(np.diff(self.data.episode) == 0, False)
-        steps = np.flatnonzero((goes_on | self.ended) & (self.split == 0) & (self.data.weight > 0))
+        goes_on = ~last_steps(self.data.episode)
+        steps = np.flatnonzero((goes_on | self.ended) & self.training & (self.data.weight > 0))
         if goes_on[steps].sum() < 2:
             raise InputError("A reward needs episodes of several steps. Check --data.episode.")
         reached = np.where(self.ended, ENDED, np.roll(state, -1))
@@ -127,20 +133,17 @@ class TableProcess:
         self, states: States, dynamics: Dynamics, kind: str, place: Array, features: list[str]
     ) -> Mdp:
         chosen = place[self.data.decisions[self.decision].chosen]
-        counts = {}
-        for index, name in enumerate(self.names):
-            mine = (self.split == index) & (chosen >= 0)
-            counts[name] = np.bincount(chosen[mine], self.data.weight[mine], len(dynamics.options))
+        counts = counts_by_split(self.task, dynamics.options, chosen)
         usable = states.readable(features, history=False)
         unusable = {*self.states.columns, *self.states.tests} - usable
-        vocabulary = self.vocabulary.of_single_columns().without(unusable)
+        vocabulary = self.task.vocabulary.of_single_columns().without(unusable)
         # A policy rule says `ever(x)` where a reward rule must say that the time since x is known.
-        gaps = [x for x in features if np.isnan(self.states.numbers(x)[self.split == 0]).any()]
+        gaps = [x for x in features if np.isnan(self.states.numbers(x)[self.training]).any()]
         tested = {name for test in vocabulary.arities for name in test.names}
         arities = dict(vocabulary.arities)
         arities.update((Missing(Column(name)), 0) for name in gaps if name in tested)
         vocabulary = replace(vocabulary, arities=arities)
-        from_train = None if kind == "fitted" else place[self.split[self.options.step] == 0]
+        from_train = None if kind == "fitted" else place[self.training[self.options.step]]
         return Mdp(
             states,
             dynamics,

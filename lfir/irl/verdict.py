@@ -9,7 +9,6 @@ from scipy.special import chdtri
 from lfir.choice.problem import Fit, Observed, Problem, observed
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.irl.dynamics import MatrixDynamics
-from lfir.irl.mdp import ONE_MOVE
 from lfir.irl.planning import plan
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import agreement
@@ -39,7 +38,7 @@ class Policy(NamedTuple):
 def failed_checks(problem: RewardProblem, fit: Fit, policy: Policy) -> list[str]:
     """For each check that failed, what was found and what to try."""
     checks = [_rare_anchor, _poor_fit, _history, _plans_leave]
-    if problem.mdp.transitions == ONE_MOVE:
+    if problem.mdp.measures_progress:
         checks = [_poor_ranking]
     return [failure for check in checks if (failure := check(problem, fit, policy))]
 

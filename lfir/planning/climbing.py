@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from lfir.data.demonstrations import Options
+from lfir.data.transitions import Progress
 from lfir.logic.packed import Array
 from lfir.logic.states import States
 from lfir.planning.environment import MOST_BYTES, TIE, Environment
@@ -19,7 +20,6 @@ _BATCH = 512  # States that are observed at once, or as many as have `_OPTIONS` 
 _OPTIONS = 1_000_000
 _WIDEST = 2000  # States that a look-ahead goes on from, at each depth.
 
-Progress = Callable[[States], Array]
 Paths = dict[Hashable, list[Array]]
 Observed = tuple[Sequence[Hashable], States, Options]
 
@@ -93,7 +93,7 @@ def _extended(
     found: Paths = {}
     held = 0
     for some, _, options in observe([state for state in paths if not environment.solved(state)]):
-        rows = np.column_stack([options.kind.astype(np.int16), options.args])
+        rows = options.rows()
         for state, (first, end) in zip(some, pairwise(options.starts), strict=True):
             for action in rows[first:end]:
                 if (reached := environment.after(state, action)) not in seen:

@@ -85,7 +85,7 @@ def rank(
     facts, options = environment.observe(states)
     logits = score(facts, options)
     scale = np.broadcast_to(np.maximum(temperature, TIE / 100), len(states))
-    rows = np.column_stack([options.kind.astype(np.int16), options.args])
+    rows = options.rows()
     rankings = []
     for (start, end), rng, spread in zip(pairwise(options.starts), rngs, scale, strict=True):
         regret = logits[start:end].max(initial=-np.inf) - logits[start:end]

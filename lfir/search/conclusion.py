@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from lfir.choice.choices import whole_groups
 from lfir.choice.own import Own
 from lfir.choice.population import Population
 from lfir.choice.problem import EXACT
+from lfir.data.demonstrations import whole_groups
 from lfir.irl.diagnostics import diagnose
 from lfir.irl.reward import RewardProblem
 from lfir.irl.verdict import Policy

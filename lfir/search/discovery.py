@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lfir.choice.choices import whole_groups
 from lfir.choice.personal import MOST_ACTIONS, PersonalProblem
 from lfir.choice.problem import Problem
-from lfir.data.demonstrations import Demonstrations, logits
+from lfir.data.demonstrations import Demonstrations, logits, whole_groups
 from lfir.data.merging import merge_identical
 from lfir.data.task import Task
 from lfir.errors import InputError, nearest
 from lfir.irl.building import build_mdp
-from lfir.irl.mdp import ONE_MOVE, Mdp, RewardScale
+from lfir.irl.mdp import Mdp, RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.irl.reward import RewardProblem
 from lfir.irl.support import Support
@@ -192,7 +191,7 @@ class Discovery:
         written = [Rule(ANY_ACTION, test) for test in data.states.tests.values()]
         written += [line.rule for line in self.request.given.lines]
         given = any(term.looks_back for rule in written for term in rule.terms)
-        return data if given or self.task.vocabulary.looks_back else merge_identical(data)[0]
+        return data if given or self.task.vocabulary.looks_back else merge_identical(data)
 
     def start_reward(self) -> None:
         """From here on the policy rules are frozen: they are the reward's starting point."""
@@ -200,7 +199,7 @@ class Discovery:
             return
         for decision, mdp in enumerate(self.mdps):
             policy = self.policy_on(mdp, decision, self.policy[decision].search.best)
-            discount = 0.0 if mdp.transitions == ONE_MOVE else self.request.reward.discount
+            discount = 0.0 if mdp.measures_progress else self.request.reward.discount
             problem = RewardProblem(mdp, policy, discount, self.request.objective.l2)
             search = self.reward_search(problem, decision)
             steps = np.arange(mdp.options.steps)
@@ -223,7 +222,7 @@ class Discovery:
         """The user's rules, and a bonus at the goal where choices can reveal one."""
         mdp = problem.mdp
         goal = mdp.arrivals and mdp.arrivals.goal
-        if not (goal and self.request.discover) or mdp.transitions == ONE_MOVE:
+        if not (goal and self.request.discover) or mdp.measures_progress:
             return given
         bonus = Line(state_rule(REACH, goal), reward=True, pinned=True)
         stated = any(line.rule.action == bonus.rule.action for line in given)

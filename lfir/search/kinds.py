@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.choice import mixture_selection as selection
-from lfir.choice.choices import Choices, varies_within, whole_groups
+from lfir.choice.choices import Choices, varies_within
 from lfir.choice.kinds import Kinds
 from lfir.choice.mixture import Mixture, Sample, fit
-from lfir.data.demonstrations import Demonstrations
+from lfir.data.demonstrations import Demonstrations, whole_groups
 from lfir.data.task import Task
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.choice import estimation, laplace
-from lfir.choice.choices import whole_groups
 from lfir.choice.intervals import clustered_errors, intervals
 from lfir.choice.personal import PersonalProblem
 from lfir.choice.problem import EXACT, Fit, Problem
 from lfir.choice.spreads import Spreads
-from lfir.data.demonstrations import Demonstrations
+from lfir.data.demonstrations import Demonstrations, whole_groups
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.search.discovery import Discovery

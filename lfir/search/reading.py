@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from lfir.choice.choices import Choices, in_time, varies_within
+from lfir.choice.choices import Choices, varies_within
 from lfir.choice.episodes import BATCH_STEPS, Encoding, EpisodeBatch, Episodes
 from lfir.choice.network import MOST_RULES, TRAITS, PersonalWeights
 from lfir.choice.own import Own
 from lfir.choice.population import means
 from lfir.choice.traits import Traits
+from lfir.data.demonstrations import in_time
 from lfir.data.task import Task
 from lfir.logic.packed import Array
 from lfir.logic.weighted import short

@@ -12,7 +12,6 @@ import numpy as np
 
 from lfir.choice.problem import Fit
 from lfir.irl.goals import plain_concepts
-from lfir.irl.mdp import ONE_MOVE
 from lfir.irl.reward import RewardProblem
 from lfir.irl.soft import agreement
 from lfir.logic import formula as f
@@ -146,7 +145,7 @@ class StateSearch(Search):
 
         Further rules would only tune the odds among moves that are already in the right order.
         """
-        if self._mdp.transitions != ONE_MOVE:
+        if not self._mdp.measures_progress:
             return sets[0]
         counts = self.problem.counts
         paid = (self.problem.features(fit.rules) @ fit.weights for fit in sets)

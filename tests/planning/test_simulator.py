@@ -103,7 +103,7 @@ def test_strings_give_the_same_moves_and_states_as_the_built_in_world():
     built_in = WorldSimulation(Unsorted((3, 4)), visited, (6,), 20, own.seed)
     ours = own.explore()
     theirs = built_in.explore()
-    np.testing.assert_array_equal(ours.moves, theirs.moves)
+    np.testing.assert_array_equal(ours.moves.toarray(), theirs.moves.toarray())
     for name, truth in ours.states.take(ours.visited).contents().items():
         np.testing.assert_array_equal(truth, theirs.states.take(theirs.visited).contents()[name])
         np.testing.assert_array_equal(truth, task.data.states.contents()[name])

@@ -209,10 +209,12 @@ def test_merging_joins_exactly_the_steps_that_are_alike():
     frame["copies"] = 1 + frame.person % 3
     options = {"episode": "person", "alternative": "item", "action": "bought", "weight": "copies"}
     task = TableData(frame, **options).load()
-    merged, number = merge_identical(task.data)
+    merged = merge_identical(task.data)
     spelled = (frame.item + frame.sale.astype(str) + frame.bought.astype(str)).groupby(frame.person)
-    alike = spelled.agg(lambda rows: " ".join(sorted(rows)))[frame.person[task.data.row]]
-    assert pd.factorize(number)[0].tolist() == pd.factorize(alike)[0].tolist()
+    alike = spelled.agg(lambda rows: " ".join(sorted(rows)))
+    kinds, kept = (alike[frame.person[x.row]].to_numpy() for x in (task.data, merged))
+    expected = pd.Series(task.data.weight).groupby(kinds).sum()
+    assert sorted(zip(kept, merged.weight, strict=True)) == list(expected.items())
 
     model = Model(task.schema, []).with_rules("1.3 choose(X) <- sale(X)\n-1 i0 <- true")
     whole, joined = (x.counts(0) @ model.log_policy(x)[0] for x in (task.data, merged))
@@ -222,7 +224,7 @@ def test_merging_joins_exactly_the_steps_that_are_alike():
 
 def test_steps_that_seldom_repeat_are_not_merged():
     data = tables_task(tables.bending(200, 0).frame).data
-    assert merge_identical(data) == (data, None)
+    assert merge_identical(data) is data
 
 
 def tables_task(frame):

@@ -173,7 +173,7 @@ def counted_arrivals(
     scenes = [scene_of(_step(*x), present)[0] for x in [*queue, *((x, ()) for x in final)]]
     states, options = pack_scenes(scenes, present)
     went_on = np.bincount(visited[training], minlength=size)
-    return Arrivals(states, options.take(np.arange(len(queue))), matrix, visited, ended, went_on)
+    return Arrivals(states, options.take(np.arange(len(queue))), matrix, visited, (ended, went_on))
 
 
 def _check_repeats(table: _Table, moves: Sequence[_Move]) -> None:

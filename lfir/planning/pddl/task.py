@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.data.task import SPLITS, Task, split_groups
-from lfir.data.transitions import Practice, Scorer
+from lfir.data.transitions import Practice, Progress, Scorer
 from lfir.datamodules.facts.records import MAX_OBJECTS, MAX_PACKED_BYTES
 from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.datamodules.facts.schema import FactSchema
@@ -19,7 +19,7 @@ from lfir.logic.packed import Array
 from lfir.logic.predicates import Fact
 from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
-from lfir.planning.climbing import LOOK_AHEAD, Progress, climb
+from lfir.planning.climbing import LOOK_AHEAD, climb
 from lfir.planning.pddl.parsing import parse
 from lfir.planning.pddl.plans import plan_files, read_plan, shorten
 from lfir.planning.pddl.practice import PddlPractice, Solved

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task, split_groups
-from lfir.data.transitions import MOST_STATES, Arrivals, Scorer, Simulation, StateGraph
+from lfir.data.transitions import MOST_STATES, Arrivals, Progress, Scorer, Simulation
 from lfir.datamodules.facts.scenes import Scene, demonstrate, fact_vocabulary, pack_scenes
 from lfir.errors import InputError
 from lfir.logic.packed import Array
-from lfir.planning.climbing import Progress, climb
+from lfir.planning.climbing import climb
 from lfir.planning.rollouts import look_ahead, roll_out
 from lfir.planning.worlds.world import ExpertWorld, World, play, record
 
@@ -124,9 +124,9 @@ class WorldSimulation(Simulation):
         moves = sparse.csr_array(entries, (len(reached), len(number)))
         arrivals = moves.T @ np.isin(options.step, visited[split == 0])
         solved = np.array([world.solved(state) for state in number])
-        return Arrivals(states, options, moves, visited, arrivals * solved, arrivals * ~solved)
+        return Arrivals(states, options, moves, visited, (arrivals * solved, arrivals * ~solved))
 
-    def explore(self) -> StateGraph | None:
+    def explore(self) -> Arrivals | None:
         world = self.world
         number = {state: index for index, state in enumerate(dict.fromkeys(self._states()))}
         queue = list(number)
@@ -148,7 +148,8 @@ class WorldSimulation(Simulation):
                 return None
         visited = np.array([number[state] for state in self._states()])
         pairs = np.array(moves, int).reshape(-1, 2).T
-        return StateGraph(*pack_scenes(scenes, world.schema), pairs, visited)
+        matrix = sparse.csr_array((np.ones(len(moves)), pairs), (option, len(queue)))
+        return Arrivals(*pack_scenes(scenes, world.schema), matrix, visited)
 
 
 def world_task(

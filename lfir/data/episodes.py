@@ -1,0 +1,19 @@
+"""Works on the numbers that say which episode, or which group, each step belongs to."""
+
+import numpy as np
+
+from lfir.logic.packed import Array
+
+
+def last_steps(episode: Array) -> Array:
+    """(S,) true at the last step of each episode, given the steps' episodes (S,) in order."""
+    return np.append(np.diff(episode) != 0, True)
+
+
+def draw_whole(unit: Array, limit: int) -> Array:
+    """The indices of at most `limit` steps: whole units at random, and the beginning of one more.
+
+    `unit` (S,) numbers each step's episode or group from 0. The draw is always the same.
+    """
+    rank = np.random.default_rng(0).permutation(unit.max() + 1)[unit]
+    return np.sort(np.argsort(rank, kind="stable")[:limit])
