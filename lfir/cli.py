@@ -14,7 +14,7 @@ from pathlib import Path
 from rich.console import Console
 
 from lfir.api import load
-from lfir.configuration import config_path, predates_people, read_config
+from lfir.configuration import config_path
 from lfir.errors import InputError
 from lfir.files import replacing, write_text
 from lfir.model import Model
@@ -125,10 +125,7 @@ def _arguments(options: argparse.Namespace, rest: list[str], stored: StoredRun |
         configs.insert(0, stored.config)
     elif stored and not configs:
         raise InputError(f"{stored.config} does not exist. Name a run, or pass --config.")
-    flags = []
-    for path in configs:
-        flags += [f"--config={path}", *["--model.people=same"] * predates_people(read_config(path))]
-    return [*flags, *rest]
+    return [*(f"--config={path}" for path in configs), *rest]
 
 
 def _train(options: argparse.Namespace, rest: list[str]) -> None:

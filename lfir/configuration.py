@@ -57,14 +57,6 @@ def imported_class(role: str, class_path: str, bases: type | tuple[type, ...]) -
     return kind
 
 
-def predates_people(config: dict[str, Any]) -> bool:
-    """Whether a run of format 1 stored this config: it is whole, but for `people`."""
-    model = config.get("model")
-    stored = {"trajectory_reader", "ast_reader", "decoder", "objective", "search"}
-    whole = "seed_everything" in config and isinstance(model, dict) and stored <= model.keys()
-    return whole and "people" not in config["model"]
-
-
 def init_args(section: dict[str, Any]) -> dict[str, Any]:
     """The arguments in a config's section, whether or not the section names a class."""
     return section.get("init_args", {}) if "class_path" in section else section

@@ -32,12 +32,10 @@ from lfir.logic.state_rules import about_states, state_reward, state_rule
 from lfir.logic.states import States
 from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
+from lfir.migrations import FORMAT
 from lfir.report.explanation.explanation import Explanation
 from lfir.report.explanation.narration import Narrator, pick_decisions
 from lfir.report.templating import render
-
-FORMAT = 3
-"""The version of all that a run stores."""
 
 TableLike: TypeAlias = pd.DataFrame | str | Path
 Suggest: TypeAlias = Callable[[Demonstrations, int], list[tuple[str, float]]]

@@ -19,7 +19,8 @@ from lfir.irl.mdp import RewardScale
 from lfir.irl.support import Support
 from lfir.logic.parsing import parse_rules
 from lfir.logic.weighted import WeightedRule
-from lfir.model import FORMAT, Model
+from lfir.migrations import upgrade_rules
+from lfir.model import Model
 
 RULES = "rules.json"
 RULES_TEXT = "rules.txt"
@@ -28,19 +29,10 @@ METRICS = "metrics.json"
 CHECKPOINT = "checkpoints/last.ckpt"
 
 
-def check_format(version: Any, source: str | Path) -> None:
-    if version not in range(1, FORMAT + 1):
-        raise InputError(
-            f"{source} has format {version}; this lfir reads up to {FORMAT}. Upgrade lfir."
-        )
-
-
 def _schema(document: dict[str, Any]) -> Schema:
     stored = document["schema"]
     if document["kind"] == "events":
         return EventSchema(EventRecipe(**stored["recipe"]), TableSchema(**stored["table"]))
-    if document["kind"] == "table" and document["format_version"] == 1:
-        stored["actions"] = stored.pop("outcomes")
     return {"table": TableSchema, "facts": FactSchema}[document["kind"]](**stored)
 
 
@@ -68,7 +60,7 @@ def _population(document: dict[str, Any], policy: list[WeightedRule]) -> Populat
 def from_json(text: str, source: str | Path) -> Model:
     try:
         document = json.loads(text)
-        check_format(document["format_version"], source)
+        upgrade_rules(document, source)
         schema = _schema(document)
 
         def rule(entry: dict[str, Any], mark: str = "") -> WeightedRule:

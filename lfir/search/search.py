@@ -329,9 +329,6 @@ class Search:
             {parse_rule(text): weight for text, weight in state[key].items()}
             for key in ("current", "best")
         )
-        if "spreads" not in state:  # Of a search before format 3, only the best rules count.
-            self.current = dict(self.best)
-            return
         elites, self.archive, self.barred = (
             [parse_rule(text) for text in state[key]] for key in ("elites", "archive", "barred")
         )

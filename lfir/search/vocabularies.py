@@ -5,13 +5,11 @@ from typing import Any
 
 from lfir.datamodules.labels import labels_in, relabelled
 from lfir.datamodules.table.known import WITHHELD
-from lfir.logic import predicates as p
 from lfir.logic.formula import Action, Literal, Rule
 from lfir.logic.packed import Labels
 from lfir.logic.parsing import parse_rule
 from lfir.logic.printing import stored_text
 from lfir.logic.states import States
-from lfir.logic.terms import Predicate
 from lfir.logic.vocabulary import Vocabulary
 
 
@@ -30,16 +28,13 @@ def vocabulary_state(vocabulary: Vocabulary, withheld: Collection[str]) -> dict[
 
 
 def vocabulary_from(state: dict[str, Any], states: States) -> Vocabulary:
-    """The inverse of `vocabulary_state`, for any format so far. Some steps fill in the blanks."""
+    """The inverse of `vocabulary_state`. Some steps fill in the blanks."""
     arities = {}
     for entry in state["predicates"]:
-        if not isinstance(entry, str):
-            arities[_of_format_1(*entry)] = entry[-1]
-            continue
         for action, body, _ in map(parse_rule, _filled(entry, states)):
             assert isinstance(body, Literal)
             arities[body.predicate] = action.arity
-    return Vocabulary(arities, state["symmetric"], alternatives=state.get("alternatives", False))
+    return Vocabulary(arities, state["symmetric"], alternatives=state["alternatives"])
 
 
 def _filled(text: str, states: States) -> list[str]:
@@ -56,20 +51,3 @@ def _filled(text: str, states: States) -> list[str]:
 
 def _with_label(text: str, label: str) -> str:
     return relabelled(text, lambda old: label if old == WITHHELD else old)
-
-
-def _of_format_1(
-    name: str, test: str, value: float | str, change: bool, when: str, span: float, arity: int
-) -> Predicate:
-    column = p.Column(name)
-    now: Predicate
-    if test in ("holds", "+", "*"):
-        objects = value.split(",") if isinstance(value, str) else ()
-        now = p.Fact(name, test.removeprefix("holds")).about(*objects)
-    elif test == "missing":
-        now = p.Missing(column)
-    elif isinstance(value, str):
-        now = p.Identity(value) if arity else p.Category(column, value)
-    else:
-        now = p.Compare(p.Change(column) if change else column, test, value)
-    return now if when == "now" else p.Past(Literal(now), when, span)

@@ -28,7 +28,7 @@ from lfir.logic.vocabulary import Vocabulary
 from lfir.search.settings import SearchSettings
 from lfir.search.vocabularies import vocabulary_from
 from lfir.training import checkpoints
-from lfir.training.stored_run import BACKBONE, StoredRun
+from lfir.training.stored_run import BACKBONE
 
 DEFAULT_PARTS: dict[str, Any] = {
     "trajectory_reader": GatedReader,
@@ -95,13 +95,6 @@ def build_part(name: str, description: Mapping[str, Any] | None) -> Any:
     return kind(**description.get("init_args", {}))
 
 
-def stored_arguments(path: Path, checkpoint: Mapping[str, Any]) -> dict[str, Any]:
-    """The learner's arguments. Format 1 kept them only in the config beside the checkpoint."""
-    if checkpoint["lfir"]["format_version"] == 1:
-        return StoredRun.of(path).arguments("model") | {"people": "same"}
-    return dict(checkpoint["hyper_parameters"])
-
-
 def build_arguments(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Arguments for `RuleLearner`: the given ones, and objects for the stored ones."""
     parts = {
@@ -116,7 +109,7 @@ def build_arguments(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict
 def stored_generator(run_dir: Path, states: States) -> tuple[Generator, Vocabulary]:
     """A run's trained generator, and its vocabulary for some steps."""
     checkpoint = checkpoints.read(run_dir)
-    stored = stored_arguments(StoredRun(run_dir).checkpoint, checkpoint)
+    stored = checkpoint["hyper_parameters"]
     generator = Generator(*(build_part(name, stored.get(name)) for name in BACKBONE))
     checkpoints.load_generator(generator, checkpoint)
     return generator, vocabulary_from(checkpoint["lfir"]["vocabulary"], states)

@@ -1,6 +1,5 @@
 """Checkpoints hold tensors and plain data only, and are replaced in one step."""
 
-import hashlib
 import io
 import logging
 import pickle
@@ -11,13 +10,13 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lfir import storage
-from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.files import replacing
 from lfir.generator.generator import Generator
-from lfir.generator.head import EvidenceHead
 from lfir.generator.weights import read_weights
+from lfir.migrations import has_fingerprint, upgrade_checkpoint
+from lfir.training.evaluation import how_to_read_as_before
 from lfir.training.stored_run import StoredRun
 
 _log = logging.getLogger(__name__)
@@ -62,11 +61,11 @@ def write(checkpoint: dict[str, Any], path: Path) -> None:
 
 
 def read(path: Path) -> dict[str, Any]:
-    """A checkpoint, or the last one of a run folder."""
+    """A checkpoint, or the last one of a run folder, in today's format."""
     path = path / storage.CHECKPOINT if path.is_dir() else path
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        version = checkpoint["lfir"]["format_version"]
+        upgrade_checkpoint(checkpoint, path)
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist. Name a run's {storage.CHECKPOINT}.") from error
     except (
@@ -78,33 +77,7 @@ def read(path: Path) -> dict[str, Any]:
         pickle.UnpicklingError,
     ) as error:
         raise InputError(f"{path} is not an lfir checkpoint. Name one that fit wrote.") from error
-    storage.check_format(version, path)
     return checkpoint
-
-
-def add_head(checkpoint: dict[str, Any]) -> None:
-    """Format 1 had no head for the evidence. Give it one that is silent until it is trained."""
-    weights = checkpoint["state_dict"]
-    if checkpoint["lfir"]["format_version"] > 1 or "generator.head.query.bias" in weights:
-        return
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
-        head = EvidenceHead(len(weights["generator.start"])).state_dict()
-    weights.update({f"generator.head.{name}": weight for name, weight in head.items()})
-    for state in checkpoint.get("optimizer_states", ()):
-        (group,) = state["param_groups"]
-        group["params"] = list(range(len(group["params"]) + len(head)))
-
-
-def _drop_shift(checkpoint: dict[str, Any]) -> None:
-    """In format 2 a reader's training also moved the mean weights. Such a reader starts again."""
-    if checkpoint["state_dict"].pop("personal.shift", None) is None:
-        return
-    checkpoint["lfir"].pop("reader", None)
-    for state in checkpoint.get("optimizer_states", ()):
-        own = state["param_groups"][-1]["params"]
-        state["state"] = {key: x for key, x in state["state"].items() if key not in own}
-        own.pop()
 
 
 def load_pretrained(generator: Generator, source: Path) -> bool:
@@ -120,8 +93,6 @@ def load_pretrained(generator: Generator, source: Path) -> bool:
 
 def load_generator(generator: Generator, checkpoint: dict[str, Any]) -> None:
     """Give a generator the weights that a checkpoint holds for it."""
-    add_head(checkpoint)
-    _drop_shift(checkpoint)
     weights = {
         name.removeprefix("generator."): weight
         for name, weight in checkpoint["state_dict"].items()
@@ -152,28 +123,15 @@ def check_reader(learner: torch.nn.Module, checkpoint: dict[str, Any]) -> None:
         )
 
 
-def fitted_on(stored: dict[str, Any], task: Task) -> bool:
-    """Whether a checkpoint's `lfir` entry comes from these steps and this split."""
-    if stored["format_version"] == 1:
-        return stored["fingerprint"] == _format1_fingerprint(task.train)
-    return stored["fingerprint"] == task.fingerprint
-
-
 def check_resumable(stored: dict[str, Any], task: Task, source: str | Path) -> None:
     """Refuse data on which a checkpoint's search would mean nothing."""
     if "search" not in stored:
         raise InputError(f"{source} holds a generator but no fit. Pass it as --model.pretrained.")
-    before = storage.from_json(stored["model"], source).schema.signature.names
-    lost = [name for name in before if name not in task.schema.signature.names]
-    if lost or not fitted_on(stored, task):
+    model = storage.from_json(stored["model"], source)
+    lost = [x for x in model.schema.signature.names if x not in task.schema.signature.names]
+    if lost or not has_fingerprint(task, stored["fingerprint"]):
         change = f"{lost[0]!r} is gone" if lost else "the values, rows or split have changed"
         raise InputError(
-            f"{source} was fitted on other steps: {change}. Restore the data, or start a new run; "
-            "--model.pretrained reuses its generator and --model.rules its rules."
+            f"{source} was fitted on other steps: {change}. {how_to_read_as_before(model, task)} "
+            "In a new run, --model.pretrained reuses its generator and --model.rules its rules."
         )
-
-
-def _format1_fingerprint(train: Demonstrations) -> str:
-    """Covers the training episodes' lengths and choices, but not their values."""
-    parts = [train.episode, *(decision.chosen for decision in train.decisions)]
-    return hashlib.sha256(b"".join(part.astype("<i8").tobytes() for part in parts)).hexdigest()

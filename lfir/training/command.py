@@ -22,6 +22,7 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.generated.module import GeneratedData
 from lfir.errors import InputError
 from lfir.files import read_text
+from lfir.migrations import upgraded_config
 from lfir.training.arguments import DEFAULT_PARTS, FILE_ARGUMENTS
 from lfir.training.callbacks import Progress
 from lfir.training.module import RuleLearner
@@ -50,11 +51,14 @@ _COLUMNS = (
 )
 
 
-class _Utf8Parser(LightningArgumentParser):
-    """Reads configs as UTF-8, as lfir writes them, rather than in the locale's encoding."""
+class _Parser(LightningArgumentParser):
+    """Reads configs of any release, and as UTF-8 rather than in the locale's encoding."""
 
     def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Namespace:
         text = read_text(path)
+        written = jsonargparse.get_loader("yaml")(text)
+        if isinstance(written, dict) and (upgraded := upgraded_config(written)) != written:
+            text = yaml.safe_dump(upgraded, sort_keys=False)
         with jsonargparse.Path(path).relative_path_context():
             return self.parse_string(text, Path(path).name, *args, **kwargs)
 
@@ -86,7 +90,7 @@ class Command(LightningCLI):
                 seed_everything_default=0,
                 trainer_defaults=TRAINER_DEFAULTS,
                 load_from_checkpoint_support=False,  # RuleLearner has its own.
-                parser_class=_Utf8Parser,
+                parser_class=_Parser,
                 parser_kwargs={
                     "prog": f"lfir {name}",
                     "exit_on_error": False,

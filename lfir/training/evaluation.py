@@ -13,6 +13,8 @@ from lfir.choice.kinds import Kinds
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.task import SPLITS, Task
 from lfir.datamodules.base import HeldOutBatch
+from lfir.datamodules.events.schema import EventSchema
+from lfir.datamodules.table.schema import TableSchema
 from lfir.errors import InputError
 from lfir.irl.mdp import ONE_MOVE
 from lfir.logic.packed import Array
@@ -35,7 +37,24 @@ def warn_unfinished() -> None:
 def check_rules(model: Model, task: Task) -> None:
     """Refuse data that lacks a name which the rules use."""
     text = "\n".join(map(str, model.rules))
-    parse_rules(text, task.schema.signature, "The run's rules do not fit this data")
+    try:
+        parse_rules(text, task.schema.signature, "The run's rules do not fit this data")
+    except InputError as error:
+        raise InputError(f"{error} {how_to_read_as_before(model, task)}") from error
+
+
+def how_to_read_as_before(model: Model, task: Task) -> str:
+    """The fix for data that lacks some of what a model was fitted on, perhaps only as read now."""
+    before, now = model.schema.signature, task.schema.signature
+    lost = [name for name in before.numbers if name not in now.numbers]
+    if lost and isinstance(task.schema, TableSchema | EventSchema):
+        return (
+            f"If the file has {lost[0]!r}, list it in --data.numeric. If not, restore the data, "
+            "or start a new run."
+        )
+    if lost := [name for name in before.actions if name not in now.actions]:
+        return f"Restore the data; or if {lost[0]!r} marks a missed trial, start a new run."
+    return "Restore the data, or start a new run."
 
 
 def held_out_figures(model: Model, batch: HeldOutBatch, ranking: bool = True) -> dict[str, float]:

@@ -32,7 +32,8 @@ from lfir.irl.mdp import RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.logic.parsing import RuleFile, parse_rules
 from lfir.logic.signature import Signature
-from lfir.model import FORMAT, Model
+from lfir.migrations import FORMAT, has_fingerprint, upgrade_checkpoint
+from lfir.model import Model
 from lfir.search.conclusion import conclude
 from lfir.search.discovery import Discovery, GuidedSearch, Request
 from lfir.search.findings import Conclusion
@@ -43,13 +44,7 @@ from lfir.search.reading import READER_EPOCHS, Reading
 from lfir.search.settings import SearchSettings
 from lfir.search.vocabularies import vocabulary_state
 from lfir.training import checkpoints, evaluation
-from lfir.training.arguments import (
-    DEFAULT_PARTS,
-    build_arguments,
-    is_default_backbone,
-    plain,
-    stored_arguments,
-)
+from lfir.training.arguments import DEFAULT_PARTS, build_arguments, is_default_backbone, plain
 from lfir.training.effort import Effort
 from lfir.training.splits import UNKNOWN, StoredSplit
 from lfir.training.stopping import StopDeferral
@@ -259,7 +254,9 @@ class RuleLearner(LightningModule):
             )
 
     def _fitted_on(self, task: Task) -> bool:
-        return "fingerprint" not in self._stored or checkpoints.fitted_on(self._stored, task)
+        return "fingerprint" not in self._stored or has_fingerprint(
+            task, self._stored["fingerprint"]
+        )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rate = self.learning_rate / (10 if self._starts_trained else 1)
@@ -517,6 +514,7 @@ class RuleLearner(LightningModule):
         checkpoint["lfir"] = self._stored | {"model": self.model.to_json()}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        upgrade_checkpoint(checkpoint)  # Lightning has read the file itself.
         checkpoints.load_generator(self.generator, checkpoint)  # For its short error.
         checkpoints.check_reader(self, checkpoint)
         self._stored = dict(checkpoint["lfir"])
@@ -539,7 +537,7 @@ class RuleLearner(LightningModule):
         """
         path = Path(checkpoint_path)
         checkpoint = checkpoints.read(path)
-        arguments = build_arguments(stored_arguments(path, checkpoint), kwargs)
+        arguments = build_arguments(checkpoint["hyper_parameters"], kwargs)
         # With an instantiator, Lightning would import the classes that the file names.
         arguments |= {"weights_only": True, "_instantiator": None}
         learner = super().load_from_checkpoint(path, map_location, **arguments)

@@ -17,7 +17,8 @@ from lfir.datamodules import EventsData, TableData
 from lfir.datamodules.table.source import with_column_names
 from lfir.errors import InputError, nearest
 from lfir.irl.objectives import Likelihood
-from lfir.model import FORMAT, Model
+from lfir.migrations import FORMAT
+from lfir.model import Model
 from lfir.search.settings import SearchSettings
 from lfir.training import checkpoints
 from lfir.training.arguments import FILE_ARGUMENTS, describe, plain

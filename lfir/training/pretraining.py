@@ -11,7 +11,7 @@ from torch import Tensor
 from lfir.errors import InputError
 from lfir.generator import AstReader, Decoder, TrajectoryReader
 from lfir.generator.generator import Generator, TreeBatch
-from lfir.model import FORMAT
+from lfir.migrations import FORMAT, upgrade_checkpoint
 from lfir.training import checkpoints
 from lfir.training.arguments import DEFAULT_PARTS, plain
 from lfir.training.stored_run import BACKBONE
@@ -85,4 +85,5 @@ class Pretrainer(LightningModule):
         checkpoint["lfir"] = {"format_version": FORMAT}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        upgrade_checkpoint(checkpoint)  # Lightning has read the file itself.
         checkpoints.load_generator(self.generator, checkpoint)  # For its short error.

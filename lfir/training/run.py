@@ -22,6 +22,7 @@ from lfir.datamodules.generated.module import GeneratedData
 from lfir.errors import InputError
 from lfir.files import unwritable
 from lfir.generator.weights import save_weights
+from lfir.migrations import has_fingerprint
 from lfir.model import Model
 from lfir.report.wording import known_before_sentence
 from lfir.search.findings import Conclusion
@@ -229,7 +230,7 @@ def stored_split(source: Path, task: Task, model: Model) -> StoredSplit:
 def _unchanged(task: Task, model: Model, checkpoint: Path) -> bool:
     """By the checkpoint's fingerprint; for a run that kept no checkpoint, by its test figure."""
     if checkpoint.exists():
-        return checkpoints.fitted_on(checkpoints.read(checkpoint)["lfir"], task)
+        return has_fingerprint(task, checkpoints.read(checkpoint)["lfir"]["fingerprint"])
     test = task.part("test")
     if test is None or "test/log_loss" not in model.metrics:
         return False

@@ -14,14 +14,13 @@ import numpy as np
 import pandas as pd
 from lightning.pytorch.utilities import rank_zero_only
 
-from lfir import storage
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
 from lfir.datamodules.table.known import spelling
 from lfir.errors import InputError
 from lfir.files import read_text, write_text
 from lfir.logic.packed import Array, Labels
-from lfir.model import FORMAT
+from lfir.migrations import FORMAT, upgrade_split
 from lfir.training.stored_run import StoredRun
 
 _TRAIN = SPLITS.index("train")
@@ -48,14 +47,10 @@ class StoredSplit:
         found: dict[str, int] = {}
         for kind in reversed(marks):  # The surest kind is written last.
             found |= {mark: split_of[group] for group, mark in kind.items()}
-        by_split = {s: [m for m, x in found.items() if SPLITS[x] == s] for s in SPLITS}
-        return cls._salted(task.fingerprint, by_split)
-
-    @classmethod
-    def _salted(cls, fingerprint: str, marks: dict[str, list[str]]) -> StoredSplit:
-        return cls(
-            fingerprint, {s: sorted(_digest(fingerprint, x) for x in marks[s]) for s in SPLITS}
-        )
+        digests: dict[str, list[str]] = {name: [] for name in SPLITS}
+        for mark, split in found.items():
+            digests[SPLITS[split]].append(_digest(task.fingerprint, mark))
+        return cls(task.fingerprint, {name: sorted(x) for name, x in digests.items()})
 
     @classmethod
     def read(cls, path: Path) -> StoredSplit:
@@ -63,9 +58,7 @@ class StoredSplit:
         text = read_text(path)
         try:
             document = json.loads(text)
-            storage.check_format(document["format_version"], path)
-            if "groups" in document:  # Format 2 listed the names.
-                return cls._salted(document["fingerprint"], document["groups"])
+            upgrade_split(document, path)
             return cls(document["fingerprint"], {s: list(document["digests"][s]) for s in SPLITS})
         except InputError:
             raise
