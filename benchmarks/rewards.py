@@ -16,7 +16,7 @@ from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.planning import plan
 from lfir.irl.soft import anchor_reward
 from lfir.logic.formula import Action
-from lfir.planning.worlds.task import WorldSimulation
+from lfir.planning.simulation import WorldSimulation
 from lfir.planning.worlds.toll import TollRoads, entry_costs
 
 BUS_STATES = 90

@@ -18,7 +18,7 @@ from lfir.logic import formula as f
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import unpack
 from lfir.planning.worlds.blocksworld import BlocksWorld
-from lfir.planning.worlds.world import record
+from lfir.planning.worlds.experts import record
 from lfir.search.screen import Screen
 
 WRITE_TABLE = """

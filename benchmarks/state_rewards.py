@@ -16,8 +16,8 @@ from lfir.logic.printing import definition_lines, rule_text
 from lfir.logic.state_rules import progress
 from lfir.planning.climbing import climb
 from lfir.planning.worlds.blocksworld import BlocksWorld, Towers
+from lfir.planning.worlds.experts import noisy_choice
 from lfir.planning.worlds.sorting import Sorting
-from lfir.planning.worlds.world import noisy_choice
 
 WORLDS = {"blocksworld": (BlocksWorld((4, 11)), 30), "sorting": (Sorting((4, 12)), 10)}
 SIZE = 50

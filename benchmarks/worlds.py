@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from benchmarks.common import DATA, SEEDS, each, run_fit, table
 from lfir.data.demonstrations import total
 from lfir.datamodules import BlocksWorldData, SortingData
+from lfir.planning.rollouts import play
 from lfir.planning.worlds.blocksworld import BlocksWorld, Towers
-from lfir.planning.worlds.world import play
 
 WORLDS = ("blocksworld", "sorting", "path")
 

@@ -9,10 +9,10 @@ from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.facts.schema import FactSchema
 from lfir.datamodules.facts.task import facts_task
 from lfir.datamodules.worlds import check_recording, check_sizes, write_steps
-from lfir.planning.worlds.adapter import ParsedState, SimulatorWorld
+from lfir.planning.simulation import WorldSimulation
+from lfir.planning.worlds.adapter import ParsedState, SimulatorWorld, try_out
+from lfir.planning.worlds.experts import ExpertLog, record_expert
 from lfir.planning.worlds.simulator import Simulator
-from lfir.planning.worlds.task import WorldSimulation
-from lfir.planning.worlds.trials import ExpertLog, record_expert, try_out
 
 
 class SimulatorData(DemonstrationData):

@@ -5,18 +5,20 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lfir.data.task import Task
+import numpy as np
+
+from lfir.data.task import Task, split_groups
 from lfir.datamodules.base import DemonstrationData
 from lfir.datamodules.facts.records import step_of
-from lfir.datamodules.facts.scenes import Scene
+from lfir.datamodules.facts.scenes import Scene, fact_vocabulary
 from lfir.errors import InputError
 from lfir.files import write_text
+from lfir.planning.simulation import WorldSimulation
 from lfir.planning.worlds.blocksworld import BlocksWorld
+from lfir.planning.worlds.experts import ExpertWorld, record
 from lfir.planning.worlds.path import FindingPath
 from lfir.planning.worlds.sorting import Sorting
-from lfir.planning.worlds.task import WorldSimulation, world_task
 from lfir.planning.worlds.toll import TollRoads
-from lfir.planning.worlds.world import ExpertWorld
 
 
 def check_recording(steps: int, noise: float, test_problems: int) -> None:
@@ -35,7 +37,7 @@ def check_sizes(sizes: tuple[int, int], test_sizes: Sequence[int], smallest: int
 
 def write_steps(run_dir: Path, records: Iterable[Mapping[str, Any]]) -> None:
     """Leave recorded steps in a run folder, as a facts file for `predict` and `explain`."""
-    write_text(run_dir / "steps.jsonl", "".join(json.dumps(record) + "\n" for record in records))
+    write_text(run_dir / "steps.jsonl", "".join(json.dumps(line) + "\n" for line in records))
 
 
 def write_visited(run_dir: Path, task: Task, names: Callable[[Any, Scene], Sequence[str]]) -> None:
@@ -45,14 +47,14 @@ def write_visited(run_dir: Path, task: Task, names: Callable[[Any, Scene], Seque
     (decision,) = task.data.decisions
     world = simulation.world
 
-    def record(state: Hashable, episode: int, choice: int) -> dict[str, Any]:
+    def line(state: Hashable, episode: int, choice: int) -> dict[str, Any]:
         scene = world.scene(state)
         facts, legal, *_ = step_of(scene, names(state, scene), world.schema)
         label = task.groups[episode] if task.groups else episode
         return {"episode": label, "facts": facts, "legal": legal, "action": legal[choice]}
 
     episodes = task.data.episode.tolist()
-    write_steps(run_dir, map(record, simulation.visited, episodes, decision.position))
+    write_steps(run_dir, map(line, simulation.visited, episodes, decision.position))
 
 
 class WorldData(DemonstrationData):
@@ -92,15 +94,14 @@ class WorldData(DemonstrationData):
         self.look_ahead = look_ahead
 
     def load(self) -> Task:
-        return world_task(
-            self.world,
-            self.steps,
-            self.noise,
-            self.test_sizes,
-            self.test_problems,
-            self.seed,
-            self.look_ahead,
+        world = self.world
+        data, visited = record(world, self.steps, self.noise, np.random.default_rng([self.seed, 0]))
+        split = split_groups(data.group, 0.15, 0.15, 0)
+        vocabulary = fact_vocabulary(data.states.take(np.flatnonzero(split == 0)), world.schema)
+        simulation = WorldSimulation(
+            world, visited, self.test_sizes, self.test_problems, self.seed, self.look_ahead
         )
+        return Task(world.schema, vocabulary, data, split, simulation=simulation)
 
     def export(self, run_dir: Path) -> None:
         write_visited(run_dir, self.task, lambda _, scene: self.world.names(scene.objects))

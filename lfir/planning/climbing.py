@@ -12,7 +12,7 @@ from lfir.data.demonstrations import Options
 from lfir.data.transitions import Progress
 from lfir.logic.packed import Array
 from lfir.logic.states import States
-from lfir.planning.environment import MOST_BYTES, TIE, Environment
+from lfir.planning.world import MOST_BYTES, TIE, World
 
 LOOK_AHEAD = 3
 """The depth for PDDL, where one gain can take a few moves."""
@@ -25,7 +25,7 @@ Observed = tuple[Sequence[Hashable], States, Options]
 
 
 def climb(
-    environment: Environment,
+    world: World,
     start: Hashable,
     progress: Progress,
     depth: int,
@@ -39,18 +39,18 @@ def climb(
     plan: list[Array] = []
     state = start
     passed = {start}
-    while not environment.solved(state):
-        if len(plan) >= environment.step_limit(start) or time.monotonic() > deadline:
+    while not world.solved(state):
+        if len(plan) >= world.step_limit(start) or time.monotonic() > deadline:
             return None
-        facts, options = environment.observe([state])
+        facts, options = world.observe([state])
         level = progress(facts)[0]
         batch = max(1, min(_BATCH, _OPTIONS // max(1, len(options))))
-        observe = partial(_observed, environment, batch, deadline)
+        observe = partial(_observed, world, batch, deadline)
         paths: Paths = {state: []}
         seen = set(passed)
         best: tuple[float, Hashable, list[Array]] | None = None
         for _ in range(depth):
-            if not (paths := _extended(environment, observe, paths, seen)):
+            if not (paths := _extended(world, observe, paths, seen)):
                 break
             states = list(paths)
             values = np.concatenate([progress(facts) for _, facts, _ in observe(states)])
@@ -70,18 +70,18 @@ def climb(
 
 
 def _observed(
-    environment: Environment, batch: int, deadline: float, states: Sequence[Hashable]
+    world: World, batch: int, deadline: float, states: Sequence[Hashable]
 ) -> Iterator[Observed]:
     """The states in batches. At the deadline, the rest are left out."""
     for start in range(0, len(states), batch):
         some = states[start : start + batch]
-        yield some, *environment.observe(some)
+        yield some, *world.observe(some)
         if time.monotonic() > deadline:
             return
 
 
 def _extended(
-    environment: Environment,
+    world: World,
     observe: Callable[[Sequence[Hashable]], Iterator[Observed]],
     paths: Paths,
     seen: set[Hashable],
@@ -92,13 +92,13 @@ def _extended(
     """
     found: Paths = {}
     held = 0
-    for some, _, options in observe([state for state in paths if not environment.solved(state)]):
+    for some, _, options in observe([state for state in paths if not world.solved(state)]):
         rows = options.rows()
         for state, (first, end) in zip(some, pairwise(options.starts), strict=True):
             for action in rows[first:end]:
-                if (reached := environment.after(state, action)) not in seen:
+                if (reached := world.after(state, action)) not in seen:
                     seen.add(reached)
                     found[reached] = [*paths[state], action.copy()]
-                    if (held := held + environment.footprint(reached)) > MOST_BYTES / LOOK_AHEAD:
+                    if (held := held + world.footprint(reached)) > MOST_BYTES / LOOK_AHEAD:
                         return found
     return found

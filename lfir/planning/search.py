@@ -14,7 +14,7 @@ import numpy as np
 
 from lfir.data.transitions import Scorer
 from lfir.logic.packed import Array
-from lfir.planning.environment import MOST_BYTES, Environment, Ranking, rank
+from lfir.planning.world import MOST_BYTES, Ranking, World, rank
 
 _PER_GOAL = 1.0  # The regret that reaching one part of the goal makes up for.
 _WIDENING = 400  # Batches grow each time that so many states have been seen.
@@ -75,21 +75,21 @@ class _Queue:
             key = self.priority(node, float(ranking.regret[place]))
             heappush(self._heap, (key, next(self._newest_first), node, ranking, place))
 
-    def new_states(self, environment: Environment, seen: set[Hashable]) -> Iterator[_Node]:
+    def new_states(self, world: World, seen: set[Hashable]) -> Iterator[_Node]:
         """Make moves in order. Yields the states that are not in `seen`, which they then join."""
         while self._heap:
             *_, node, ranking, place = heappop(self._heap)
             self.offer(node, ranking, place + 1)
             action = ranking.actions[place]
-            state = environment.after(node.state, action)
+            state = world.after(node.state, action)
             if state not in seen:
                 seen.add(state)
                 regret = node.regret + float(ranking.regret[place])
-                yield _Node(state, environment.unmet(state), node, action, node.depth + 1, regret)
+                yield _Node(state, world.unmet(state), node, action, node.depth + 1, regret)
 
 
 def search(
-    environment: Environment,
+    world: World,
     start: Hashable,
     score: Scorer,
     rng: np.random.Generator,
@@ -102,19 +102,19 @@ def search(
     """
     queues = [(_Queue(priority), share) for priority, share in _ORDERS]
     seen = {start}
-    batch = [_Node(start, environment.unmet(start))]
+    batch = [_Node(start, world.unmet(start))]
     met: dict[int, set[Hashable]] = defaultdict(set)
     held = 0
     while batch and len(seen) <= most and held < MOST_BYTES and time.monotonic() < deadline:
         for node in batch:
-            if environment.solved(node.state):
+            if world.solved(node.state):
                 return node.plan()
-            atoms = environment.atoms(node.state)
+            atoms = world.atoms(node.state)
             node.stale = atoms <= met[node.unmet]
             met[node.unmet].update(atoms)
-        rankings = rank(environment, [node.state for node in batch], score, [rng] * len(batch))
+        rankings = rank(world, [node.state for node in batch], score, [rng] * len(batch))
         for node, (actions, regret) in zip(batch, rankings, strict=True):
-            held += environment.footprint(node.state) + actions.nbytes + regret.nbytes
+            held += world.footprint(node.state) + actions.nbytes + regret.nbytes
         width = min(1 + len(seen) // _WIDENING, _WIDEST)
         for queue, _ in queues:
             for node, ranking in zip(batch, rankings, strict=True):
@@ -122,6 +122,6 @@ def search(
         batch = [
             node
             for queue, share in queues
-            for node in islice(queue.new_states(environment, seen), share * width)
+            for node in islice(queue.new_states(world, seen), share * width)
         ]
     return None

@@ -72,7 +72,7 @@ def solve(
     if len(parsed.objects) > MAX_OBJECTS:
         raise InputError(f"{problem}: solving is limited to {MAX_OBJECTS:,} objects. Use fewer.")
     world = PddlWorld(schema)
-    start = Situation(parsed, parsed.start)
+    start = Situation.start_of(parsed)
     score = partial(total, model.rules)
     rng = np.random.default_rng(0)
     if by_reward:

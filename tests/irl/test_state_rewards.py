@@ -130,12 +130,19 @@ def test_progress_alone_solves_larger_problems_and_speeds_up_learning():
     assert helped < episodes_to_learn(Blocks(), 0, 0.0, 0.1) / 2
 
 
+class NearlyBuilt(Blocks):
+    """Starts one move from the goal."""
+
+    def reset(self, **options):
+        state, info = super().reset(**options)
+        self.state = state._replace(below=(5, 2, 3, 4, 5))
+        return self.state, info
+
+
 def test_the_wrapper_adds_the_reward_to_the_environments():
     model = lfir.Model(BlocksWorld.schema, []).with_rules(f"reward 2 @gain(X) <- {SETTLED}")
-    env = AddReward(Blocks(), model, _facts, _action_name, weight=0.5)
-    state, _ = env.reset(seed=0)
-    env.unwrapped.state = state._replace(below=(5, 2, 3, 4, 5))
-    env._remember(env.unwrapped.state)
+    env = AddReward(NearlyBuilt(), model, _facts, _action_name, weight=0.5)
+    env.reset(seed=0)
     _, reward, ended, _, info = env.step(Blocks.pairs.index((0, 1)))
     assert (reward, ended, info["lfir_reward"]) == (2.0, True, 1.0)
 

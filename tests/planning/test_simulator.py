@@ -9,8 +9,8 @@ import torch
 import lfir
 from lfir.data.demonstrations import total
 from lfir.datamodules import Simulator, SimulatorData
+from lfir.planning.simulation import WorldSimulation
 from lfir.planning.worlds.sorting import Sorting
-from lfir.planning.worlds.task import WorldSimulation
 from tests.support import refusal, run
 
 SMALL = {"steps": 150, "sizes": (3, 4), "test_sizes": (6,), "test_problems": 20}

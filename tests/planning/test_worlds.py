@@ -3,10 +3,11 @@ import pytest
 
 from benchmarks.worlds import competition, teacher_moves
 from lfir import load
+from lfir.planning.rollouts import play
 from lfir.planning.worlds.blocksworld import BlocksWorld
+from lfir.planning.worlds.experts import record
 from lfir.planning.worlds.path import FindingPath
 from lfir.planning.worlds.sorting import Sorting
-from lfir.planning.worlds.world import play, record
 from tests.support import needs_data
 
 WORLDS = {

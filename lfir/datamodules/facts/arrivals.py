@@ -16,7 +16,7 @@ from scipy import sparse
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.transitions import MOST_STATES, Arrivals
-from lfir.datamodules.facts.records import Atom, Step, atoms, scene_of
+from lfir.datamodules.facts.records import Atom, Step, atoms, scene_of, spell
 from lfir.datamodules.facts.scenes import Domain, pack_scenes
 from lfir.errors import InputError
 from lfir.logic.packed import Array
@@ -190,9 +190,6 @@ def _check_repeats(table: _Table, moves: Sequence[_Move]) -> None:
 
 
 def _step(state: _State, legal: Iterable[Atom]) -> Step:
-    def spell(atom: Atom) -> str:
-        return f"{atom[0]}({','.join(atom[1:])})"
-
     both = state.setting | state.changing
     facts = [spell(atom) for atom, value in both if value is None]
     numbers = {spell(atom): value for atom, value in both if value is not None}

@@ -65,6 +65,12 @@ def atoms(texts: Iterable[Any], place: str, most: int = MAX_ACTION_ARITY) -> lis
     return found
 
 
+def spell(atom: Atom) -> str:
+    """The text that `atoms` reads as this atom."""
+    name, *args = atom
+    return f"{name}({','.join(args)})" if args else name
+
+
 def step_from(record: Any, place: str, labelled: bool, ending: bool = False) -> Step:
     """Check one decoded line. `labelled` demands its episode and action; an `ending` has none."""
     keys: tuple[str, ...] = ("episode", "facts", "legal", "action")
@@ -152,6 +158,11 @@ def steps_of(data: str | Path | Iterable[Mapping[str, Any]], labelled: bool = Tr
     return steps
 
 
+def packed_bytes(arities: Mapping[str, int], objects: int, steps: int) -> float:
+    """At each step, a fact takes a bit for each object or pair of the largest problem."""
+    return sum(objects ** min(arity, 2) for arity in arities.values()) * steps / 8
+
+
 def infer_domain(steps: Sequence[Step]) -> Domain:
     """Names and arities, by their first use. `scene_of` reports later disagreements."""
     facts: dict[str, int] = {}
@@ -171,7 +182,7 @@ def infer_domain(steps: Sequence[Step]) -> Domain:
                 f"{MAX_NAMES} fact and action names. Train on smaller problems; the rules carry "
                 "over to larger ones."
             )
-    if sum(most ** min(arity, 2) for arity in facts.values()) * len(steps) / 8 > MAX_PACKED_BYTES:
+    if packed_bytes(facts, most, len(steps)) > MAX_PACKED_BYTES:
         raise InputError(
             f"{steps[-1].place}: {len(steps)} steps of up to {most} objects need more than "
             f"{MAX_PACKED_BYTES >> 30} GB. Use fewer steps or smaller problems."
@@ -254,13 +265,12 @@ def chosen_option(step: Step, positions: Sequence[int]) -> int:
 def step_of(scene: Scene, names: Sequence[str], domain: Domain) -> Step:
     """A scene spelled out."""
 
-    def spell(name: str, args: Iterable[int]) -> str:
-        inside = ",".join(names[arg] for arg in args)
-        return f"{name}({inside})" if inside else name
+    def text(name: str, args: Iterable[int]) -> str:
+        return spell((name, *(names[arg] for arg in args)))
 
     actions = list(domain.actions.items())
-    facts = [spell(name, args) for name, rows in scene.facts.items() for args in rows.tolist()]
+    facts = [text(name, args) for name, rows in scene.facts.items() for args in rows.tolist()]
     legal = [
-        spell(actions[kind][0], args[: actions[kind][1]]) for kind, *args in scene.legal.tolist()
+        text(actions[kind][0], args[: actions[kind][1]]) for kind, *args in scene.legal.tolist()
     ]
     return Step(facts, legal)

@@ -86,6 +86,10 @@ class Scene(NamedTuple):
     named: Mapping[str, int] = MappingProxyType({})
     numbers: Mapping[str, Mapping[tuple[int, ...], float]] = MappingProxyType({})
 
+    def position(self, action: Array) -> int:
+        """Which row of `legal` an action is."""
+        return int((self.legal == action).all(axis=1).argmax())
+
 
 def _tuples(scenes: Sequence[Scene], name: str, arity: int) -> tuple[Array, Array]:
     """Wherever a fact holds: the steps (n,) in order, and the objects (n, arity)."""

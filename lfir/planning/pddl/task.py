@@ -10,7 +10,7 @@ import numpy as np
 
 from lfir.data.task import SPLITS, Task, split_groups
 from lfir.data.transitions import Practice, Progress, Scorer
-from lfir.datamodules.facts.records import MAX_OBJECTS, MAX_PACKED_BYTES
+from lfir.datamodules.facts.records import MAX_OBJECTS, MAX_PACKED_BYTES, packed_bytes
 from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.datamodules.facts.schema import FactSchema
 from lfir.errors import InputError
@@ -19,14 +19,14 @@ from lfir.logic.packed import Array
 from lfir.logic.predicates import Fact
 from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
-from lfir.planning.climbing import LOOK_AHEAD, climb
+from lfir.planning.climbing import LOOK_AHEAD
 from lfir.planning.pddl.parsing import parse
 from lfir.planning.pddl.plans import plan_files, read_plan, shorten
 from lfir.planning.pddl.practice import PddlPractice, Solved
 from lfir.planning.pddl.strips import Move, Problem, by_predicate
 from lfir.planning.pddl.world import PddlWorld, Situation, own_name, schema_of
 from lfir.planning.rollouts import roll_out
-from lfir.planning.worlds.task import WorldSimulation
+from lfir.planning.simulation import WorldSimulation
 
 MAX_OPTIONS = 2_000_000  # Legal actions, summed over the steps of all plans.
 MAX_FACTS = 20_000_000  # True facts, likewise.
@@ -40,10 +40,13 @@ class Example(NamedTuple):
     plan: list[Move]
     written: int
 
+    @property
+    def start(self) -> Situation:
+        return Situation.start_of(self.problem)
+
 
 def _solved(world: PddlWorld, example: Example) -> Solved:
-    start = Situation(example.problem, example.problem.start)
-    return start, [world.action(move) for move in example.plan]
+    return example.start, [world.action(move) for move in example.plan]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,34 +63,28 @@ class PddlSimulation(WorldSimulation):
         return PddlPractice(self.world.schema, plans, self.rounds) if self.rounds else None
 
     def evaluate(self, score: Scorer) -> dict[str, float]:
-        if not self.held_out:
-            return {}
-        return self._figures(self._moves(self.held_out, score))
+        starts = [example.start for example in self.held_out]
+        limits = [self.world.step_limit(start) for start in starts]
+        plays = roll_out(self.world, starts, limits, score, self.test_rng())
+        return self._figures(np.array([len(x.actions) if x.solved else np.nan for x in plays]))
 
     def explore(self) -> None:
         """A reward for PDDL is always a measure of progress, so that it serves any size."""
 
     def evaluate_progress(self, progress: Progress) -> dict[str, float]:
-        rng = np.random.default_rng([self.seed, 2])
-        starts = [Situation(x.problem, x.problem.start) for x in self.held_out]
-        plans = [climb(self.world, start, progress, LOOK_AHEAD, rng) for start in starts]
-        moves = [np.inf if plan is None else len(plan) for plan in plans]
-        return self._figures(np.array(moves)) if moves else {}
+        starts = [example.start for example in self.held_out]
+        return self._figures(self.climbed(starts, progress, LOOK_AHEAD))
 
     def _figures(self, moves: Array) -> dict[str, float]:
+        """From the moves on each held-out problem, NaN where it was not solved."""
+        if not self.held_out:
+            return {}
         solved = np.isfinite(moves)
         found = {"solved": float(solved.mean())}
         if solved.any():
             written = np.array([example.written for example in self.held_out])
             found["moves_ratio"] = float(moves[solved].sum() / written[solved].sum())
         return found
-
-    def _moves(self, examples: Sequence[Example], score: Scorer) -> Array:
-        """The moves that the rules alone take on each problem; infinite where they fail."""
-        starts = [Situation(x.problem, x.problem.start) for x in examples]
-        limits = [self.world.step_limit(start) for start in starts]
-        plays = roll_out(self.world, starts, limits, score, np.random.default_rng([self.seed, 2]))
-        return np.array([len(play.actions) if play.solved else np.inf for play in plays])
 
 
 def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Example], list[str]]:
@@ -139,10 +136,9 @@ def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Examp
 
 
 def _check_size(examples: Sequence[Example], schema: FactSchema, folder: str | Path) -> None:
-    """At each step, a fact takes a bit for each object or pair of the largest problem."""
     objects = max(len(example.problem.objects) for example in examples)
-    bits = sum(objects ** min(arity, 2) for arity in schema.facts.values())
-    if bits * sum(len(example.plan) for example in examples) / 8 > MAX_PACKED_BYTES:
+    steps = sum(len(example.plan) for example in examples)
+    if packed_bytes(schema.facts, objects, steps) > MAX_PACKED_BYTES:
         raise InputError(
             f"{folder}: the facts of the plans' steps would take over {MAX_PACKED_BYTES >> 30} GB. "
             "Train on fewer or smaller problems."

@@ -1,6 +1,6 @@
 """A PDDL domain as a simulator, whose facts include the objects' types and the goal."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from lfir.datamodules.facts.schema import FactSchema
 from lfir.logic.packed import Array
 from lfir.planning.pddl.plans import shorten
 from lfir.planning.pddl.strips import Atoms, Move, Problem, Row, by_predicate, type_test
-from lfir.planning.worlds.world import World
+from lfir.planning.world import World
 
 _MOVES_EACH = 10  # For each object and each goal, that the rules may take without search.
 _MOVES_MORE = 50
@@ -24,6 +24,10 @@ class Situation(NamedTuple):
 
     problem: Problem
     atoms: Atoms
+
+    @classmethod
+    def start_of(cls, problem: Problem) -> "Situation":
+        return cls(problem, problem.start)
 
 
 Step = tuple[Situation, Array]
@@ -37,14 +41,19 @@ def own_name(name: str, problem: Problem) -> str:
     return name
 
 
+def _goal_facts(problem: Problem) -> Iterator[tuple[str, str, list[Row]]]:
+    """Each predicate in the goal, lfir's fact for what is asked of it, and that fact's rows."""
+    for prefix, goals in (("goal", problem.goals), ("goal_not", problem.negative_goals)):
+        for name, rows in by_predicate(goals).items():
+            yield name, own_name(f"{prefix}_{name}", problem), rows
+
+
 def schema_of(text: str, domain: Problem, problems: Iterable[Problem]) -> FactSchema:
     """The names in a domain, with goal facts for the predicates that some problems' goals use."""
     facts = {**domain.predicates, **{own_name(name, domain): 1 for name in domain.types}}
     for problem in problems:
-        for prefix, goals in (("goal", problem.goals), ("goal_not", problem.negative_goals)):
-            for name, objects in goals:
-                facts[own_name(f"{prefix}_{name}", domain)] = len(objects)
-                facts[own_name(f"unmet_{name}", domain)] = len(objects)
+        for name, asked, rows in _goal_facts(problem):
+            facts[asked] = facts[own_name(f"unmet_{name}", domain)] = len(rows[0])
     facts[own_name("unmet", domain)] = 1
     return FactSchema(
         dict(sorted(facts.items())),
@@ -71,7 +80,7 @@ class PddlWorld(World[Situation]):
 
     def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> Situation:
         """The training problem of that number."""
-        return Situation(self.training[size], self.training[size].start)
+        return Situation.start_of(self.training[size])
 
     def scene(self, state: Situation) -> Scene:
         problem, atoms = state
@@ -99,9 +108,7 @@ class PddlWorld(World[Situation]):
         if problem not in self._fixed:
             facts = dict(problem.static)
             facts |= {own_name(x, problem): facts.get(type_test(x), []) for x in problem.types}
-            for prefix, goals in (("goal", problem.goals), ("goal_not", problem.negative_goals)):
-                for name, rows in by_predicate(goals).items():
-                    facts[own_name(f"{prefix}_{name}", problem)] = rows
+            facts |= {asked: rows for _, asked, rows in _goal_facts(problem)}
             self._fixed[problem] = self._arrays(facts)
         return self._fixed[problem]
 
@@ -130,7 +137,7 @@ class PddlWorld(World[Situation]):
         chosen = []
         for state, action in (step for steps in episodes for step in steps):
             scenes.append(self.scene(state))
-            chosen.append(int((scenes[-1].legal == action).all(axis=1).argmax()))
+            chosen.append(scenes[-1].position(action))
         numbers = [number for number, steps in enumerate(episodes) for _ in steps]
         return demonstrate(scenes, chosen, numbers, self.schema)
 

@@ -15,10 +15,12 @@ from lfir.datamodules.facts.scenes import Scene
 from lfir.datamodules.facts.schema import FactSchema
 from lfir.errors import InputError, nearest
 from lfir.logic.packed import Array
+from lfir.planning.world import World
 from lfir.planning.worlds.simulator import Simulator
-from lfir.planning.worlds.world import World
 
 _DRAWS = 1000
+_TRIAL_PROBLEMS = 3
+_TRIAL_MOVES = 50
 
 
 class CheckedSimulator:
@@ -149,11 +151,33 @@ class SimulatorWorld(World[ParsedState]):
 
     def after(self, state: ParsedState, action: Array) -> ParsedState:
         scene, texts = state.parsed
-        row = int((scene.legal == action).all(axis=1).argmax())
-        return ParsedState(self.checked.after(state.value, texts[row]), self)
+        return ParsedState(self.checked.after(state.value, texts[scene.position(action)]), self)
 
     def solved(self, state: ParsedState) -> bool:
         return bool(self.simulator.solved(state.value))
 
     def step_limit(self, start: ParsedState) -> int:
         return self.checked.step_limit(start.value)
+
+
+def try_out(world: SimulatorWorld, sizes: Iterable[int]) -> list[str]:
+    """Make a few random moves at each size, so that a fault shows before the fit and not after.
+
+    Returns:
+        A note if the simulator has facts that the demonstrations lack.
+    """
+    rng = np.random.default_rng(0)
+    names: set[str] = set()
+    for size in sorted(set(sizes)) * _TRIAL_PROBLEMS:
+        state = world.problem(size, rng)
+        for _ in range(min(world.step_limit(state), _TRIAL_MOVES)):
+            step = world.checked.step(state.value)
+            names.update(name for name, *_ in atoms(step.facts, step.place))
+            action = rng.choice(world.scene(state).legal)
+            world.checked.check_move(state.value, step, rng.choice(step.legal).item())
+            state = world.after(state, action)
+            if world.solved(state):
+                break
+    if unknown := sorted(names.difference(world.schema.facts)):
+        return [f"No rule can use facts that the demonstrations lack: {', '.join(unknown)}."]
+    return []

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from lfir.datamodules.facts.scenes import Scene
 from lfir.datamodules.facts.schema import FactSchema
 from lfir.logic.packed import Array
-from lfir.planning.worlds.world import ExpertWorld, legal_rows
+from lfir.planning.worlds.experts import ExpertWorld, legal_rows
 
 # The distance to the target: at most in training problems, and exactly in test problems.
 LONGEST = 5

@@ -7,7 +7,7 @@ from typing import Generic
 import numpy as np
 
 from lfir.errors import InputError
-from lfir.planning.environment import State
+from lfir.planning.world import State
 
 
 class Simulator(ABC, Generic[State]):

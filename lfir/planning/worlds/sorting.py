@@ -5,7 +5,7 @@ import numpy as np
 from lfir.datamodules.facts.scenes import Scene
 from lfir.datamodules.facts.schema import FactSchema
 from lfir.logic.packed import Array
-from lfir.planning.worlds.world import ExpertWorld, legal_rows
+from lfir.planning.worlds.experts import ExpertWorld, legal_rows
 
 Values = tuple[int, ...]
 

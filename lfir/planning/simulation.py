@@ -1,4 +1,4 @@
-"""From a simulator and its expert to a task."""
+"""What a task does with its world: it tests rules on new problems, and finds where moves lead."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from lfir.data.demonstrations import Demonstrations
-from lfir.data.task import Task, split_groups
 from lfir.data.transitions import MOST_STATES, Arrivals, Progress, Scorer, Simulation
-from lfir.datamodules.facts.scenes import Scene, demonstrate, fact_vocabulary, pack_scenes
+from lfir.datamodules.facts.scenes import Scene, demonstrate, pack_scenes
 from lfir.errors import InputError
 from lfir.logic.packed import Array
 from lfir.planning.climbing import climb
-from lfir.planning.rollouts import look_ahead, roll_out
-from lfir.planning.worlds.world import ExpertWorld, World, play, record
+from lfir.planning.rollouts import look_ahead, play, roll_out
+from lfir.planning.world import World
 
 _MOST_CELLS = 8_000_000  # Successors times objects squared, for a measure of progress.
 _LEAST_CELLS = 144
@@ -47,17 +46,18 @@ class WorldSimulation(Simulation):
         rng = np.random.default_rng([self.seed, 1, size])
         return [self.world.problem(size, rng, test=True) for _ in range(self.test_problems)]
 
+    def test_rng(self) -> np.random.Generator:
+        """Breaks the ties in a test, alike each time."""
+        return np.random.default_rng([self.seed, 2])
+
     def evaluate(self, score: Scorer) -> dict[str, float]:
-        found = {}
-        rng = np.random.default_rng([self.seed, 2])
+        found: dict[str, float] = {}
+        rng = self.test_rng()
         for size in self.test_sizes:
-            moves = self.moves(self.problems(size), score, rng)
-            found[f"solved_{size}"] = float(np.isfinite(moves).mean())
-            if np.isfinite(moves).any():
-                found[f"moves_{size}"] = float(np.nanmean(moves))
+            found |= _figures(self._moves(self.problems(size), score, rng), size)
         return found
 
-    def moves(self, starts: Sequence[Hashable], score: Scorer, rng: np.random.Generator) -> Array:
+    def _moves(self, starts: Sequence[Hashable], score: Scorer, rng: np.random.Generator) -> Array:
         """The moves taken on each problem, NaN if it is not solved."""
         world = self.world
         if not self.look_ahead:
@@ -77,15 +77,16 @@ class WorldSimulation(Simulation):
         return demonstrate(scenes, choices, [0] * len(trace), self.world.schema)
 
     def evaluate_progress(self, progress: Progress) -> dict[str, float]:
-        size = min(self.test_sizes, default=None)
-        if size is None:
+        if not self.test_sizes:
             return {}
-        rng = np.random.default_rng([self.seed, 2])
-        starts = self.problems(size)[:_CLIMBED]
-        plans = [climb(self.world, start, progress, 1, rng) for start in starts]
-        moves = [len(plan) for plan in plans if plan is not None]
-        found = {f"solved_{size}": len(moves) / len(plans)} if plans else {}
-        return found | ({f"moves_{size}": float(np.mean(moves))} if moves else {})
+        size = min(self.test_sizes)
+        return _figures(self.climbed(self.problems(size)[:_CLIMBED], progress, 1), size)
+
+    def climbed(self, starts: Sequence[Hashable], progress: Progress, depth: int) -> Array:
+        """The moves that `climb` takes on each problem, NaN if it is not solved."""
+        rng = self.test_rng()
+        plans = [climb(self.world, start, progress, depth, rng) for start in starts]
+        return np.array([np.nan if plan is None else len(plan) for plan in plans], float)
 
     def _states(self) -> Sequence[Hashable]:
         if self.visited is None:
@@ -152,18 +153,9 @@ class WorldSimulation(Simulation):
         return Arrivals(*pack_scenes(scenes, world.schema), matrix, visited)
 
 
-def world_task(
-    world: ExpertWorld,
-    steps: int,
-    noise: float,
-    test_sizes: Sequence[int],
-    test_problems: int,
-    seed: int,
-    look_ahead: bool = False,
-) -> Task:
-    """Record the world's expert. `WorldData` documents the arguments."""
-    data, visited = record(world, steps, noise, np.random.default_rng([seed, 0]))
-    split = split_groups(data.group, 0.15, 0.15, 0)
-    vocabulary = fact_vocabulary(data.states.take(np.flatnonzero(split == 0)), world.schema)
-    simulation = WorldSimulation(world, visited, test_sizes, test_problems, seed, look_ahead)
-    return Task(world.schema, vocabulary, data, split, simulation=simulation)
+def _figures(moves: Array, size: int) -> dict[str, float]:
+    solved = np.isfinite(moves)
+    found = {f"solved_{size}": float(solved.mean())}
+    if solved.any():
+        found[f"moves_{size}"] = float(moves[solved].mean())
+    return found

@@ -1,4 +1,4 @@
-"""What planning needs of a simulator."""
+"""A simulator as lfir plays it, be it a built-in puzzle, a PDDL domain or a user's own."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -10,6 +10,8 @@ import numpy as np
 
 from lfir.data.demonstrations import Options
 from lfir.data.transitions import Scorer
+from lfir.datamodules.facts.scenes import Scene, pack_scenes
+from lfir.datamodules.facts.schema import FactSchema
 from lfir.logic.packed import Array
 from lfir.logic.states import States
 
@@ -20,15 +22,28 @@ MOST_BYTES = 1 << 30
 """What the states that one search or look-ahead holds may take, by their `footprint`."""
 
 
-class Environment(ABC, Generic[State]):
-    """A deterministic simulator with immutable states.
+class World(ABC, Generic[State]):
+    """A deterministic simulator with immutable states, on numbered objects.
 
-    An action is a row (1 + A,) of its number and its objects, as in `Options`.
+    An action is a row (1 + A,) of its number and its objects, as in `Scene.legal`.
+
+    Attributes:
+        schema: Its facts and actions.
+        sizes: The least and the greatest size of a training problem.
     """
 
+    schema: FactSchema
+
+    def __init__(self, sizes: tuple[int, int]) -> None:
+        self.sizes = sizes
+
     @abstractmethod
-    def observe(self, states: Sequence[State]) -> tuple[States, Options]:
-        """The facts and the legal actions of some states. A dead end has no options."""
+    def problem(self, size: int, rng: np.random.Generator, test: bool = False) -> State:
+        """The start of a random problem, for training or for a test."""
+
+    @abstractmethod
+    def scene(self, state: State) -> Scene:
+        """The facts of a state and, unless it is solved, its legal actions. A dead end has none."""
 
     @abstractmethod
     def after(self, state: State, action: Array) -> State:
@@ -41,6 +56,17 @@ class Environment(ABC, Generic[State]):
     @abstractmethod
     def step_limit(self, start: State) -> int:
         """How many moves a policy may take on the problem that starts here."""
+
+    def observe(self, states: Sequence[State]) -> tuple[States, Options]:
+        """The scenes of some states, packed as rules read them."""
+        return pack_scenes([self.scene(state) for state in states], self.schema)
+
+    def training_problem(self, rng: np.random.Generator) -> State:
+        """An unsolved problem of a random size within `sizes`."""
+        while True:
+            state = self.problem(int(rng.integers(*self.sizes, endpoint=True)), rng)
+            if not self.solved(state):
+                return state
 
     def unmet(self, state: State) -> int:
         """How many parts of the goal are not yet reached, if the goal has parts."""
@@ -71,7 +97,7 @@ class Ranking(NamedTuple):
 
 
 def rank(
-    environment: Environment,
+    world: World,
     states: Sequence[Hashable],
     score: Scorer,
     rngs: Sequence[np.random.Generator],
@@ -82,7 +108,7 @@ def rank(
     With a temperature, one for all states or (states,), the order is a draw from the softmax.
     Each state has its own generator, so that one play's luck does not depend on the others.
     """
-    facts, options = environment.observe(states)
+    facts, options = world.observe(states)
     logits = score(facts, options)
     scale = np.broadcast_to(np.maximum(temperature, TIE / 100), len(states))
     rows = options.rows()
