@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from lfir.logic import predicates as p
-from lfir.logic.formula import literals
 from lfir.logic.grammar import HOLES, KINDS, Grammar, Token
-from lfir.logic.terms import Predicate
+from lfir.logic.terms import Outline
 
 _BUCKETS = 1024
 _CHARACTERS = 20
 _LETTER_WIDTH = 8
+# Stored checkpoints fix the sizes of these lists. The hashes tell the rest apart.
 _TESTS = ("holds", "=", "missing", "+", "*", *p.COMPARISONS)
 _WHENS = ("now", "ever", "steps", "hours")
 _ARGS = ((), (0,), (1,), (0, 1), (1, 0))
@@ -41,31 +41,9 @@ class Embedded(NamedTuple):
     kind: Tensor
 
 
-def _describe(predicate: Predicate | None) -> tuple[str, str, bool]:
-    """One of `_TESTS`, one of `_WHENS`, and whether a quantity is computed rather than recorded.
-
-    The sizes of these lists are fixed by stored checkpoints. The hashes tell the rest apart.
-    """
-    match predicate:
-        case p.Past(test, unit):
-            first, _, derived = _describe(next((x.predicate for x in literals(test)), None))
-            return first, unit, derived
-        case p.Compare(quantity, op):
-            return op, "now", not isinstance(quantity, p.Column)
-        case p.Extreme(_, end):
-            return "<=" if end == "least" else ">=", "now", True
-        case p.Category() | p.Identity() | p.Names():
-            return "=", "now", False
-        case p.Missing():
-            return "missing", "now", False
-        case p.Fact(_, closure) if closure:
-            return closure, "now", False
-    return "holds", "now", False
-
-
 def spell(grammar: Grammar) -> Spelling:
     def traits(token: Token) -> list[int]:
-        test, when, derived = _describe(token.predicate)
+        test, when, derived = token.predicate.outline if token.predicate else Outline()
         own = (KINDS.index(token.kind), _TESTS.index(test), _WHENS.index(when))
         values = (*own, _ARGS.index(token.args), int(derived))
         return [value + sum(_TRAITS[:i]) for i, value in enumerate(values)]

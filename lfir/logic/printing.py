@@ -5,11 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
-from lfir.logic import predicates as p
 from lfir.logic.formula import (
     CACHED,
-    FALSE,
     TRUE,
     Action,
     Formula,
@@ -37,6 +36,7 @@ KEYWORDS = frozenset(
     | {"reward", "pin", "positive", "negative"}
 )
 BARE_NAME = r"[^\W\d]\w*(?:-[^\W\d]\w*)*"
+_QUANTIFIERS = {"some": "exists", "no": "not exists", "every": "forall"}
 _LONG = 6
 _IMPLIES, _OR, _AND = range(3)
 
@@ -50,10 +50,10 @@ Definitions = Mapping[Formula, str]
 def name_text(name: str) -> str:
     if re.fullmatch(BARE_NAME, name) and name not in KEYWORDS:
         return name
-    return "`" + _quoted(name)[1:-1].replace("`", r"\u0060") + "`"
+    return "`" + quoted(name)[1:-1].replace("`", r"\u0060") + "`"
 
 
-def _quoted(value: str) -> str:
+def quoted(value: str) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -61,47 +61,59 @@ def number_text(value: float) -> str:
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
-def fresh_variable(used: list[str]) -> str:
-    """A variable name that is not in `used`, which it joins."""
-    name = next((letter for letter in "ZWVUTSRQ" if letter not in used), f"Z{len(used) + 2}")
-    used.append(name)
-    return name
-
-
 def call_text(name: str, given: Iterable[str]) -> str:
     inside = ", ".join(given)
     return f"{name}({inside})" if inside else name
 
 
-def arguments(literal: Literal, names: Sequence[str], spell: Speller = _quoted) -> list[str]:
+def arguments(literal: Literal, names: Sequence[str], spell: Speller = quoted) -> list[str]:
     """A literal's arguments, with `names` for its slots."""
     variables = (names[slot] for slot in literal.args)
     return [spell(name) if name else next(variables) for name in literal.places]
 
 
-def span_text(span: float, unit: str) -> str:
-    return f"{number_text(span)} {unit}"
+class Binding(NamedTuple):
+    """A quantifier as it is read out, in a rule's text, its sentence and its tree alike.
+
+    Attributes:
+        word: The body holds for "some", for "no" or for "every" object.
+        variable: The name of that object.
+        names: The names of the slots inside.
+        guard: What narrows "every" down, if anything does.
+        body: What is said of the object.
+    """
+
+    word: str
+    variable: str
+    names: tuple[str, ...]
+    guard: Literal | None
+    body: Formula
 
 
-def rebound(names: Sequence[str], slot: int, variable: str) -> tuple[str, ...]:
-    """The names of the slots, inside a quantifier that binds one of them."""
-    return (*names[:slot], variable, *names[slot + 1 :])
-
-
-def reads_as_none(formula: Quantified) -> bool:
-    """Whether a `forall` is plainer as `not exists`: it would imply nothing but a denial."""
-    return formula.op == "forall" and all(map(_is_denial, parts_of("or", formula.body)))
+def bind(formula: Quantified, names: Sequence[str], used: list[str]) -> Binding:
+    """Gives a quantifier a variable whose name is not in `used`, which it joins."""
+    variable = next((letter for letter in "ZWVUTSRQ" if letter not in used), f"Z{len(used) + 2}")
+    used.append(variable)
+    inside = (*names[: formula.var], variable, *names[formula.var + 1 :])
+    if formula.op == "exists":
+        return Binding("some", variable, inside, None, formula.body)
+    if _is_denial(formula):
+        return Binding("no", variable, inside, None, negate(formula.body))
+    return Binding("every", variable, inside, *split_guard(formula))
 
 
 def _is_denial(formula: Formula) -> bool:
-    if isinstance(formula, Literal):
-        return formula.negated
-    return isinstance(formula, Quantified) and reads_as_none(formula)
+    """Whether it only denies. Such a `forall` is plainer as `not exists`."""
+    if isinstance(formula, Quantified):
+        return formula.op == "forall" and all(map(_is_denial, parts_of("or", formula.body)))
+    return isinstance(formula, Literal) and formula.negated
 
 
-class _Printer:
+class Printer:
+    """Writes one rule or formula. Each term writes its own part, with `name` and `inner`."""
+
     def __init__(
-        self, definitions: Definitions, variables: Iterable[str] = (), spell: Speller = _quoted
+        self, definitions: Definitions, variables: Iterable[str] = (), spell: Speller = quoted
     ) -> None:
         self.definitions = definitions
         self.used = list(variables)
@@ -119,7 +131,8 @@ class _Printer:
 
     def expanded(self, formula: Formula, names: tuple[str, ...], level: int, last: bool) -> str:
         if isinstance(formula, Literal):
-            return "not " * formula.negated + self._test(formula, names)
+            given = arguments(formula, names, self.spell)
+            return "not " * formula.negated + formula.predicate.text(self, given)
         if isinstance(formula, Quantified):
             text = self._quantified(formula, names)
             return text if last else f"({text})"
@@ -135,76 +148,23 @@ class _Printer:
         )
         return f"({text})" if bracket else text
 
-    def _name(self, name: str, objects: Sequence[str]) -> str:
-        """A fact or column. One that is called as a variable is gets backticks."""
+    def name(self, name: str, objects: Sequence[str]) -> str:
+        """A fact or column. One that has the name of a variable gets backticks."""
         if name in self.used and not objects:
             return f"`{name}`"
         return call_text(name_text(name), objects)
 
-    def _test(self, literal: Literal, names: Sequence[str]) -> str:
-        given = arguments(literal, names, self.spell)
-        match literal.predicate:
-            case p.Fact(name, closure):
-                return (
-                    call_text(name_text(name) + closure, given) if given else self._name(name, ())
-                )
-            case p.Projection(name) as wide:
-                return call_text(name_text(name), wide.spread(given))
-            case p.Identity():
-                return " = ".join(given)
-            case p.Compare(p.Change(column), "<" | ">" as op, 0):
-                return f"{'rising' if op == '>' else 'falling'}({self.quantity(column, given)})"
-            case p.Compare(p.Difference() as pair, op, 0):
-                return f" {op} ".join(self._pair(pair, given))
-            case p.Compare(quantity, op, value):
-                return f"{self.quantity(quantity, given)} {op} {number_text(value)}"
-            case p.Category(column, value):
-                return f"{self.quantity(column, given)} = {_quoted(value)}"
-            case p.Names(column):
-                return f"{self.quantity(column, given)} = {given[0]}"
-            case p.Missing(column):
-                return f"missing({self.quantity(column, given)})"
-            case p.Extreme(column, end):
-                return f"{end}({self.quantity(column, given)})"
-            case p.Past(test, "ever"):
-                return f"ever({self._inner(test, given)})"
-            case p.Past(test, "steps", 1):
-                return f"previously({self._inner(test, given)})"
-            case p.Past(test, unit, span):
-                return f"within({span_text(span, unit)}, {self._inner(test, given)})"
-        raise TypeError(literal)
-
-    def quantity(self, quantity: Quantity, given: Sequence[str]) -> str:
-        """`given` names the objects that it is about."""
-        match quantity:
-            case p.Column(name):
-                return self._name(name, given[: quantity.arity])
-            case p.Last(column) | p.Change(column):
-                return f"{type(quantity).__name__.lower()}({self.quantity(column, given)})"
-            case p.Pair():
-                sign = " - " if isinstance(quantity, p.Difference) else " / "
-                return sign.join(self._pair(quantity, given))
-            case p.Count(test) | p.Share(test):
-                return f"{type(quantity).__name__.lower()}({self._inner(test, given)})"
-            case p.Fading(test, half_life):
-                return f"fading({span_text(half_life, 'steps')}, {self._inner(test, given)})"
-            case p.Since(test, unit):
-                return f"{unit}_since({self._inner(test, given)})"
-        raise TypeError(quantity)
-
-    def _pair(self, pair: p.Pair, given: Sequence[str]) -> list[str]:
-        return [self.quantity(pair.first, given), self.quantity(pair.second, given[pair.apart :])]
-
-    def _inner(self, test: Formula, given: Sequence[str]) -> str:
+    def inner(self, test: Formula, given: Sequence[str]) -> str:
+        """A test that is the argument of a term, about the `given` variables."""
         return self.text(test, (*given, "", "")[:2], _IMPLIES, True)
 
     def scale(self, scale: Scale, names: Sequence[str]) -> str:
-        text = self.quantity(scale.quantity, [names[slot] for slot in scale.args])
+        text = scale.quantity.text(self, [names[slot] for slot in scale.args])
         if isinstance(scale, Ramp):
             return f"ramp({text}, {number_text(scale.start)}, {number_text(scale.end)})"
         if scale.origin:
             return f"({text} {'-' if scale.origin > 0 else '+'} {number_text(abs(scale.origin))})"
-        return f"({text})" if isinstance(scale.quantity, p.Pair) else text
+        return f"({text})" if scale.quantity.infix else text
 
     def _gathered(self, junction: Junction) -> list[Formula]:
         """The parts, with those that together make up a definition as one."""
@@ -217,16 +177,10 @@ class _Printer:
         return parts
 
     def _quantified(self, formula: Quantified, names: tuple[str, ...]) -> str:
-        variable = fresh_variable(self.used)
-        names = rebound(names, formula.var, variable)
-        if reads_as_none(formula):
-            body = self.text(negate(formula.body), names, _IMPLIES, True)
-            return f"not exists {variable}: {body}"
-        guard, rest = split_guard(formula)
-        if formula.op == "forall" and guard and rest != FALSE:
-            condition = self.text(guard, names, _OR, False)
-            return f"forall {variable}: {condition} -> {self.text(rest, names, _IMPLIES, True)}"
-        return f"{formula.op} {variable}: {self.text(formula.body, names, _IMPLIES, True)}"
+        word, variable, names, guard, body = bind(formula, names, self.used)
+        condition = f"{self.text(guard, names, _OR, False)} -> " if guard else ""
+        claim = self.text(body, names, _IMPLIES, True)
+        return f"{_QUANTIFIERS[word]} {variable}: {condition}{claim}"
 
 
 def formula_text(
@@ -235,17 +189,17 @@ def formula_text(
     """The formula, with `names` for its free slots; by default, those of a rule's head."""
     names = names or Action("", max(2, free(formula).bit_length())).variables
     bound = [names[slot] for slot in free_slots(formula)]
-    return _Printer(definitions or {}, bound).text(formula, tuple(names), _IMPLIES, True)
+    return Printer(definitions or {}, bound).text(formula, tuple(names), _IMPLIES, True)
 
 
 def ground_text(literal: Literal, objects: Sequence[str]) -> str:
     """A literal said of objects, which are written as the log writes them."""
-    return _Printer({}, spell=str).expanded(literal, tuple(objects), _IMPLIES, True)
+    return Printer({}, spell=str).expanded(literal, tuple(objects), _IMPLIES, True)
 
 
 def quantity_text(quantity: Quantity, given: Sequence[str] = ("X", "Y")) -> str:
     """A quantity about the `given` variables or objects."""
-    return _Printer({}).quantity(quantity, given)
+    return quantity.text(Printer({}), given)
 
 
 def head_text(rule: Rule) -> str:
@@ -255,7 +209,7 @@ def head_text(rule: Rule) -> str:
 
 def rule_text(rule: Rule, definitions: Definitions | None = None) -> str:
     names = rule.action.variables
-    printer = _Printer(definitions or {}, names)
+    printer = Printer(definitions or {}, names)
     text = f"{head_text(rule)} <- {printer.text(rule.body, names, _IMPLIES, True)}"
     return f"{text} per {printer.scale(rule.scale, names)}" if rule.scale else text
 
@@ -270,7 +224,7 @@ def definition_lines(definitions: Definitions) -> list[str]:
     for formula in sorted(definitions, key=size):
         variables = "XY"[: free(formula).bit_count()]
         head = call_text(name_text(definitions[formula]), variables)
-        body = _Printer(definitions, variables).expanded(formula, ("X", "Y"), _IMPLIES, True)
+        body = Printer(definitions, variables).expanded(formula, ("X", "Y"), _IMPLIES, True)
         lines.append(f"define {head}: {body}")
     return lines
 

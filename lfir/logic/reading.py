@@ -1,8 +1,11 @@
 """Turns the syntax trees of `parsing` into formulas and scales, checking each name on the way."""
 
+from __future__ import annotations
+
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from itertools import compress
 from typing import Any, NoReturn, TypeVar
 
@@ -13,17 +16,36 @@ from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Literal, Ramp, Scale, Slope
 from lfir.logic.limits import MAX_NODES, TOO_LARGE, extent
+from lfir.logic.printing import KEYWORDS
 from lfir.logic.signature import Signature
-from lfir.logic.terms import Quantity, Term
+from lfir.logic.terms import Predicate, Quantity, Term
 
 T = TypeVar("T", bound=Term)
 Slots = Mapping[str, int]
 Args = tuple[int, ...]
 
-# Reserved words are always functions. The others are also free to name facts and columns: they
-# are functions only where their argument is no variable or object.
-_RESERVED = ("previously", "ever", "within", "missing", "rising", "falling", "change")
-_FREE = ("least", "greatest", "last", "count", "share", "fading", "steps_since", "hours_since")
+# The functions of the language. Those among `KEYWORDS` are always functions. The others are also
+# free to name facts and columns: they are functions only where no argument is a variable or object.
+_TESTS: dict[str, Callable[[_Call], Predicate]] = {
+    "previously": lambda call: p.Past(call.test()),
+    "ever": lambda call: p.Past(call.test(), "ever", 0.0),
+    "within": lambda call: _within(*call.span("steps", "hours"), call.test()),
+    "missing": lambda call: p.Missing(call.column(numeric=False)),
+    "rising": lambda call: p.Compare(p.Change(call.column()), ">", 0.0),
+    "falling": lambda call: p.Compare(p.Change(call.column()), "<", 0.0),
+    "least": lambda call: p.Extreme(call.column(), "least"),
+    "greatest": lambda call: p.Extreme(call.column(), "greatest"),
+}
+_QUANTITIES: dict[str, Callable[[_Call], Quantity]] = {
+    "last": lambda call: p.Last(call.column(earlier=True)),
+    "change": lambda call: p.Change(call.column()),
+    "count": lambda call: p.Count(call.test()),
+    "share": lambda call: p.Share(call.test()),
+    "fading": lambda call: p.Fading(half_life=call.span("steps")[1], test=call.test()),
+    "steps_since": lambda call: p.Since(call.test(), "steps"),
+    "hours_since": lambda call: p.Since(call.test(), "hours"),
+}
+# An example of each function that takes more than one argument.
 _USAGE = {
     "within": "within(3 steps, fever)",
     "fading": "fading(3 steps, fever)",
@@ -97,7 +119,7 @@ class FormulaReader:
         inner = tree.children
         if tree.data == "call" and inner[0] == "ramp" and len(inner) > 3:
             if [part.data for part in inner[3:]] != ["number", "number"]:
-                self._misused(inner[0])
+                self.misused(inner[0])
             start, end = (self.value(part.children[0]) for part in inner[3:])
             if start == end:
                 self.fail(inner[0].column, "a ramp needs two different ends.")
@@ -130,7 +152,7 @@ class FormulaReader:
         if right.data == "string" or _is_variable(right, slots):
             if op != "=":
                 self.fail(_column(right), "text can only be compared with '='.")
-            column, args = self._named_column(left, slots, numeric=False)
+            column, args = self.column(left, slots, numeric=False)
             if right.data == "string":
                 category = p.Category(column, self.text(right.children[0]))
                 return Literal(self._checked(category, left), args)
@@ -147,59 +169,33 @@ class FormulaReader:
         function = _function(tree, slots)
         if function is None:
             return self._fact(tree, slots)
-        if function in ("previously", "ever", "within"):
-            unit, span = ("ever", 0.0) if function == "ever" else ("steps", 1.0)
-            if function == "within":
-                unit, span = self._span(tree, ("steps", "hours"))
-            test, args = self._earlier(tree, slots)
-            return Literal(self._checked(p.Past(test, unit, span), tree), args)
-        if function not in ("missing", "rising", "falling", "least", "greatest"):
+        if function not in _TESTS:
             self.fail(_column(tree), f"{function}(...) is a number. Compare it, as with > 1.")
-        column, args = self._named_column(self._last(tree), slots, numeric=function != "missing")
-        if function == "missing":
-            return Literal(self._checked(p.Missing(column), tree), args)
-        if function in ("least", "greatest"):
-            return Literal(self._checked(p.Extreme(column, function), tree), args)
-        change = self._checked(p.Change(column), tree)
-        return Literal(p.Compare(change, ">" if function == "rising" else "<", 0.0), args)
+        return Literal(*self._applied(_TESTS[function], tree, slots))
 
     def _quantity(self, tree: Any, slots: Slots) -> tuple[Quantity, Args]:
         if tree.data in ("minus", "ratio"):
             kind = p.Difference if tree.data == "minus" else p.Ratio
             return self._pair(kind, tree.children[0], tree.children[1], slots)
-        function = _function(tree, slots)
-        quantity: Quantity
-        if function in ("last", "change"):
-            outside = self._in_past
-            self._in_past = self._in_past or function == "last"
-            column, args = self._named_column(self._last(tree), slots)
-            self._in_past = outside
-            quantity = p.Last(column) if function == "last" else p.Change(column)
-        elif function in ("count", "share"):
-            test, args = self._earlier(tree, slots)
-            quantity = p.Count(test) if function == "count" else p.Share(test)
-        elif function == "fading":
-            _, half_life = self._span(tree, ("steps",))
-            test, args = self._earlier(tree, slots)
-            quantity = p.Fading(test, half_life)
-        elif function in ("steps_since", "hours_since"):
-            test, args = self._earlier(tree, slots)
-            quantity = p.Since(test, function.removesuffix("_since"))
-        else:
-            return self._named_column(tree, slots)
-        return self._checked(quantity, tree), args
+        if (function := _function(tree, slots)) in _QUANTITIES:
+            return self._applied(_QUANTITIES[function], tree, slots)
+        return self.column(tree, slots)
+
+    def _applied(self, build: Callable[[_Call], T], tree: Any, slots: Slots) -> tuple[T, Args]:
+        call = _Call(self, tree, slots)
+        return self._checked(build(call), tree), call.args
 
     def _pair(self, kind: type[p.Pair], left: Any, right: Any, slots: Slots) -> tuple[p.Pair, Args]:
-        first, mine = self._named_column(left, slots)
-        second, theirs = self._named_column(right, slots)
+        first, mine = self.column(left, slots)
+        second, theirs = self.column(right, slots)
         args = tuple(dict.fromkeys(mine + theirs))
         return kind(first, second, len(args) == 2), args
 
-    def _named_column(self, tree: Any, slots: Slots, numeric: bool = True) -> tuple[p.Column, Args]:
+    def column(self, tree: Any, slots: Slots, numeric: bool = True) -> tuple[p.Column, Args]:
         """`age` or `cost(X)`."""
-        if tree.data not in ("word", "call") or _call(tree)[1] or _function(tree, slots):
+        if tree.data not in ("word", "call") or _parts(tree)[1] or _function(tree, slots):
             self.fail(_column(tree), "a column's name belongs here.")
-        token, _, given = _call(tree)
+        token, _, given = _parts(tree)
         args = tuple(self._slot(argument, slots) for argument in given)
         name = self._known(token, len(args))
         if numeric and self.signature and (fault := self.signature.number_fault(name)):
@@ -207,7 +203,7 @@ class FormulaReader:
         return p.Column(name, bool(args)), args
 
     def _fact(self, tree: Any, slots: Slots) -> Formula:
-        token, closure, given = _call(tree)
+        token, closure, given = _parts(tree)
         if len(given) > 2:
             return self._wide_fact(tree, slots)
         objects = [self._object(a.children[0]) if a.data == "string" else "" for a in given]
@@ -221,7 +217,7 @@ class FormulaReader:
         return Literal(self._checked(fact, tree), args)
 
     def _wide_fact(self, tree: Any, slots: Slots) -> Literal:
-        token, closure, given = _call(tree)
+        token, closure, given = _parts(tree)
         if len(given) > f.MAX_FACT_ARITY:
             self.fail(token.column, f"a fact takes at most {f.MAX_FACT_ARITY} arguments.")
         name = self._known(token, len(given))
@@ -231,34 +227,16 @@ class FormulaReader:
         args = tuple(self._slot(a, slots) for a in compress(given, kept))
         return Literal(p.Projection(name, kept), args)
 
-    def _earlier(self, call: Any, slots: Slots) -> tuple[Formula, Args]:
-        """A function's last argument, as a test of the past."""
+    def misused(self, token: Token) -> NoReturn:
+        self.fail(token.column, f"write it as in {_USAGE.get(token, f'{token}(x)')}.")
+
+    @contextmanager
+    def looking_back(self) -> Iterator[None]:
+        """Within it, what is read is about earlier steps, and so may name outcomes."""
         outside = self._in_past
         self._in_past = True
-        test = self.formula(self._last(call), slots)
+        yield
         self._in_past = outside
-        if not f.is_pairwise(test):
-            self.fail(_column(call), "a test of the past takes at most two variables. Split it.")
-        return p.over_past(test)
-
-    def _last(self, call: Any) -> Any:
-        token, closure, *given = call.children
-        if closure or len(given) != 1 + (token in _USAGE):
-            self._misused(token)
-        return given[-1]
-
-    def _span(self, call: Any, units: tuple[str, ...]) -> tuple[str, float]:
-        if call.children[2].data != "span":
-            self._misused(call.children[0])
-        number, word = call.children[2].children
-        unit = word.removesuffix("s") + "s"
-        if unit not in units or self.value(number) <= 0:
-            examples = " or ".join(f"'3 {unit}'" for unit in units)
-            self.fail(number.column, f"write a span such as {examples}.")
-        return unit, self.value(number)
-
-    def _misused(self, token: Token) -> NoReturn:
-        self.fail(token.column, f"write it as in {_USAGE.get(token, f'{token}(x)')}.")
 
     def _slot(self, argument: Any, slots: Slots) -> int:
         if not _is_variable(argument, slots):
@@ -299,7 +277,58 @@ class FormulaReader:
         return made
 
 
-def _call(tree: Any) -> tuple[Token, str, list[Any]]:
+class _Call:
+    """Reads the arguments of one call of a function, from left to right.
+
+    Attributes:
+        args: The slots that its column or test is about, once that is read.
+    """
+
+    def __init__(self, reader: FormulaReader, tree: Any, slots: Slots) -> None:
+        self.reader = reader
+        self.slots = slots
+        self.token, self.closure, self.unread = _parts(tree)
+        self.args: Args = ()
+
+    def span(self, *units: str) -> tuple[str, float]:
+        """The unit and the length of an argument such as `3 steps`."""
+        argument = self.unread.pop(0)
+        if argument.data != "span":
+            self.reader.misused(self.token)
+        number, word = argument.children
+        unit = word.removesuffix("s") + "s"
+        if unit not in units or self.reader.value(number) <= 0:
+            examples = " or ".join(f"'3 {unit}'" for unit in units)
+            self.reader.fail(number.column, f"write a span such as {examples}.")
+        return unit, self.reader.value(number)
+
+    def column(self, numeric: bool = True, earlier: bool = False) -> p.Column:
+        """The last argument, as a column. One that is read only `earlier` may be an outcome."""
+        with self.reader.looking_back() if earlier else nullcontext():
+            column, self.args = self.reader.column(self._last(), self.slots, numeric)
+        return column
+
+    def test(self) -> Formula:
+        """The last argument, as a test of the past."""
+        with self.reader.looking_back():
+            test = self.reader.formula(self._last(), self.slots)
+        if not f.is_pairwise(test):
+            message = "a test of the past takes at most two variables. Split it."
+            self.reader.fail(self.token.column, message)
+        test, self.args = p.over_past(test)
+        return test
+
+    def _last(self) -> Any:
+        if self.closure or len(self.unread) != 1:
+            self.reader.misused(self.token)
+        return self.unread.pop()
+
+
+def _within(unit: str, span: float, test: Formula) -> p.Past:
+    return p.Past(test, unit, span)
+
+
+def _parts(tree: Any) -> tuple[Token, str, list[Any]]:
     """The name, closure and arguments of a call, or of a bare word."""
     token, *rest = tree.children
     return token, str(rest[0] or "") if rest else "", rest[1:]
@@ -314,9 +343,11 @@ def _function(tree: Any, slots: Slots) -> str | None:
     if tree.data != "call":
         return None
     token, _, *given = tree.children
+    if token not in _TESTS and token not in _QUANTITIES:
+        return None
     wide = len(given) > 2
     objects = wide or any(a.data == "string" or _is_variable(a, slots) for a in given)
-    return str(token) if token in _RESERVED or (token in _FREE and not objects) else None
+    return str(token) if token in KEYWORDS or not objects else None
 
 
 def _column(tree: Any) -> int | None:

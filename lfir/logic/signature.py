@@ -82,24 +82,4 @@ class Signature:
         """What is wrong with a term whose parts are right, if anything."""
         if term.looks_back and not self.history:
             return "looking back needs the episode's past. Fit with --data.history true."
-        match term:
-            case p.Past(_, "hours") | p.Since(_, "hours") if "hours" not in self.history:
-                return "looking back in hours needs a time column of dates."
-            case p.Fact(name) if name in self.numbers:
-                return f"{name!r} is numeric. Compare it, as in {name} > 1."
-            case p.Fact(name) if name in self.categories:
-                return f'{name!r} is a category. Test it as in {name} = "value".'
-            case p.Fact(name, closure) if closure and self.facts[name] != 2:
-                return f"only a relation between two objects can take {closure!r}."
-            case p.Category(column) | p.Names(column) if column.name not in self.categories:
-                if column.name in self.numbers:
-                    return f"{column.name!r} is numeric. Compare it, as in {column.name} > 1."
-                return f"{column.name!r} is true or false. Write its name alone, or after 'not'."
-            case p.Category(column, value) if value not in self.categories[column.name]:
-                hint = nearest(value, self.categories[column.name])
-                return f"{column.name!r} is never {value!r}. {hint}"
-            case p.Missing(column) if column.name in self.relations:
-                return "only a column or a number can be missing."
-            case p.Extreme(column) if not column.per_object:
-                return f"{column.name!r} is the same for all alternatives. Name one that is not."
-        return None
+        return term.fault(self)

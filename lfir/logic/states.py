@@ -12,11 +12,10 @@ from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Junction, Literal, Quantified, Ramp, Scale
 from lfir.logic.history import Timeline, timeline
 from lfir.logic.limits import check_named_tests
-from lfir.logic.packed import ONES, Array, Labels, closure, mark, pack, product, unpack
+from lfir.logic.packed import ONES, Array, Labels, pack, product, unpack
 from lfir.logic.terms import Predicate, Quantity, Term
 
 CACHE_BYTES = 128 << 20
-_ROUNDING = 1e-9  # Relative. With it 4.1 - 3.9 equals the 0.2 of a rule, in any unit.
 
 
 @dataclass(eq=False)
@@ -114,10 +113,15 @@ class States:
             return np.where(cells.codes < 0, np.nan, cells.codes)
         return cells
 
+    def labels(self, quantity: Quantity) -> Labels | None:
+        """The labels of a categorical column, whose `values` are their codes."""
+        cells = None if quantity.derived else self.columns[quantity.names[0]]
+        return cells if isinstance(cells, Labels) else None
+
     def truth(self, predicate: Predicate) -> Array:
         """Packed truth values, with one leading object axis per argument."""
         found = self._cache.get(predicate)
-        return self._keep(predicate, self._truth(predicate)) if found is None else found
+        return self._keep(predicate, predicate.evaluate(self)) if found is None else found
 
     def among(self, fact: p.Projection, step: Array, objects: Sequence[Array]) -> Array:
         """(n,) whether a fact about three or four objects holds at some steps, of some objects."""
@@ -131,19 +135,42 @@ class States:
 
     def values(self, quantity: Quantity) -> Array:
         """(..., S) with one leading object axis per argument; NaN where missing."""
-        if isinstance(quantity, p.Column):
-            return self.numbers(quantity.name)
+        if not quantity.derived:
+            return quantity.evaluate(self)
         found = self._cache.get(quantity)
-        return self._keep(quantity, self._values(quantity)) if found is None else found
+        return self._keep(quantity, quantity.evaluate(self)) if found is None else found
+
+    def values_at(
+        self, quantity: Quantity, args: Sequence[int], step: Array, objects: Sequence[Array]
+    ) -> Array:
+        """(n,) a quantity on the slots `args`, at some steps (n,) with objects (n,) per slot."""
+        return self.values(quantity)[(*(objects[slot] for slot in args), step)]
 
     def factor(self, scale: Scale, step: Array, objects: Sequence[Array]) -> Array:
         """What a scaled rule is multiplied by, at some steps and the objects in each slot."""
-        values = self.values(scale.quantity)[(*(objects[slot] for slot in scale.args), step)]
+        values = self.values_at(scale.quantity, scale.args, step, objects)
         if isinstance(scale, Ramp):
             values = np.clip((values - scale.start) / (scale.end - scale.start), 0, 1)
         else:
             values = values - scale.origin
         return np.where(np.isnan(values), 0.0, values)
+
+    def named_test(self, name: str) -> Array:
+        """(W,) its packed truth values."""
+        return evaluate(self.tests[name], self)[0, 0]
+
+    def unpacked(self, test: Formula) -> Array:
+        """Booleans with an object axis for each free slot, which `over_past` has put first."""
+        truth = unpack(evaluate(test, self), self.steps)
+        return (truth[0, 0], truth[:, 0], truth, truth)[f.free(test)]
+
+    def timeline(self, arity: int) -> Timeline:
+        """The series along which a term about so many objects looks back."""
+        if arity not in self._timelines:
+            present = unpack(self.present[: self.objects * bool(arity)], self.steps)
+            identity = np.broadcast_to(self.identity.codes, (self.objects, self.steps))
+            self._timelines[arity] = timeline(self.episode, present, identity, arity)
+        return self._timelines[arity]
 
     def _keep(self, key: Term, computed: Array) -> Array:
         if self._cached_bytes > CACHE_BYTES:
@@ -152,105 +179,6 @@ class States:
         self._cache[key] = computed
         self._cached_bytes += computed.nbytes
         return computed
-
-    def _truth(self, predicate: Predicate) -> Array:
-        match predicate:
-            case p.Fact():
-                return self._fact(predicate)
-            case p.Projection(name, kept):
-                rows = self.tuples[name]
-                shape = (*[self.objects] * sum(kept), self.words)
-                return mark(shape, rows[:, 0], rows[:, 1:][:, kept].T)
-            case p.Identity(name):
-                codes = np.broadcast_to(self.identity.codes, (self.objects, self.steps))
-                return pack(codes == self.identity.code(name))
-            case p.Compare(quantity, op, value):
-                return pack(_compare(self.values(quantity), op, value, quantity))
-            case p.Category(column, value):
-                cells = self._labels(column)
-                return pack(cells.codes == cells.code(value))
-            case p.Names(column):
-                cells = self._labels(column)
-                as_object = np.array([*map(self.identity.code, cells.names), -2])
-                return pack(self.identity.codes == as_object[cells.codes])
-            case p.Missing(column) if column.name in self.tests:
-                return np.zeros(self.words, np.uint64)
-            case p.Missing(column):
-                return pack(np.isnan(self.values(column)))
-            case p.Extreme(column, end):
-                values = np.where(unpack(self.present, self.steps), self.values(column), np.nan)
-                return pack(values == (np.fmin if end == "least" else np.fmax).reduce(values))
-            case p.Past(test, unit, span):
-                since = self.values(p.Since(test, "hours" if unit == "hours" else "steps"))
-                return pack(~np.isnan(since) if unit == "ever" else since <= span)
-        raise TypeError(predicate)
-
-    def _labels(self, column: p.Column) -> Labels:
-        cells = self.columns[column.name]
-        assert isinstance(cells, Labels), f"{column.name} is no category"
-        return cells
-
-    def _fact(self, fact: p.Fact) -> Array:
-        if fact.objects:
-            truth = self.truth(replace(fact, objects=()))
-            for axis, name in reversed(list(enumerate(fact.objects))):
-                if name:
-                    named = np.moveaxis(truth, axis, -2) & self.truth(p.Identity(name))
-                    truth = np.bitwise_or.reduce(named, -2)
-            return truth
-        if fact.name in self.tests:
-            return evaluate(self.tests[fact.name], self)[0, 0]
-        if fact.name not in self.facts:
-            return pack(self.numbers(fact.name) == 1)
-        truth = self.facts[fact.name]
-        return closure(truth, fact.closure == "*") if fact.closure else truth
-
-    def _values(self, quantity: Quantity) -> Array:
-        if isinstance(quantity, p.Pair):
-            first = self.values(quantity.first)
-            second = self.values(quantity.second)
-            first = first[:, None] if quantity.apart else first
-            if isinstance(quantity, p.Difference):
-                return first - second
-            return first / np.where(second == 0, np.nan, second)
-        series = self._timeline(quantity.arity)
-        match quantity:
-            case p.Last(column):
-                return series.last(self.values(column))
-            case p.Change(column):
-                return self.values(column) - series.last(self.values(column))
-            case p.Count(test):
-                return series.count(self._unpacked(test))
-            case p.Share(test):
-                return series.share(self._unpacked(test))
-            case p.Fading(test, half_life):
-                return series.fading(self._unpacked(test), half_life)
-            case p.Since(test, "hours") if self.hours is not None:
-                return series.since(self._unpacked(test), self.hours).round(6)
-            case p.Since(test):
-                return series.since(self._unpacked(test), np.arange(self.steps))
-        raise TypeError(quantity)
-
-    def _unpacked(self, test: Formula) -> Array:
-        """Booleans with an object axis for each free slot, which `over_past` has put first."""
-        truth = unpack(evaluate(test, self), self.steps)
-        return (truth[0, 0], truth[:, 0], truth, truth)[f.free(test)]
-
-    def _timeline(self, arity: int) -> Timeline:
-        if arity not in self._timelines:
-            present = unpack(self.present[: self.objects * bool(arity)], self.steps)
-            identity = np.broadcast_to(self.identity.codes, (self.objects, self.steps))
-            self._timelines[arity] = timeline(self.episode, present, identity, arity)
-        return self._timelines[arity]
-
-
-def _compare(values: Array, op: str, bound: float, quantity: Quantity) -> Array:
-    slack = 0.0 if isinstance(quantity, p.Column) else _ROUNDING * abs(bound)
-    if op == "=":
-        return abs(values - bound) <= slack
-    if op in ("<=", ">"):
-        return values <= bound + slack if op == "<=" else values > bound + slack
-    return values < bound - slack if op == "<" else values >= bound - slack
 
 
 def evaluate(formula: Formula, states: States, known: dict[Formula, Array] | None = None) -> Array:

@@ -1,12 +1,21 @@
-"""The base classes of predicates and quantities, the leaves of a formula."""
+"""What every predicate and quantity, the leaves of a formula, must do. See `predicates`."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+
+if TYPE_CHECKING:
+    from lfir.logic.clauses import Verb
+    from lfir.logic.packed import Array
+    from lfir.logic.printing import Printer
+    from lfir.logic.signature import Signature
+    from lfir.logic.states import States
 
 T = TypeVar("T")
+EITHER_WAY = {1, -1}
 _INSTANCES: dict[tuple[Any, ...], Any] = {}
 
 
@@ -54,18 +63,75 @@ class Term(metaclass=_Interned):
         """Whether it reads earlier steps."""
         return any(part.looks_back for part in self.parts)
 
+    def evaluate(self, states: States) -> Array:
+        """What `States.truth` or `States.values` gives. Ask those, as they keep the result."""
+        raise NotImplementedError
+
+    def text(self, printer: Printer, given: Sequence[str]) -> str:
+        """As it is written in a rule. `given` are its arguments, as they are written."""
+        raise NotImplementedError
+
+    def fault(self, signature: Signature) -> str | None:
+        """Why it does not fit some data although its parts do, and the fix."""
+        return None
+
+    def directions(self, column: str) -> set[int]:
+        """Whether it can rise (1) and fall (-1) as a column among its `present_names` rises."""
+        return EITHER_WAY
+
+
+class Outline(NamedTuple):
+    """What the generator is told of a predicate, beside its names.
+
+    Attributes:
+        test: "holds", "missing", "=", a comparison, or the sign of a closure.
+        when: "now", or the unit in which it looks back.
+        derived: Whether it tests a number that is computed rather than recorded.
+    """
+
+    test: str = "holds"
+    when: str = "now"
+    derived: bool = False
+
 
 class Predicate(Term):
     """True or false at each step, of none, one or two objects."""
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline()
+
+    @property
+    def shown(self) -> Quantity | None:
+        """The quantity whose value an explanation gives beside the test."""
+        return None
 
     def places(self, variables: int) -> list[str]:
         """Its arguments as written: an object's name, or "" for the next variable."""
         return [""] * variables
 
+    def clause(self, given: Sequence[str], verb: Verb) -> str:
+        """In English, as in `age is above 60`."""
+        raise NotImplementedError
+
 
 class Quantity(Term):
-    """A number at each step, about `arity` objects. It may be missing."""
+    """A number at each step, about `arity` objects. It may be missing.
+
+    Attributes:
+        derived: Whether it is computed rather than recorded.
+        is_share: Whether it runs from none (0) to all (1).
+        infix: Whether its text has an operator, and so needs brackets after `per`.
+    """
+
+    derived: ClassVar[bool] = True
+    is_share: ClassVar[bool] = False
+    infix: ClassVar[bool] = False
 
     @cached_property
     def arity(self) -> int:
         return max(part.arity for part in self.parts if isinstance(part, Quantity))
+
+    def phrase(self, given: Sequence[str]) -> str:
+        """In English, as in `the change in pressure`."""
+        raise NotImplementedError

@@ -7,7 +7,7 @@ import numpy as np
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Junction, Literal, Scale
-from lfir.logic.packed import Array, Labels
+from lfir.logic.packed import Array
 from lfir.logic.printing import formula_text, ground_text, number_text, quantity_text
 from lfir.logic.states import States, evaluate, holds
 from lfir.logic.terms import Quantity
@@ -27,8 +27,7 @@ class Witness:
             found = (self.holds(part, step, objects) for part in formula.parts)
             return all(found) if formula.op == "and" else any(found)
         if not f.is_pairwise(formula):
-            slots = [np.array([index]) for index in objects]
-            return bool(holds(formula, self.states, np.array([step]), slots)[0])
+            return bool(holds(formula, self.states, np.array([step]), _slots(objects))[0])
         key = f.compact(formula)
         if key not in self._truths:
             self._truths[key] = evaluate(key, self.states, self._truths)
@@ -39,13 +38,12 @@ class Witness:
     def _value(
         self, quantity: Quantity, args: Sequence[int], step: int, objects: Sequence[int]
     ) -> str:
-        value = self.states.values(quantity)[(*(objects[slot] for slot in args), step)]
+        value = self.states.values_at(quantity, args, np.array([step]), _slots(objects))[0]
         if np.isnan(value):
             return "not measured"
-        if not isinstance(quantity, p.Column):
-            return number_text(float(f"{value:.4g}"))
-        cells = self.states.columns[quantity.name]
-        return cells.names[int(value)] if isinstance(cells, Labels) else number_text(value)
+        if labels := self.states.labels(quantity):
+            return labels.names[int(value)]
+        return number_text(float(f"{value:.4g}") if quantity.derived else value)
 
     def amount(self, scale: Scale, step: int, objects: Sequence[int], names: Sequence[str]) -> str:
         """The quantity that scales a rule, with its value."""
@@ -60,9 +58,8 @@ class Witness:
             if isinstance(formula.predicate, p.Identity):
                 return []  # That an object is itself, or not another, goes without saying.
             fact = ground_text(formula, [names[index] for index in objects] if names else ())
-            match formula.predicate:
-                case p.Compare(shown) | p.Category(shown) | p.Extreme(shown):
-                    return [f"{fact} [{self._value(shown, formula.args, step, objects)}]"]
+            if shown := formula.predicate.shown:
+                return [f"{fact} [{self._value(shown, formula.args, step, objects)}]"]
             return [fact]
         if isinstance(formula, Junction):
             true = [part for part in formula.parts if self.holds(part, step, objects)]
@@ -84,3 +81,8 @@ class Witness:
             formula, names=[names[index] for index in objects] if names else ("X", "Y")
         )
         return [f"{text} [{f'checked for {listed}' if covered else 'no such object'}]"]
+
+
+def _slots(objects: Sequence[int]) -> list[Array]:
+    """One option's objects, as `states` takes those of many."""
+    return [np.array([index]) for index in objects]

@@ -12,7 +12,7 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Action, Ramp, Rule
-from lfir.logic.packed import Array, Labels
+from lfir.logic.packed import Array
 from lfir.logic.printing import number_text, quantity_text
 from lfir.logic.terms import Quantity
 from lfir.model import Model
@@ -123,13 +123,7 @@ class Curves:
         number, where = self._options(axis)
         options = self.data.decisions[number].options
         objects = options.objects(where)
-        cells = (*(objects[slot] for slot in axis.args), options.step[where])
-        return self.data.states.values(axis.quantity)[cells]
-
-    def _labels(self, axis: Axis) -> Labels | None:
-        quantity = axis.quantity
-        cells = self.data.states.columns[quantity.name] if isinstance(quantity, p.Column) else None
-        return cells if isinstance(cells, Labels) else None
+        return self.data.states.values_at(axis.quantity, axis.args, options.step[where], objects)
 
     def _cell(self, axis: Axis, inside: Array) -> Cell | None:
         number, where = self._options(axis)
@@ -149,12 +143,11 @@ class Curves:
         values = self._values(axis)
         known = values[~np.isnan(values)]
         distinct, counts = np.unique(known, return_counts=True)
-        if labels := self._labels(axis):
+        if labels := self.data.states.labels(axis.quantity):
             common = distinct[np.argsort(-counts, kind="stable")[: min(most, _MOST_VALUES)]]
             return {labels.names[int(code)]: values == code for code in np.sort(common)}
-        if axis.quantity.names[0] in self.model.schema.signature.facts and isinstance(
-            axis.quantity, p.Column
-        ):
+        facts = self.model.schema.signature.facts
+        if isinstance(axis.quantity, p.Column) and axis.quantity.name in facts:
             return {"no": values == 0, "yes": values == 1}
         if len(distinct) <= most:
             return {number_text(float(f"{x:.6g}")): values == x for x in distinct}
@@ -175,6 +168,7 @@ class Curves:
         found: list[Curve] = []
         for axis in self.axes[: 2 * _MOST_CURVES]:
             values = self._values(axis)
+            labelled = bool(self.data.states.labels(axis.quantity))
             for most in _BINS:
                 points = [
                     Point(label, float(values[inside].mean()), cell)
@@ -182,10 +176,10 @@ class Curves:
                     if (cell := self._cell(axis, inside))
                 ]
                 hidden = sum(point.cell.observed is None for point in points)
-                if self._labels(axis) or (len(points) > 1 and 4 * hidden <= len(points)):
+                if labelled or (len(points) > 1 and 4 * hidden <= len(points)):
                     break
             if len(points) > 1 and len(found) < _MOST_CURVES:
-                categorical = bool(self._labels(axis)) or len(points) == 2
+                categorical = labelled or len(points) == 2
                 alone = [] if categorical else self._alone(axis, points)
                 found.append(Curve(axis, points, categorical, alone))
         return found

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
+from lfir.choice.intervals import intervals
 from lfir.choice.problem import EXACT, Problem, observed, ruled_actions
 from lfir.data.demonstrations import Demonstrations, logits
 from lfir.data.task import Task
@@ -88,5 +88,5 @@ def _score(name: str, values: Array, weight: Array, group: Array) -> Score:
     sums = np.bincount(np.unique(group, return_inverse=True)[1], weight * (values - mean))
     count = len(sums)
     error = np.sqrt(count / (count - 1) * sums @ sums) / weight.sum()
-    margin = float(stdtrit(count - 1, 0.975) * error)
-    return Score(name, mean, mean - margin, mean + margin)
+    low, high = intervals(np.array([mean]), np.array([error]), count)[0].tolist()
+    return Score(name, mean, low, high)

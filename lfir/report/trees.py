@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lfir.logic import formula as f
 from lfir.logic.formula import Formula, Junction, Literal
-from lfir.logic.printing import formula_text, fresh_variable, reads_as_none, rebound
+from lfir.logic.printing import bind, formula_text
 
 
 class Branch(NamedTuple):
@@ -22,12 +22,6 @@ def tree(
     if isinstance(formula, Junction):
         label = "all of" if formula.op == "and" else "any of"
         return Branch(label, [tree(part, names, used) for part in formula.parts])
-    variable = fresh_variable(used)
-    names = rebound(names, formula.var, variable)
-    if reads_as_none(formula):
-        return Branch(f"for no {variable}", [tree(f.negate(formula.body), names, used)])
-    if formula.op == "exists":
-        return Branch(f"for some {variable}", [tree(formula.body, names, used)])
-    guard, rest = f.split_guard(formula)
+    word, variable, names, guard, body = bind(formula, names, used)
     where = f" with {formula_text(guard, names=names)}" if guard else ""
-    return Branch(f"for every {variable}{where}", [tree(rest, names, used)])
+    return Branch(f"for {word} {variable}{where}", [tree(body, names, used)])

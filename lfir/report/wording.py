@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lfir.logic.formula import ANY_ACTION, TRUE, Ramp, Rule
 from lfir.logic.printing import call_text, number_text
-from lfir.logic.sentences import condition, subject
+from lfir.logic.sentences import condition, scaling, subject
 from lfir.logic.weighted import WeightedRule
 from lfir.report.evidence import FEWEST
 from lfir.report.scores import Scores
@@ -49,9 +49,7 @@ def effect_sentence(rule: Rule, effect: Effect) -> str:
     verb = "rises" if effect.high >= effect.low else "falls"
     causes = [f"when {condition(rule)}"] * (rule.body != TRUE)
     if isinstance(rule.scale, Ramp):
-        way = "rises" if rule.scale.end > rule.scale.start else "falls"
-        ends = f"from {number_text(rule.scale.start)} to {number_text(rule.scale.end)}"
-        causes.append(f"as {subject(rule)} {way} {ends}")
+        causes.append(scaling(rule))
     elif effect.amount:
         causes.append(f"if {subject(rule)} is {number_text(effect.amount)} higher")
     text = f"{' and '.join(causes)}, the chance of {what} {verb} from {change(effect)}"

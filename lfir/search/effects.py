@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from lfir.data.demonstrations import Demonstrations, feature
-from lfir.logic.formula import Ramp, Rule, Scale
+from lfir.logic.formula import Ramp, Rule
 from lfir.logic.packed import Array
 from lfir.logic.weighted import WeightedRule
 
@@ -65,8 +65,9 @@ def effect_of(
     where = feature(rule._replace(scale=None), data.states, options).where
     where = where[data.weight[options.step[where]] > 0]
     amount = None
-    if rule.scale:
-        values = _values(rule.scale, data, options.step[where], options.objects(where))
+    if scale := rule.scale:
+        objects = options.objects(where)
+        values = data.states.values_at(scale.quantity, scale.args, options.step[where], objects)
         where, values = where[~np.isnan(values)], values[~np.isnan(values)]
     if rule.is_intercept or not len(where):
         return None
@@ -96,7 +97,3 @@ def effect_of(
     means = (float(np.average(x, weights=counts)) for x in (low, high))
     size = float(moved.sum() / data.weight.sum())
     return Effect(next(means), next(means), amount, rival, len(np.unique(data.group[step])), size)
-
-
-def _values(scale: Scale, data: Demonstrations, step: Array, objects: Sequence[Array]) -> Array:
-    return data.states.values(scale.quantity)[(*(objects[slot] for slot in scale.args), step)]

@@ -7,11 +7,9 @@ weight's sign fixed, and one that can move both ways is barred.
 from collections.abc import Collection, Iterator, Mapping
 
 from lfir.logic import formula as f
-from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Ramp, Rule
-from lfir.logic.terms import Term
-
-_BOTH = {1, -1}
+from lfir.logic.predicates import Fact
+from lfir.logic.terms import EITHER_WAY, Term
 
 
 class Monotone(Mapping[Rule, int]):
@@ -56,7 +54,7 @@ class Monotone(Mapping[Rule, int]):
             if rule.action.name in wishes:
                 wanted = {wishes[rule.action.name]}
             elif f.ANY_ACTION.name in (rule.action.name, *wishes):
-                wanted = _BOTH  # One of the two bears on every action.
+                wanted = EITHER_WAY  # One of the two bears on every action.
             signs |= {way * wish for way in self._of_rule(rule, column) for wish in wanted}
         return signs
 
@@ -68,7 +66,7 @@ class Monotone(Mapping[Rule, int]):
         along = self._of_term(rule.scale.quantity, column)
         if isinstance(rule.scale, Ramp):
             return ways | {x if rule.scale.end > rule.scale.start else -x for x in along}
-        return _BOTH if ways else along  # A slope's factor may have either sign.
+        return EITHER_WAY if ways else along  # A slope's factor may have either sign.
 
     def _of_formula(self, formula: Formula, column: str) -> set[int]:
         return {
@@ -78,19 +76,6 @@ class Monotone(Mapping[Rule, int]):
         }
 
     def _of_term(self, term: Term, column: str) -> set[int]:
-        match term:
-            case p.Fact(name) if name in self._tests:
-                return self._of_formula(self._tests[name], column)
-            case _ if column not in term.present_names:
-                return set()
-            case p.Missing():
-                return set()
-            case p.Column() | p.Change() | p.Fact():
-                return {1}
-            case p.Extreme(_, end):
-                return {-1 if end == "least" else 1}
-            case p.Difference(first, second) if first != second:
-                return {1 if first.name == column else -1}
-            case p.Compare(quantity, op) if op != "=":
-                return {x if ">" in op else -x for x in self._of_term(quantity, column)}
-        return _BOTH
+        if isinstance(term, Fact) and term.name in self._tests:
+            return self._of_formula(self._tests[term.name], column)
+        return term.directions(column) if column in term.present_names else set()

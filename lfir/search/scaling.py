@@ -13,7 +13,6 @@ import numpy as np
 
 from lfir.choice.logit import hat_terms, tempered_gain
 from lfir.choice.problem import Fit, Problem
-from lfir.logic import predicates as p
 from lfir.logic.formula import Ramp, Rule, Scale, Slope
 from lfir.logic.packed import Array
 from lfir.logic.thresholds import Thresholds, in_order
@@ -93,10 +92,10 @@ class ScaleScreen:
         problem = self.problem
         where = problem.fires(parent).where
         step = problem.options.step[where]
-        objects = problem.options.args[where].T
+        objects = [*problem.options.args[where].T]
         for slope in slopes:
             if shapes := self._shapes_of(slope):
-                values = problem.states.values(slope.quantity)[(*objects[list(slope.args)], step)]
+                values = problem.states.values_at(slope.quantity, slope.args, step, objects)
                 gradient, own, cross = hat_terms(
                     values, shapes.knots, where, problem.derivatives(fit)
                 )
@@ -117,7 +116,7 @@ class ScaleScreen:
         if not (thresholds := Thresholds.of(ordered)):
             return None
         extremes = [thresholds.low, thresholds.high]
-        bounded = isinstance(slope.quantity, p.Share | p.Fading)
+        bounded = slope.quantity.is_share
         ends = [] if bounded else [*thresholds.at(ordered, _KNOTS), *thresholds.round(extremes)]
         knots = np.unique([*extremes, *ends])
         scales: list[Scale] = [slope]

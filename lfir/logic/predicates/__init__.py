@@ -1,0 +1,59 @@
+"""A class for each kind of test and of quantity, with its evaluation, its text and its sentence.
+
+To add a kind, write its class (`lfir.logic.terms` says what it must do), list it here, and give
+its function a line in `lfir.logic.reading`.
+"""
+
+from lfir.logic.predicates.comparison import COMPARISONS, Compare
+from lfir.logic.predicates.earlier import (
+    Change,
+    Count,
+    Fading,
+    Last,
+    OfPast,
+    Past,
+    Share,
+    Since,
+    applied,
+    over_past,
+    past,
+)
+from lfir.logic.predicates.recorded import (
+    Category,
+    Column,
+    Difference,
+    Extreme,
+    Missing,
+    Names,
+    Pair,
+    Ratio,
+)
+from lfir.logic.predicates.relations import ANYTHING, Fact, Identity, Projection
+
+__all__ = [
+    "ANYTHING",
+    "COMPARISONS",
+    "Category",
+    "Change",
+    "Column",
+    "Compare",
+    "Count",
+    "Difference",
+    "Extreme",
+    "Fact",
+    "Fading",
+    "Identity",
+    "Last",
+    "Missing",
+    "Names",
+    "OfPast",
+    "Pair",
+    "Past",
+    "Projection",
+    "Ratio",
+    "Share",
+    "Since",
+    "applied",
+    "over_past",
+    "past",
+]

@@ -1,0 +1,84 @@
+"""Any quantity, compared with a number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from lfir.logic.clauses import Verb
+from lfir.logic.packed import Array, pack
+from lfir.logic.predicates.earlier import Change
+from lfir.logic.predicates.recorded import Difference
+from lfir.logic.printing import Printer, number_text
+from lfir.logic.terms import EITHER_WAY, Outline, Predicate, Quantity, Term, term
+
+if TYPE_CHECKING:
+    from lfir.logic.states import States
+
+COMPARISONS = ("<=", ">", "<", ">=")
+_ROUNDING = 1e-9  # Relative. With it 4.1 - 3.9 equals the 0.2 of a rule, in any unit.
+_TRENDS = {">": "rising", "<": "falling"}
+_COMPARED = {"<=": "at most", ">": "above", "<": "below", ">=": "at least", "=": "exactly"}
+_DENIED = {"<=": "above", ">": "at most", "<": "at least", ">=": "below", "=": "other than"}
+
+
+@term
+class Compare(Predicate):
+    """`x > 4`, with one of `COMPARISONS` or "=". False where the quantity is missing.
+
+    Two comparisons with 0 have short spellings: `rising(x)` for a change, `a < b` for a difference.
+    """
+
+    quantity: Quantity
+    op: str
+    value: float
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return (self.quantity,)
+
+    @property
+    def shown(self) -> Quantity:
+        return self.quantity
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.op, derived=self.quantity.derived)
+
+    def evaluate(self, states: States) -> Array:
+        values = states.values(self.quantity)
+        op, bound = self.op, self.value
+        slack = _ROUNDING * abs(bound) if self.quantity.derived else 0.0
+        if op == "=":
+            return pack(abs(values - bound) <= slack)
+        if op in ("<=", ">"):
+            return pack(values <= bound + slack if op == "<=" else values > bound + slack)
+        return pack(values < bound - slack if op == "<" else values >= bound - slack)
+
+    def text(self, printer: Printer, given: Sequence[str]) -> str:
+        match self.quantity, self.value:
+            case Change(column), 0 if self.op in _TRENDS:
+                return f"{_TRENDS[self.op]}({column.text(printer, given)})"
+            case Difference() as pair, 0:
+                left, right = (side.text(printer, own) for side, own in pair.sides(given))
+            case _:
+                left, right = self.quantity.text(printer, given), number_text(self.value)
+        return f"{left} {self.op} {right}"
+
+    def clause(self, given: Sequence[str], verb: Verb) -> str:
+        match self.quantity, self.value:
+            case Change(column), 0 if self.op in _TRENDS:
+                return f"{column.phrase(given)} {verb.be} {_TRENDS[self.op]}"
+            case Difference() as pair, 0:
+                left, right = (side.phrase(own) for side, own in pair.sides(given))
+            case _:
+                left, right = self.quantity.phrase(given), number_text(self.value)
+        if verb.negated:
+            return f"{left} {verb.opposite.be} {_DENIED[self.op]} {right} (or not measured)"
+        return f"{left} {verb.be} {_COMPARED[self.op]} {right}"
+
+    def directions(self, column: str) -> set[int]:
+        if self.op == "=":
+            return EITHER_WAY
+        return {way if ">" in self.op else -way for way in self.quantity.directions(column)}
