@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.data.demonstrations import Demonstrations
+from lfir.data.demonstrations import Demonstrations, total
+from lfir.data.episodes import draw_whole
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Action, Ramp, Rule
@@ -185,15 +186,22 @@ class Curves:
         return found
 
     def _alone(self, axis: Axis, points: Sequence[Point]) -> list[tuple[float, float]]:
-        """All of a column's rules as one curve. Where people differ, at their mean weights."""
+        """All of a column's rules as one curve.
+
+        Where people differ, each person's own chance is moved by the mean weights. The chance at
+        the mean weights alone would be that of nobody in particular, and not the mean chance.
+        """
         if not isinstance(axis.quantity, p.Column) or axis.args:
             return []
-        data = self.data.sample(_ALONE_STEPS)
-        model = replace(self.model, population=None)
+        steps = draw_whole(self.data.episode, _ALONE_STEPS)
+        data = self.data.take(steps)
         number = decision_of(Rule(axis.action), data)
-        where, step, *_ = data.decisions[number].options.groundings[axis.action]
+        options = data.decisions[number].options
+        where, step, *_ = options.groundings[axis.action]
         if not data.weight[step].any():
             return []
+        actual = self._policy[number][self.data.decisions[number].options.indices(steps)]
+        personal = actual - total(self.model.rules, data.states, options)
         low, high = points[0].x, points[-1].x
         cuts = [x for cut in self._cuts[axis] for x in (cut, cut + (high - low) / 1000)]
         grid = sorted(
@@ -202,8 +210,8 @@ class Curves:
         found = []
         for value in grid:
             columns = {**data.states.columns, axis.quantity.name: np.full(len(data), value)}
-            changed = replace(data, states=replace(data.states, columns=columns))
-            chance = np.exp(model.log_policy(changed)[number][where])
+            scores = total(self.model.rules, replace(data.states, columns=columns), options)
+            chance = np.exp(options.log_softmax(scores + personal)[where])
             found.append((float(value), float(np.average(chance, weights=data.weight[step]))))
         return found
 

@@ -21,7 +21,7 @@ from lfir.report.people import describe_people
 from lfir.report.scores import held_out_scores
 from lfir.report.templating import render
 from lfir.report.wording import known_before_sentence, quality_sentence
-from lfir.search.effects import MOST_STEPS
+from lfir.search.effects import shown_steps
 from lfir.search.findings import Conclusion
 
 _FIGURES = {
@@ -56,7 +56,8 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure, discover
     reward = reward_cards(conclusion, task)
     scores = held_out_scores(conclusion, task)
     enough = test is not None and not few(test.group)
-    curves = Curves(model, task.data.sample(MOST_STEPS), importance)
+    personal = bool(model.population)
+    curves = Curves(model, shown_steps(task.data, personal), importance)
     certainty = {x.rule: abs(x.weight) / (x.standard_error or 1) for x in model.reward_rules}
     leading = _leading(model.rules, policy, importance)
     anchor = model.reward_scale and model.reward_scale.anchor_action
@@ -89,7 +90,7 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure, discover
         diagnostics=conclusion.rewards,
         definitions=definition_lines(model.definitions),
         figures=_figures(model.metrics) if scores else [],
-        charts=_charts(conclusion, test.sample(MOST_STEPS)) if test and enough else [],
+        charts=_charts(conclusion, shown_steps(test, personal)) if test and enough else [],
         breakdown=_breakdown(model, task, measure),
         cohort=_cohort(task.cohort),
         splits=_splits(task),

@@ -28,14 +28,14 @@ class People(NamedTuple):
 
     Attributes:
         shared: The texts of the rules on which they do not.
-        ranges: A sentence for each rule on which each has a weight of their own.
+        ranges: By its text, how far they do on each rule where each has a weight of their own.
         differing: The texts of the rules on which the kinds or traits differ.
         portraits: The kinds or traits.
         kinds: Whether those are kinds.
     """
 
     shared: list[str]
-    ranges: list[str]
+    ranges: dict[str, str]
     differing: list[str]
     portraits: list[Portrait]
     kinds: bool
@@ -52,9 +52,9 @@ def describe_people(conclusion: Conclusion) -> People | None:
     shared = [text for rule, text in texts.items() if rule not in population.differing]
     own = population.own if isinstance(population, Traits) else population
     spreads = own.spreads if isinstance(own, Own) else {}
-    ranges = [
-        _range(texts[x.rule], x.weight, spreads[x.rule]) for x in model.rules if x.rule in spreads
-    ]
+    ranges = {
+        texts[x.rule]: _range(x.weight, spreads[x.rule]) for x in model.rules if x.rule in spreads
+    }
     if not isinstance(population, Kinds | Traits):
         return People(shared, ranges, [], [], kinds)
     differing = [rule for rule in model.rules if rule.rule in population.deviations]
@@ -76,14 +76,13 @@ def describe_people(conclusion: Conclusion) -> People | None:
     return People(shared, ranges, [texts[rule.rule] for rule in differing], portraits, kinds)
 
 
-def _range(text: str, mean: float, spread: Spread) -> str:
+def _range(mean: float, spread: Spread) -> str:
     size = float(np.hypot(spread.lasting, spread.drifting))
-    sentence = f"On `{text}`, two in three people have a weight from {mean - size:+.2g} to "
-    sentence += f"{mean + size:+.2g}."
+    words = f"two in three people have a weight from {mean - size:+.3g} to {mean + size:+.3g}."
     if spread.drifting:
-        how = "It partly drifts" if spread.lasting else "It drifts"
-        sentence += f" {how}, with a half-life of {spread.half_life:.0f} steps."
-    return sentence
+        what = "Part of a person's difference" if spread.lasting else "A person's difference"
+        words += f" {what} from the mean drifts, with a half-life of {spread.half_life:.0f} steps."
+    return words
 
 
 def _clause(text: str, mean: float, move: float) -> str:

@@ -79,7 +79,8 @@ def print_figures(
 def _print_people(console: Console, people: People) -> None:
     share = "Everyone shares the weights of the rules without a *."
     console.print(Text(f" People differ on the rules with a *, whose weights are means. {share}"))
-    for sentence in [*people.ranges, *(portrait.sentence for portrait in people.portraits)]:
+    ranges = [f"On `{rule}`, {words}" for rule, words in people.ranges.items()]
+    for sentence in [*ranges, *(portrait.sentence for portrait in people.portraits)]:
         console.print(Text(f" - {sentence}"))
 
 

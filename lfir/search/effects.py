@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from lfir.data.demonstrations import Demonstrations, feature
+from lfir.data.demonstrations import Demonstrations, feature, whole_groups
 from lfir.logic.formula import Ramp, Rule
 from lfir.logic.packed import Array
 from lfir.logic.weighted import WeightedRule
@@ -34,6 +34,11 @@ class Effect(NamedTuple):
     rival: str | None
     groups: int
     size: float
+
+
+def shown_steps(data: Demonstrations, personal: bool) -> Demonstrations:
+    """Those behind effects and pictures. A `personal` prediction needs all the earlier steps."""
+    return whole_groups(data, MOST_STEPS) if personal else data.sample(MOST_STEPS)
 
 
 def decision_of(rule: Rule, data: Demonstrations) -> int:

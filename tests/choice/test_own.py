@@ -97,7 +97,7 @@ def test_the_text_and_the_stored_file_hold_the_spreads_without_torch(own_run):
 def test_the_report_gives_the_range_of_each_weight_that_differs(own_run):
     page = html.unescape((own_run / "report.html").read_text())
     assert re.search(
-        r"On `act <- alarm`, two in three people have a weight from -0\.\d+ to \+2", page
+        r"On <code>act <- alarm</code>, two in three people have a weight from -0\.\d+ to \+2", page
     )
     assert "act <- busy" in page.partition("Rules that everyone shares")[2].partition("<h2")[0]
 

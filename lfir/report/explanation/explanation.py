@@ -1,9 +1,15 @@
 """What `Model.explain` returns."""
 
+import textwrap
 from dataclasses import dataclass
 
 from lfir.report.explanation.page import render_episode
 from lfir.report.explanation.steps import Choice, ExplainedStep
+
+_PERSONAL = (
+    "The weights are this person's, as far as their earlier choices tell, in earlier episodes too. "
+    "The last line under each action allows for the doubt that remains about them."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -14,6 +20,11 @@ class Explanation:
     steps: list[ExplainedStep]
     trees: list[tuple[str, float]]
     definitions: list[str]
+
+    @property
+    def note(self) -> str:
+        """How to read the weights, if people differ."""
+        return _PERSONAL if any(step.weights for step in self.steps) else ""
 
     def to_html(self) -> str:
         """A self-contained page. Unlike the report, it shows individual rows."""
@@ -27,7 +38,7 @@ class Explanation:
                 lines += [f"              {fact}" for fact in part.because]
             return lines
 
-        lines = [self.title, *self.definitions]
+        lines = [self.title, *textwrap.wrap(self.note, 100), *self.definitions]
         last = None
         for step in self.steps:
             if (step.episode, step.step) != last:

@@ -131,4 +131,5 @@ def pick_decisions(
         p[made.chosen[decided]] for p, made in zip(narrator.policy, data.decisions, strict=True)
     ]
     pairs = [pairs[i] for i in np.argsort(np.array(chances).T.ravel(), kind="stable")[:surprising]]
-    return f"The {len(pairs)} most surprising decisions", steps, pairs
+    which = f"{len(pairs)} most surprising decisions"
+    return f"The {'most surprising decision' if len(pairs) == 1 else which}", steps, pairs
