@@ -7,9 +7,11 @@ import logging
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
@@ -24,16 +26,9 @@ from lfir.report.terminal import print_figures, print_summary
 from lfir.search.findings import Conclusion
 from lfir.training.stored_run import StoredRun
 
-_COMMANDS = {
-    "fit": "Discover rules, test them and write a run folder.",
-    "validate": "Print a run's figures on its validation episodes.",
-    "test": "Print a run's figures on its held-out episodes.",
-    "split": "Write which episodes or groups a run trained on, and which it held out.",
-    "predict": "Write each action's probability for a file.",
-    "explain": "Follow an episode step by step, or list the most surprising decisions.",
-    "pretrain": "Train a backbone of the generator on generated tasks.",
-    "solve": "Write a plan for a PDDL problem.",
-}
+if TYPE_CHECKING:
+    from lfir.training.command import Command
+
 _VALIDATION = (
     "These figures come from weights that were fitted without the validation steps. The run's own "
     "validation steps did help choose its rules, so report the figures of lfir test."
@@ -46,23 +41,21 @@ def main(args: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000)
     parser = argparse.ArgumentParser("lfir", description="Logic rules that explain an expert.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, about in _COMMANDS.items():
-        light = name in ("predict", "explain", "solve")  # These need no Lightning and no dataset.
+    for name, (handler, about) in _COMMANDS.items():
+        # These need no Lightning. The others leave their help, and most flags, to LightningCLI.
+        light = handler in (_predict, _explain, _solve)
         command = commands.add_parser(name, help=about, add_help=light, allow_abbrev=False)
+        command.set_defaults(handler=handler)
         _add_options(command, name)
     options, rest = parser.parse_known_args(args)
     logging.getLogger("lfir").handlers = [logging.StreamHandler()]
     logging.getLogger("lfir").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    handlers = {"fit": _train, "pretrain": _train, "split": _split}
-    handlers |= {"validate": _evaluate, "test": _evaluate}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_note
-            if options.command == "solve":
-                return _solve(options, rest)
-            handlers.get(options.command, _apply)(options, rest)
+            return options.handler(options, rest) or 0
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
@@ -70,7 +63,6 @@ def main(args: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    return 0
 
 
 def _show_note(message: Warning | str, *_: object, **__: object) -> None:
@@ -118,21 +110,31 @@ def _stored_run(options: argparse.Namespace) -> StoredRun:
     return StoredRun.of(options.ckpt_path) if options.ckpt_path else StoredRun(options.run_dir)
 
 
-def _arguments(options: argparse.Namespace, rest: list[str], stored: StoredRun | None) -> list[str]:
-    """The run's own config, then the given ones, then the flags."""
+@contextmanager
+def _built(
+    options: argparse.Namespace, rest: list[str], stored: StoredRun | None, run_dir: Path | None
+) -> Iterator["Command"]:
+    """The objects of the run's own config, then the given ones, then the flags."""
+    from lfir.training.command import Command
+    from lfir.training.trainer import quiet_lightning
+
     configs = [config_path(name) for name in options.config]
     if stored and stored.config.exists():
         configs.insert(0, stored.config)
     elif stored and not configs:
         raise InputError(f"{stored.config} does not exist. Name a run, or pass --config.")
-    return [*(f"--config={path}" for path in configs), *rest]
+    with quiet_lightning():
+        yield Command(options.command, [*(f"--config={x}" for x in configs), *rest], run_dir)
+
+
+def _rebuilt(options: argparse.Namespace, rest: list[str]) -> AbstractContextManager["Command"]:
+    """Those of a stored run, with a Trainer that writes nothing. The help needs no run."""
+    return _built(options, rest, None if {"-h", "--help"} & {*rest} else _stored_run(options), None)
 
 
 def _train(options: argparse.Namespace, rest: list[str]) -> None:
-    from lfir.training.command import Command
     from lfir.training.folder import RunFolder
     from lfir.training.run import run_fit, run_pretraining
-    from lfir.training.trainer import quiet_lightning
 
     stored = _stored_run(options) if options.ckpt_path else None
     if stored and stored.config.exists() and stored.command != options.command:
@@ -142,8 +144,7 @@ def _train(options: argparse.Namespace, rest: list[str]) -> None:
         )
     fitting = options.command == "fit"
     folder = RunFolder.choose(options.run_dir, options.ckpt_path)
-    with quiet_lightning():
-        command = Command(options.command, _arguments(options, rest, stored), folder.path)
+    with _built(options, rest, stored, folder.path) as command:
         trainer = command.trainer
         checkpoint = folder.check(command.config_text, trainer.is_global_zero)
         for note in command.datamodule.task.notes if fitting and trainer.is_global_zero else ():
@@ -166,18 +167,14 @@ def _show(conclusion: Conclusion) -> None:
 
 
 def _split(options: argparse.Namespace, rest: list[str]) -> None:
-    from lfir.training.command import Command
     from lfir.training.run import stored_split
-    from lfir.training.trainer import quiet_lightning
 
-    stored = None if {"-h", "--help"} & {*rest} else _stored_run(options)
-    with quiet_lightning():
-        command = Command(options.command, _arguments(options, rest, stored), None)
-    if not options.output:
-        raise InputError("lfir split needs a place for the list. Pass --output FILE.csv.")
-    command.model.model = model = _open(options, [])[1]
-    command.model.name_objects(command.datamodule)
-    task = command.datamodule.task
+    with _rebuilt(options, rest) as command:
+        if not options.output:
+            raise InputError("lfir split needs a place for the list. Pass --output FILE.csv.")
+        command.model.model = model = _open(options, [])[1]
+        command.model.name_objects(command.datamodule)
+        task = command.datamodule.task
     split = stored_split(options.ckpt_path or options.run_dir, task, model)
     with replacing(options.output) as partial:
         split.listing(task).map(as_text).to_csv(partial, index=False)
@@ -185,13 +182,9 @@ def _split(options: argparse.Namespace, rest: list[str]) -> None:
 
 
 def _evaluate(options: argparse.Namespace, rest: list[str]) -> None:
-    from lfir.training.command import Command
     from lfir.training.run import run_evaluation
-    from lfir.training.trainer import quiet_lightning
 
-    stored = None if {"-h", "--help"} & {*rest} else _stored_run(options)
-    with quiet_lightning():
-        command = Command(options.command, _arguments(options, rest, stored), None)
+    with _rebuilt(options, rest) as command:
         source = options.ckpt_path or options.run_dir
         command.model.model = load(source)
         figures = run_evaluation(
@@ -234,18 +227,32 @@ def _solve(options: argparse.Namespace, rest: list[str]) -> int:
     return 0
 
 
-def _apply(options: argparse.Namespace, rest: list[str]) -> None:
+def _predict(options: argparse.Namespace, rest: list[str]) -> None:
     stored, model = _open(options, rest)
-    output = options.output
-    path = options.path or stored.steps()
-    if options.command == "predict":
-        write_predictions(model, path, output)
+    write_predictions(model, options.path or stored.steps(), options.output)
+    print(f"Wrote {options.output}")
+
+
+def _explain(options: argparse.Namespace, rest: list[str]) -> None:
+    stored, model = _open(options, rest)
+    steps = options.path or stored.steps()
+    usual = 3 if model.suggest and not options.surprising and stored.has_own_backbone() else 0
+    trees = usual if options.trees is None else options.trees
+    explanation = model.explain(steps, options.episode, options.surprising, trees)
+    if options.output:
+        write_text(options.output, explanation.to_html())
+        print(f"Wrote {options.output}")
     else:
-        usual = 3 if model.suggest and not options.surprising and stored.has_own_backbone() else 0
-        trees = usual if options.trees is None else options.trees
-        explanation = model.explain(path, options.episode, options.surprising, trees)
-        if not output:
-            print(explanation)
-            return
-        write_text(output, explanation.to_html())
-    print(f"Wrote {output}")
+        print(explanation)
+
+
+_COMMANDS = {
+    "fit": (_train, "Discover rules, test them and write a run folder."),
+    "validate": (_evaluate, "Print a run's figures on its validation episodes."),
+    "test": (_evaluate, "Print a run's figures on its held-out episodes."),
+    "split": (_split, "Write which episodes or groups a run trained on, and which it held out."),
+    "predict": (_predict, "Write each action's probability for a file."),
+    "explain": (_explain, "Follow an episode step by step, or list the most surprising decisions."),
+    "pretrain": (_train, "Train a backbone of the generator on generated tasks."),
+    "solve": (_solve, "Write a plan for a PDDL problem."),
+}
