@@ -15,6 +15,7 @@ from lfir.datamodules.events.inference import complete_recipe
 from lfir.datamodules.events.recipe import EventRecipe
 from lfir.datamodules.events.steps import event_steps
 from lfir.datamodules.table.source import read_source
+from tests.datamodules.logs import EVENTS, event_log
 from tests.support import fit, needs_data
 
 KEYS = ("case", "time", "event")
@@ -55,6 +56,21 @@ def build(log=LOG, **options):
 def assert_columns(frame, expected):
     for name, values in expected.items():
         assert [None if pd.isna(value) else value for value in frame[name]] == values, name
+
+
+@pytest.mark.parametrize(("column", "form"), [("level_code", "{:.0f}"), ("level", "{:03.0f}")])
+def test_values_that_look_like_codes_are_amounts_on_request(column, form):
+    log = event_log(30, 8)
+    log[column] = log.pop("level").map(form.format, na_action="ignore")
+    log.to_csv("log.csv", index=False)
+    with pytest.warns(UserWarning, match="--data.numeric"):
+        assert column not in EventsData("log.csv", **EVENTS).task.schema.signature.numbers
+    task = EventsData("log.csv", **EVENTS, numeric=[column]).task
+    model = lfir.Model(task.schema, []).with_rules(f"2 drug <- {column} > 50")
+    pair = pd.DataFrame({"case": [1, 2], "hour": 0, "kind": "lab", column: [7, 70]})
+    assert model.predict_proba(pair).drug.tolist() == pytest.approx([0.5, 0.881], abs=1e-3)
+    with pytest.raises(lfir.InputError, match=r"--data\.numeric"):
+        EventsData("log.csv", **EVENTS, numeric=["lvl"]).load()
 
 
 def random_events(rng, cases, earliest=0):

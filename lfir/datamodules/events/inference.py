@@ -1,7 +1,7 @@
 """Completes a recipe from the training log, and checks the user's options against that log."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from lfir.datamodules.events.moments import Moments, read_moments
@@ -14,15 +14,19 @@ from lfir.errors import InputError, nearest
 MAX_KINDS = 500
 
 
-def complete_recipe(source: Source, recipe: EventRecipe) -> tuple[EventRecipe, list[str]]:
-    """Learn the kinds of event and the columns of values.
+def complete_recipe(
+    source: Source, recipe: EventRecipe, numeric: Sequence[str] = ()
+) -> tuple[EventRecipe, list[str]]:
+    """Learn the kinds of event and the columns of values. Those in `numeric` hold amounts.
 
     Returns:
         The recipe for `event_steps`, and notes for the user.
     """
     moments = read_moments(source, recipe)
     _check_options(source, moments, recipe)
-    values, notes = _value_columns(moments.cells, recipe)
+    for column in numeric:
+        source.require(column, "--data.numeric")
+    values, notes = _value_columns(moments.cells, recipe, numeric)
     recipe = replace(
         recipe,
         kinds=moments.kinds.names,
@@ -79,7 +83,9 @@ def _require_kinds(
             raise InputError(f"--data.{option}: {source.name} has no event {kind!r}. {hint}")
 
 
-def _value_columns(cells: Cells, recipe: EventRecipe) -> tuple[dict[str, str], list[str]]:
+def _value_columns(
+    cells: Cells, recipe: EventRecipe, numeric: Sequence[str]
+) -> tuple[dict[str, str], list[str]]:
     """What each column of values holds, and a note for each that is empty."""
     values = {}
     notes = []
@@ -88,6 +94,8 @@ def _value_columns(cells: Cells, recipe: EventRecipe) -> tuple[dict[str, str], l
         holds = "text" if column in recipe.categorical else cells.kind(column)
         if holds == "empty":
             notes.append(f"Left out column {column!r}: it is empty.")
+        elif column in numeric and column not in recipe.categorical:
+            values[column] = "number"
         else:
             values[column] = holds
     return values, notes

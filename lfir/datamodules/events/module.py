@@ -56,6 +56,7 @@ class EventsData(DemonstrationData):
         inputs: Columns that are known from their first row on, whatever lfir suspects.
         test_renumbered: The test file has its own numbering, so that a name in both files is two
             different people.
+        numeric: Columns that hold amounts, though they look like codes.
     """
 
     def __init__(
@@ -86,11 +87,13 @@ class EventsData(DemonstrationData):
         folds: int = 0,
         inputs: list[str] | None = None,
         test_renumbered: bool = False,
+        numeric: list[str] | None = None,
     ) -> None:
         super().__init__()
         self.path = path
         self.test_path = test_path
         self.inputs = inputs or []
+        self.numeric = numeric or []
         self.predicates = predicates or {}
         self.recipe = EventRecipe(
             case=episode,
@@ -123,17 +126,19 @@ class EventsData(DemonstrationData):
 
     def load(self) -> Task:
         source = read_source(self.path, self.recipe.keys)
-        recipe, notes = complete_recipe(source, self.recipe)
+        recipe, notes = complete_recipe(source, self.recipe, self.numeric)
         steps = step_table(source, recipe)
         test = None
         if self.test_path is not None:
             test = step_table(read_source(self.test_path, recipe.keys), recipe)
         timers = list(map(recipe.since, recipe.kinds))
+        names = recipe.value_names
+        amounts = [names[column] for column in self.numeric if column in names]
         roles = TableSchema(
             recipe.case,
             recipe.step,
             list(recipe.actions),
-            numbers=[recipe.step, recipe.elapsed, *timers],
+            numbers=[recipe.step, recipe.elapsed, *timers, *amounts],
             named=self.predicates,
             decimal=recipe.decimal,
             missing=list(recipe.missing),
@@ -144,7 +149,6 @@ class EventsData(DemonstrationData):
         )
         ignore = [name for name in timers if steps.frame[name].isna().all()]
         ignore += [recipe.step] if recipe.every else []  # On a clock, the hours say it better.
-        names = recipe.value_names
         options = replace(
             self.options,
             categorical=[names[column] for column in recipe.categorical if column in names],
