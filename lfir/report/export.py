@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from lfir.files import replacing
-from lfir.model import Model
+from lfir.model import Model, TableLike
 
 _FORMULA = re.compile(r"(?![+-]?\d[\d.,]*(?:[eE][+-]?\d+)?\Z)\s*[=+\-@\t\r]")
 
@@ -16,7 +16,7 @@ def as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def write_predictions(model: Model, path: str | Path, output: Path) -> None:
+def write_predictions(model: Model, path: TableLike, output: Path) -> None:
     """Write the probabilities for a data file, each row after the keys of its step."""
     parts = []
     rules = [rule.rule for rule in model.rules]

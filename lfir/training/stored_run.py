@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from lfir import storage
 from lfir.configuration import init_args, read_config
 from lfir.errors import InputError
@@ -52,10 +54,14 @@ class StoredRun:
         return self.folder / "wandb_id.txt"
 
     @property
+    def data_class(self) -> str:
+        """The import path of its DataModule."""
+        return str((read_config(self.config).get("data") or {}).get("class_path"))
+
+    @property
     def command(self) -> str:
         """The command that made it."""
-        data = read_config(self.config).get("data") or {}
-        return "pretrain" if str(data.get("class_path")).endswith(".GeneratedData") else "fit"
+        return "pretrain" if self.data_class.endswith(".GeneratedData") else "fit"
 
     def arguments(self, section: str) -> dict[str, Any]:
         """The run's settings under `model` or `data`; none if its config is gone."""
@@ -67,14 +73,30 @@ class StoredRun:
         own = checkpoint.absolute() == self.checkpoint.absolute()
         return own and not checkpoint.exists() and not (self.folder / storage.RULES).exists()
 
-    def steps(self) -> Path:
-        """The file of the steps that were fitted."""
+    def steps(self) -> Path | pd.DataFrame:
+        """The steps that were fitted: their file, or for MIMIC a new extraction."""
         for name in ("steps.parquet", "steps.jsonl"):
             if (self.folder / name).exists():
                 return self.folder / name
-        if not (path := self.arguments("data").get("path")):
+        arguments = self.arguments("data")
+        if "root" in arguments and self.data_class == "lfir.datamodules.MimicData":
+            return self._mimic_steps(arguments)
+        if not (path := arguments.get("path")):
             raise InputError(f"{self.folder} names no data file. Pass --data.path.")
         return Path(path)
+
+    def _mimic_steps(self, arguments: dict[str, Any]) -> pd.DataFrame:
+        from lfir.datamodules.mimic.steps import steps_of_run  # It loads DuckDB.
+
+        if not Path(arguments["root"]).is_dir():
+            raise InputError(
+                f"The run's MIMIC download, {arguments['root']}, is gone. Correct root in "
+                f"{self.config}, or pass a table of steps as --data.path."
+            )
+        try:
+            return steps_of_run(arguments)
+        except KeyError as error:
+            raise InputError(f"{self.config} lacks {error}. Restore it, or fit again.") from error
 
     def has_own_backbone(self) -> bool:
         """Whether the generator can be rebuilt without importing anyone else's code."""

@@ -10,7 +10,7 @@ from benchmarks.common import DATA
 from lfir.configuration import config_path
 from lfir.datamodules import MimicData
 from lfir.datamodules.mimic.layout import OBSERVATIONS
-from tests.support import needs_data, run
+from tests.support import needs_data, refusal, run
 
 CONFIG = yaml.safe_load(config_path("mimic4").read_text())["data"]["init_args"]
 TABLES = {
@@ -94,6 +94,23 @@ def test_a_day_sees_only_what_was_known_by_its_end(version):
     }
     for name, values in expected.items():
         np.testing.assert_array_equal(stay[name], values, name)
+
+
+def test_a_run_holds_no_patient_row_and_extracts_them_again_to_predict(capsys):
+    write(**third_patient())
+    Path("own.txt").write_text("order_antibiotic <- potassium < 4")
+    flags = ["--config=mimic4", "--data.root=db", "--data.labs_max_age=60", "--data.test=0"]
+    flags += ["--data.years=[2008,2016]", "--model.rules=own.txt", "--model.discover=false"]
+    run("fit", *flags, "--run_dir=run")
+    assert not list(Path("run").rglob("*.parquet"))
+    run("predict", "--run_dir=run", "--output=p.csv")
+    expected = lfir.load("run").predict_proba(steps(labs_max_age=60, years=(2008, 2016)))
+    assert expected.order_antibiotic.nunique() == 2
+    pd.testing.assert_frame_equal(pd.read_csv("p.csv")[expected.columns], expected)
+    run("explain", "--run_dir=run", "--episode=100", "--trees=0")
+    assert "3.1" in capsys.readouterr().out
+    Path("db").rename("moved")
+    assert "Correct root" in refusal(capsys, "predict", "--run_dir=run", "--output=q.csv")
 
 
 def test_a_visit_predicts_the_next_visits_orders():
@@ -404,6 +421,7 @@ def test_a_fit_on_the_demo_finds_the_potassium_signal_and_a_reward():
         "--data.root",
         DATA / "mimic4_demo",
         "--run_dir=run",
+        "--data.export_steps=true",
         *flags,
     )
     model, frame = lfir.load("run"), pd.read_parquet("run/steps.parquet")

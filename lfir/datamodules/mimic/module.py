@@ -7,11 +7,9 @@ from typing import Literal
 
 import pandas as pd
 
-from lfir.datamodules.mimic.cache import cached_steps
 from lfir.datamodules.mimic.database import check_patterns
-from lfir.datamodules.mimic.extraction import extract
-from lfir.datamodules.mimic.layout import find_tables
 from lfir.datamodules.mimic.recipe import Recipe
+from lfir.datamodules.mimic.steps import read_steps
 from lfir.datamodules.prepared import PreparedTable
 from lfir.errors import InputError
 
@@ -40,6 +38,7 @@ class MimicData(PreparedTable):
         lab_delay: Hours until a lab result is known, where the files do not say, as in MIMIC-III.
         premixed: A regular expression for carrier fluids that hold a drug, and so can be orders.
         folds: Cross-validate in this many folds instead of holding out a test share.
+        export_steps: Leave the patients' steps in the run folder, as steps.parquet.
     """
 
     unit = "patients"
@@ -66,6 +65,7 @@ class MimicData(PreparedTable):
         lab_delay: float = 2,
         premixed: str = "potassium|kcl",
         folds: int = 0,
+        export_steps: bool = False,
     ) -> None:
         super().__init__(
             "",
@@ -103,14 +103,15 @@ class MimicData(PreparedTable):
         )
         self.root = Path(root)
         self.cache_dir = cache_dir
+        self.export_steps = export_steps
         optional = tuple(f"{kind}_{name}" for kind in ("on", "order") for name in drugs)
         when = "at midnight" if self.recipe.daily else "during the visit"
         meanings = {f"on_{name}": f"prescribed {when}, not necessarily given" for name in drugs}
         self.roles = replace(self.roles, optional=optional, meanings=meanings)
 
     def make(self) -> pd.DataFrame:
-        """The steps, from the cache if there is one that holds them."""
-        tables = find_tables(self.root)
-        if self.cache_dir:
-            return cached_steps(tables, self.recipe, Path(self.cache_dir))
-        return extract(tables, self.recipe)
+        return read_steps(self.root, self.recipe, self.cache_dir)
+
+    def export(self, run_dir: Path) -> None:
+        if self.export_steps:
+            super().export(run_dir)
