@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from lfir import InputError, load
-from lfir.datamodules import FactsData
+from lfir import InputError, Model
+from lfir.datamodules import BlocksWorldData, FactsData
 
 STEP = {
     "episode": 1,
@@ -50,8 +50,9 @@ def test_a_bad_line_is_named(line, message):
         read(STEP, line)
 
 
-def test_names_carry_no_meaning_and_actions_come_back_as_given(world_runs):
-    model = load(world_runs("blocksworld"))
+def test_names_carry_no_meaning_and_actions_come_back_as_given():
+    schema = BlocksWorldData(steps=100).task.schema
+    model = Model(schema, []).with_rules("6 move(X, Y) <- goal_on(X, Y) and clear(Y)")
     facts = "on(A,G) on(B,G) goal_on(A,B) goal_on(B,G) clear(A) clear(B) ground(G) unknown(A)"
     for names in ("abg", "zyx"):
         rename = str.maketrans("ABG", names)

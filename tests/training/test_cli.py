@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -122,16 +123,18 @@ def test_a_used_folder_or_output_is_not_overwritten(planted_run, capsys):
     assert [path.read_text() for path in Path("mine").iterdir()] == ["keep"]
 
 
-@pytest.mark.parametrize("name", ["Time [h]: x", "1", "no", "[h] a", "{x}", "größe"])
-def test_any_column_name_can_be_given_as_a_flag(name):
+ODD_NAMES = ["Time [h]: x", "1", "no", "[h] a", "{x}", "größe"]
+
+
+@pytest.mark.parametrize(("time", "action"), list(pairwise([*ODD_NAMES, ODD_NAMES[0]])))
+def test_any_column_name_can_be_given_as_a_flag(time, action):
     frame = tables.planted(400, 0, useless=0).frame
-    for role, column in (("time", "hour"), ("action", "action")):
-        frame.rename(columns={column: name}).to_csv("log.csv", index=False)
-        flags = ["--data.path=log.csv", f"--data.{role}", name, "--model.discover=false"]
-        run("fit", *TABLE, *flags, f"--run_dir={role}")
-        assert lfir.load(role).schema.choices == tables.ACTIONS
-        assert name in [lfir.load(role).schema.time, *lfir.load(role).schema.actions]
-        run("test", f"--run_dir={role}")
+    frame.rename(columns={"hour": time, "action": action}).to_csv("log.csv", index=False)
+    flags = ["--data.path=log.csv", "--data.time", time, "--data.action", action]
+    run("fit", *TABLE, *flags, "--model.discover=false", "--run_dir=run")
+    schema = lfir.load("run").schema
+    assert (schema.time, schema.actions, schema.choices) == (time, [action], tables.ACTIONS)
+    run("test", "--run_dir=run")
 
 
 def test_validate_test_and_predict_work_from_a_folder_or_its_checkpoint(planted_run, capsys):
@@ -148,8 +151,15 @@ def test_validate_test_and_predict_work_from_a_folder_or_its_checkpoint(planted_
         Path("p.csv").unlink()
 
 
-def test_relational_predictions_sum_to_one_per_step(world_runs):
-    run("predict", "--run_dir", world_runs("path"), "--output=p.csv")
+@pytest.fixture(scope="module")
+def tiny_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    run("fit", "--config=path", *TINY, "--run_dir", folder)
+    return folder
+
+
+def test_relational_predictions_sum_to_one_per_step(tiny_run):
+    run("predict", "--run_dir", tiny_run, "--output=p.csv")
     sums = pd.read_csv("p.csv").groupby(["episode", "step"]).probability.sum()
     assert sums.to_numpy() == pytest.approx(1)
 
@@ -163,13 +173,12 @@ def test_the_command_line_beats_the_checkpoint_but_other_data_is_refused(capsys)
     assert "other steps" in refusal(capsys, *resume, "--data.steps=200")
 
 
-def test_a_trained_generator_starts_a_fit_on_another_vocabulary(world_runs, capsys):
-    flags = ["fit", "--config=path", *TINY, f"--model.pretrained={world_runs('sorting')}"]
+def test_a_trained_generator_starts_a_fit_on_another_vocabulary(tiny_run, capsys):
+    flags = ["fit", "--config=sorting", *TINY, f"--model.pretrained={tiny_run}"]
     run(*flags, "--model.learning_rate=0", "--run_dir=run")
-    before, after = (
-        checkpoints.read(Path(f))["state_dict"] for f in (world_runs("sorting"), "run")
-    )
+    before, after = (checkpoints.read(Path(f))["state_dict"] for f in (tiny_run, "run"))
     torch.testing.assert_close(before, after)
+    assert not torch.allclose(after["generator.start"], RuleLearner().generator.start)
     assert "backbone of its run" in refusal(capsys, *flags, "--config=backbones/gru")
 
 

@@ -4,10 +4,12 @@ import json
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
+import wandb
 from lightning.pytorch import Callback
 
 import lfir
@@ -57,7 +59,7 @@ def test_two_processes_in_bfloat16_agree_and_write_once(monkeypatch):
 
 
 def test_a_killed_run_resumes_to_the_same_rules():
-    flags = [*SORTING, "--trainer.max_epochs=5"]
+    flags = ["fit", "--config=sorting", *TINY, "--trainer.max_epochs=5"]
     run(*flags, "--run_dir=whole")
     last = Path("killed/checkpoints/last.ckpt")
     child = subprocess.Popen([sys.executable, "-m", "lfir", *flags, "--run_dir=killed"])
@@ -73,18 +75,25 @@ def test_a_killed_run_resumes_to_the_same_rules():
     torch.testing.assert_close(states[0]["state_dict"], states[1]["state_dict"])
 
 
+REWARD = ["fit", "--config=table", "--data.path=log.csv", "--trainer.max_epochs=4"]
+REWARD += [f"--data.{role}={name}" for role, name in mdps.COLUMNS.items()]
+REWARD += ["--model.anchor_action=idle", "--model.discount=0.9", "--model.search.edits=100"]
+
+
+@cache
+def unbroken_reward_fit():
+    run(*REWARD, "--run_dir=whole")
+    return lfir.load("whole").to_text()
+
+
 @pytest.mark.parametrize("number", [1, 3, 4])
 def test_a_reward_fit_resumes_from_any_round(number):
     mdps.demonstrate(mdps.machine(0), 2000, 0).to_csv("log.csv", index=False)
-    flags = ["fit", "--config=table", "--data.path=log.csv", "--trainer.max_epochs=4"]
-    flags += [f"--data.{role}={name}" for role, name in mdps.COLUMNS.items()]
-    flags += ["--model.anchor_action=idle", "--model.discount=0.9", "--model.search.edits=100"]
-    run(*flags, "--run_dir=whole")
     stop = json.dumps([{"class_path": f"{__name__}.StopAt", "init_args": {"number": number}}])
     with pytest.raises(ZeroDivisionError):
-        main([*flags, "--run_dir=broken", f"--trainer.callbacks={stop}"])
+        main([*REWARD, "--run_dir=broken", f"--trainer.callbacks={stop}"])
     run("fit", "--ckpt_path=broken/checkpoints/last.ckpt", "--trainer.callbacks=[]")
-    assert lfir.load("broken").to_text() == lfir.load("whole").to_text()
+    assert lfir.load("broken").to_text() == unbroken_reward_fit()
 
 
 def wandb_records(folder):
@@ -106,9 +115,17 @@ def wandb_records(folder):
             pending = b""
 
 
+def run_with_wandb(*args):
+    """The client then forgets its settings and ends its service, as at the end of a process."""
+    try:
+        run(*args)
+    finally:
+        wandb.teardown()
+
+
 def test_wandb_gets_config_curves_rules_and_an_artifact_twice_from_one_folder():
     for name in ("first", "second"):
-        process("fit", "--config=sorting", "--config=wandb", *TINY, f"--run_dir={name}")
+        run_with_wandb("fit", "--config=sorting", "--config=wandb", *TINY, f"--run_dir={name}")
         records = list(wandb_records(Path(name)))
         config = {item.key: item.value_json for record in records for item in record.config.update}
         logged = {
@@ -123,7 +140,7 @@ def test_wandb_gets_config_curves_rules_and_an_artifact_twice_from_one_folder():
             row[3] for t in tables for row in t["data"]
         }
     assert {path.name for path in Path().iterdir()} <= {"first", "second", "home"}
-    process("fit", "--ckpt_path=first/checkpoints/last.ckpt", "--trainer.max_epochs=3")
+    run_with_wandb("fit", "--ckpt_path=first/checkpoints/last.ckpt", "--trainer.max_epochs=3")
     first, second = ([file.name for file in Path(n).rglob("*.wandb")] for n in ("first", "second"))
     assert first[0] == first[1] != second[0]
 
