@@ -36,16 +36,20 @@ TABLE = ["--config=table", "--data.episode=patient", "--data.time=hour", "--data
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public data is not in {DATA}")
 
 
-def discover(frame, rules=None, discover=True, people="auto", drift=True, **columns):
-    """The model that the search finds in a table, without a Trainer or a generator."""
+def concluded(frame, rules=None, discover=True, people="auto", drift=True, l2=0.05, **columns):
+    """What the search finds in a table, without a Trainer or a generator."""
     task = TableData(frame, **columns).task
     given = parse_rules(Path(rules).read_text() if rules else "", task.schema.signature)
     request = Request(
-        Likelihood(), SearchSettings(), given, None, discover, 0, 1, people, drift=drift
+        Likelihood(l2), SearchSettings(), given, None, discover, 0, 1, people, drift=drift
     )
     search = Discovery(task, request)
     search.run()
-    return conclude(search, 0).model
+    return conclude(search, 0)
+
+
+def discover(frame, **options):
+    return concluded(frame, **options).model
 
 
 def random_scenes(seed, steps=70):

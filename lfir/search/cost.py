@@ -25,7 +25,6 @@ _LEAF = math.log(
     4 / 3
 )  # Three in four parts of a formula are literals, so that it comes to an end.
 _TIE = 0.02  # Makes the plainer of two ways to write the same rule the cheaper.
-_RAMP = 0.5
 _BARRED = 1e9
 
 
@@ -149,19 +148,23 @@ class Cost:
         else:
             cost += BIT * bool(self.vocabulary.scales) + BIT  # Scaled or not; one term or more.
             cost += self._formula(rule.body) if rule.body != f.TRUE else 0.0
-            cost += self._term(rule.scale.quantity) if rule.scale else 0.0
+            cost += _LEAF + BIT + self._term(rule.scale.quantity) if rule.scale else 0.0
             if len(rule.terms) == 1 and not self.vocabulary.relational:
                 # The term cannot be a recorded one, and its opposite says the same.
-                cost -= BIT + (_LEAF + BIT) * (not rule.scale)
+                cost -= _LEAF + 2 * BIT
         return self.penalty * cost + (self.shape(rule.scale) if rule.scale else 0.0)
 
     def shape(self, scale: Scale) -> float:
-        """What it costs to say that a scale is a slope, or where its ramp starts and ends."""
+        """What it costs to say that a scale is a slope, or where its ramp starts and ends.
+
+        Many ends fit about equally well, and the evidence is their sum. So each costs half a bit, as
+        does a number that the data determines no better than its prior, and more if finely written.
+        """
         cost = BIT
         if isinstance(scale, Ramp):
             known = self.vocabulary.thresholds.get(scale.quantity)
             fine = sum(known.precision(end) for end in (scale.start, scale.end)) if known else 0.0
-            cost += _RAMP + fine / 4 + _TIE * (scale.start > scale.end)
+            cost += BIT + fine / 4 + _TIE * (scale.start > scale.end)
         return self.penalty * cost
 
     def _formula(self, formula: Formula) -> float:

@@ -43,13 +43,15 @@ def mergers(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
 
 
 def splits(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
-    """A conjunction or disjunction taken apart into rules of their own."""
+    """A conjunction, a disjunction, or a condition and its scale, as rules of their own."""
     for index in selector.movable(fit):
         rule = fit.rules[index]
         body = fit.rules[index].body
         if isinstance(body, f.Junction) and body.parts and not rule.scale:
             share = fit.weights[index] / len(body.parts)
             yield [rule], {rule._replace(body=part): share for part in body.parts}
+        elif rule.scale and body != f.TRUE:
+            yield [rule], {rule._replace(scale=None): 0.0, rule._replace(body=f.TRUE): 0.0}
 
 
 def bends(selector: Selector, screen: ScaleScreen, fit: Fit) -> Iterator[Regrouping]:

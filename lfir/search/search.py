@@ -261,7 +261,7 @@ class Search:
         for moves, most in ((mergers, 4), (splits, 2)) if self.settings.edits else ():
             found = list(moves(self.selector, fit))
             for dropped, added in some(found, most * self.problem.thoroughness, rng):
-                if all(self.proposer.allowed(rule.body) for rule in added):
+                if all(rule.scale or self.proposer.allowed(rule.body) for rule in added):
                     fit = self.selector.regroup(fit, dropped, added)
         return self.untangle(fit)
 

@@ -134,7 +134,11 @@ class Selector:
         """The fit with some rules exchanged for others, if that is better."""
         kept = {r: w for r, w in zip(fit.rules, fit.weights, strict=True) if r not in dropped}
         stale = len(kept) + len(dropped) > len(fit.rules)
-        if stale or any(self.twins(rule, list(kept)) for rule in added):
+        if (
+            stale
+            or not kept.keys().isdisjoint(added)
+            or any(self.twins(rule, list(kept)) for rule in added)
+        ):
             return fit
         trial = self.prune(self.problem.fit([*kept, *added], [*kept.values(), *added.values()]))
         return trial if self.improves(trial, fit) else fit

@@ -135,7 +135,7 @@ def test_with_the_same_weights_for_all_a_few_people_make_no_room_for_a_noise_col
 
 
 def test_a_treatment_between_people_is_found_at_its_size():
-    model = discover(people.null_log(2, effect=1.5), **NULL)
+    model = discover(people.null_log(3, effect=1.5), **NULL)
     (rule,) = (x for x in model.rules if not x.rule.is_intercept)
     assert "treated" in str(rule)
     assert abs(rule.weight) == pytest.approx(1.5, abs=0.4)
