@@ -85,15 +85,20 @@ class Cost:
         vocabulary: The tests among which the search chooses.
         heads: The actions that rules may be about.
         penalty: Multiplies every code length.
+        direct: False for reward rules. Their effects on behaviour overlap so much that several wrong
+            ones can stand in for one right one. So each costs as the first of its form does.
 
     Attributes:
         formula: Prices a body.
         bars: Each tells rules that no evidence can pay for.
     """
 
-    def __init__(self, vocabulary: Vocabulary, heads: Collection[Action], penalty: float) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, heads: Collection[Action], penalty: float, direct: bool = True
+    ) -> None:
         self.vocabulary = vocabulary
         self.penalty = penalty
+        self._direct = direct
         self.bars: list[Callable[[Rule], bool]] = []
         self._shared = {f.ANY_ACTION}.intersection(heads)
         self._heads = set(heads) - self._shared
@@ -120,7 +125,7 @@ class Cost:
 
     def beside(self, rules: Iterable[Rule]) -> Callable[[Rule], float]:
         """What each further rule costs, where some are in use already."""
-        used = Counter(map(is_main_effect, rules))
+        used = Counter(map(is_main_effect, rules if self._direct else ()))
         further = [self.penalty * (BIT - math.log(used[form] + 0.5)) for form in (False, True)]
 
         def cost(rule: Rule) -> float:
@@ -130,6 +135,8 @@ class Cost:
 
     def total(self, rules: Collection[Rule]) -> float:
         """What a set of discovered rules costs."""
+        if not self._direct:
+            return sum(map(self, rules))
         counts = Counter(map(is_main_effect, rules)).values()
         numbers = sum(n * BIT - math.lgamma(n + 0.5) + math.lgamma(0.5) for n in counts)
         return sum(map(self._own, rules)) + self.penalty * numbers

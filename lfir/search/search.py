@@ -70,7 +70,7 @@ class Search:
         self.given = given
         self.progress = max(_PROGRESS[0], _PROGRESS[1] * problem.counts.sum())
         self.vocabulary = vocabulary.without(settings.forbid)
-        self.cost = Cost(self.vocabulary, problem.actions, settings.penalty)
+        self.cost = Cost(self.vocabulary, problem.actions, settings.penalty, problem.direct)
         pool = self.vocabulary if proposing and not vocabulary.typed else Vocabulary({})
         self.concepts = Concepts(pool, problem.states, self.cost)
         proposer = proposer_for(vocabulary, problem.actions, [line.rule for line in given])

@@ -63,7 +63,7 @@ class StateSearch(Search):
         assert mdp.arrivals
         super().__init__(problem, mdp.vocabulary, settings, given, 1, False, patience=_PATIENCE)
         steps = problem.counts.sum()
-        cost = _ReadingCost(self.vocabulary, (), settings.penalty)
+        cost = _ReadingCost(self.vocabulary, (), settings.penalty, direct=False)
         cost.per_node = _PER_NODE * steps * settings.penalty
         self.cost = self.selector.cost = cost
         self.concepts = self.proposer.concepts = Concepts(
