@@ -105,6 +105,8 @@ def _offered(
 ) -> Spreads | None:
     """The spreads with the most promising further parts, if any promise to pay for their names."""
     spreads = best.spreads
+    if not (room := min(_AT_ONCE, MOST_PARTS - len(spreads.parts))):
+        return None
     problem.linearise(rules, best.weights, spreads)
     carriers = problem.carriers(rules)
     half_life = spreads.half_life
@@ -124,7 +126,6 @@ def _offered(
         for rule, most, gain, variance in zip(carriers, largest, *promised, strict=True)
         if gain > max(name, 0) + 1 and (rule, drifts) not in known
     ]
-    room = min(_AT_ONCE, MOST_PARTS - len(spreads.parts))
     parts = [part for _, part in sorted(offers, key=lambda offer: -offer[0])[:room]]
     return Spreads((*spreads.parts, *parts), half_life) if parts else None
 

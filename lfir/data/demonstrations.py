@@ -286,5 +286,5 @@ def whole_groups(data: Demonstrations, limit: int) -> Demonstrations:
         return data
     order = in_time(data)
     groups, first, number = np.unique(data.group[order], return_index=True, return_inverse=True)
-    early = np.arange(len(data)) - first[number] < max(limit // min(len(groups), 100), 2)
+    early = np.arange(len(data)) - first[number] < max(limit // min(len(groups), 30), 2)
     return data.take(np.sort(order[early][draw_whole(number[early], limit)]))

@@ -27,6 +27,7 @@ from lfir.logic.state_rules import about_states, state_rule
 from lfir.logic.vocabulary import Vocabulary
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
+from lfir.search.cost import is_recorded
 from lfir.search.proposals import Move, Sampled
 from lfir.search.sampling import TreeSampler
 from lfir.search.search import MOST_ROUNDS, PATIENCE, Search, Weighted
@@ -35,6 +36,7 @@ from lfir.search.state_search import StateSearch
 
 _MOST_CELLS = 1 << 23  # Steps times objects squared: the size of the kernel's arrays.
 _MOST_OPTIONS = 400_000
+_MOST_FOLLOWED = 50_000  # Options, where the filter must run many times in each round.
 
 
 class GuidedSearch(NamedTuple):
@@ -84,7 +86,9 @@ class Discovery:
         cells = train.states.objects ** (2 if task.vocabulary.relational else 1)
         limit = min(request.settings.max_steps, _MOST_OPTIONS / width, _MOST_CELLS / cells)
         self.limit = max(int(limit), min(512, request.settings.max_steps))
-        self.sample = whole_groups(train, self.limit) if self.own else train.sample(self.limit)
+        self.sample = train.sample(self.limit)
+        if self._personal(train, self.own) and self.merged(self.sample) is self.sample:
+            self.sample = whole_groups(train, min(self.limit, int(_MOST_FOLLOWED / width)))
         self.policy = [
             _guided(self.policy_search(self.sample, d, self.own)) for d in self.decisions
         ]
@@ -105,11 +109,6 @@ class Discovery:
             return request.people != "same"
         with_a_past = bool(task.schema.signature.history) or task.vocabulary.relational
         return with_a_past and request.discover and not request.reward
-
-    @property
-    def whole(self) -> bool:
-        """Whether the rounds see all the training steps."""
-        return len(self.sample) == len(self.task.train)
 
     def _check_monotone(self) -> None:
         signature = self.task.schema.signature
@@ -155,6 +154,12 @@ class Discovery:
         ]
         return lines if self.request.discover else [line._replace(pinned=True) for line in lines]
 
+    def _personal(self, data: Demonstrations, wanted: bool) -> bool:
+        """Whether people are to have weights of their own in some steps, and can."""
+        likelihood = type(self.request.objective) is Likelihood and not self.task.simulation
+        few = all(len(made.options.actions) <= MOST_ACTIONS for made in data.decisions)
+        return wanted and likelihood and few and bool(np.bincount(data.group).max() > 1)
+
     def policy_search(
         self, data: Demonstrations, decision: int, personal: bool, proposing: bool = True
     ) -> Search:
@@ -168,9 +173,7 @@ class Discovery:
             proposing: Whether it is to run rounds.
         """
         request, task = self.request, self.task
-        personal &= type(request.objective) is Likelihood and not task.simulation
-        personal &= len(data.decisions[decision].options.actions) <= MOST_ACTIONS
-        personal &= bool(np.bincount(data.group).max() > 1)
+        personal = self._personal(data, personal)
         steps = data if personal and not proposing else self.merged(data)
         if personal and steps is data:
             problem: Problem = PersonalProblem(data, decision, request.objective.l2, request.drift)
@@ -326,7 +329,8 @@ def _as_rewards(policy: Weighted, problem: RewardProblem) -> list[Rule]:
     mdp = problem.mdp
     others = problem.actions[-1]  # `OTHERS`, or the only other action.
     rules = [rule._replace(action=others) if rule.action == mdp.anchor else rule for rule in policy]
-    return [rule for rule in rules if not rule.is_intercept and not mdp.fault(rule)]
+    rules = [rule for rule in rules if rule.terms and all(map(is_recorded, rule.terms))]
+    return [rule for rule in rules if not mdp.fault(rule)]
 
 
 def _from_the_grammar(guided: GuidedSearch, rng: np.random.Generator) -> Sampled:

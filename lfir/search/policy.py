@@ -48,7 +48,8 @@ class FinalPolicy:
         personal = discovery.own or request.discover
         search = discovery.policy_search(seen, decision, personal, proposing=False)
         if request.discover:
-            adding = bool(discovery.round and request.settings.edits) and discovery.whole
+            adding = bool(discovery.round and request.settings.edits)
+            adding &= len(discovery.task.train) <= discovery.limit
             rules = plainest(search, finish(search, earlier, adding))
             spreads = search.problem.spreads
         if spreads.parts and not discovery.own:

@@ -234,7 +234,7 @@ class Search:
 
         Its mean weight may be 0, and then no screen would find it. So simple rules are tried too.
         """
-        if not self.problem.personal:
+        if not self.problem.personal or len(fit.rules) >= self.selector.limit:
             return fit
         rules = dict.fromkeys([*offered, *self.proposer.simple_rules()])
         if not (new := [rule for rule in rules if rule not in fit.rules]):
