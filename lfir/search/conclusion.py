@@ -9,7 +9,6 @@ import numpy as np
 from lfir.choice.own import Own
 from lfir.choice.population import Population
 from lfir.choice.problem import EXACT
-from lfir.data.demonstrations import whole_groups
 from lfir.irl.diagnostics import diagnose
 from lfir.irl.reward import RewardProblem
 from lfir.irl.verdict import Policy
@@ -19,7 +18,7 @@ from lfir.logic.printing import define_long_parts
 from lfir.logic.weighted import WeightedRule, short
 from lfir.model import Model
 from lfir.search.discovery import Discovery
-from lfir.search.effects import MOST_STEPS, effect_of
+from lfir.search.effects import effect_of, shown_steps
 from lfir.search.findings import Conclusion
 from lfir.search.finish import finish, plainest, shortest
 from lfir.search.kinds import KindFit, Prior
@@ -55,7 +54,7 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     goal = next((mdp.arrivals.goal for mdp in discovery.mdps if mdp.arrivals), None)
     model = Model(task.schema, policy, reward, request.reward, names, population=people)
     result.model = replace(model, goal=goal, support=discovery.support)
-    sample = whole_groups(task.data, MOST_STEPS) if people else task.data.sample(MOST_STEPS)
+    sample = shown_steps(task.data, bool(people))
     log_policy = result.model.log_policy(sample)
     result.effects = {x.rule: found for x in policy if (found := effect_of(x, sample, log_policy))}
     return result

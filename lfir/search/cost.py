@@ -85,8 +85,8 @@ class Cost:
         vocabulary: The tests among which the search chooses.
         heads: The actions that rules may be about.
         penalty: Multiplies every code length.
-        direct: False for reward rules. Their effects on behaviour overlap so much that several wrong
-            ones can stand in for one right one. So each costs as the first of its form does.
+        direct: False for reward rules. Their effects on behaviour overlap so much that several
+            wrong ones can stand in for one right one. So each costs as the first of its form does.
 
     Attributes:
         formula: Prices a body.
@@ -164,8 +164,8 @@ class Cost:
     def shape(self, scale: Scale) -> float:
         """What it costs to say that a scale is a slope, or where its ramp starts and ends.
 
-        Many ends fit about equally well, and the evidence is their sum. So each costs half a bit, as
-        does a number that the data determines no better than its prior, and more if finely written.
+        Many ends fit about equally well, and the evidence is their sum. So each costs half a bit,
+        as a number does that the data determines no better than its prior; more if finely written.
         """
         cost = BIT
         if isinstance(scale, Ramp):

@@ -318,7 +318,7 @@ class Proposer:
         return top((Move(gain, rule, old) for gain, rule in found if rule != old), 2)
 
     def _rescoped(self, old: Rule) -> list[Move]:
-        """A scaled rule under fewer or other conditions, or without its scale. No screen applies."""
+        """A scaled rule under fewer or other conditions, or unscaled. No screen applies."""
         bodies = [*reductions(old.body), f.TRUE, *list(self.shifts(old.body))[::9]]
         rules = [old._replace(body=body) for body in dict.fromkeys(bodies) if body != old.body][:4]
         rules += [old._replace(scale=None)] * (old.body != f.TRUE)

@@ -40,7 +40,8 @@ class Search:
     `current` improves round by round. When it stalls, some or all of the best set's rules are
     knocked out and barred for a round, so that others can take root; the rules of every earlier
     optimum stay on offer, which lets good ones from different optima meet.
-    Unless the user sets a patience, it ends without restarts once only noise is left to explain.
+    Unless the user sets a patience, it ends once a restart has led back to the best rules, and no
+    proposal gains as much as its code length: what is left to explain then looks like noise.
 
     Attributes:
         fit: The current rules, as fitted by `begin`.
@@ -203,8 +204,7 @@ class Search:
             self.best_spreads = self.spreads
             self.best_score = score
         hopeless = at_best and stalled and self.settings.edits and self.best_gain < 0
-        if not self.vocabulary.relational and not self.archive and selector.movable(fit):
-            hopeless = False  # A round on a table is quick, so it always has one restart.
+        hopeless = hopeless and bool(self.archive or not selector.movable(fit))
         self.hopeless = self.hopeless + 1 if hopeless else 0
         if stalled and (self.settings.patience or not hopeless):
             self._escape(shared)
@@ -294,7 +294,7 @@ class Search:
         def movable(rules: Weighted) -> list[Rule]:
             return [r for r in rules if not r.is_intercept and r not in self.selector.pinned]
 
-        afresh = rng.random() < 0.3 or not (self.archive or self.vocabulary.relational)
+        afresh = rng.random() < 0.3 or not self.archive
         remembered = [*movable(self.best), *movable(self.current), *self.archive]
         self.archive = list(dict.fromkeys(remembered))[:_ARCHIVE]
         candidates = movable(self.best)
