@@ -28,6 +28,10 @@ from lfir.search.search import weighted
 from lfir.search.stability import recurrence
 
 _USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
+CAPPED = (
+    "The rules have reached the cap that keeps them readable, and further ones might predict "
+    "better. To allow more, pass --model.search.max_rules."
+)
 UNREAD = (
     "The fit ended before the reader of people was trained, so the model is as with "
     "--model.people own. Resume the fit with more epochs or time."
@@ -68,6 +72,8 @@ def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[Weighte
     result.signed |= {rule for rule in fit.rules if problem.signs.get(rule, 0)}
     if played := practised(discovery, fit):  # No longer an estimate, so it has no intervals.
         return _weighted(weighted(played))
+    if request.discover and len(fit.rules) >= final.search.selector.limit:
+        result.notes += [CAPPED] * (CAPPED not in result.notes and not request.settings.max_rules)
     if refits:
         search = partial(discovery.policy_search, decision=decision, personal=discovery.own)
         reference = discovery.policy[decision].search.problem

@@ -156,6 +156,10 @@ class Cost:
             cost += BIT * bool(self.vocabulary.scales) + BIT  # Scaled or not; one term or more.
             cost += self._formula(rule.body) if rule.body != f.TRUE else 0.0
             cost += _LEAF + BIT + self._term(rule.scale.quantity) if rule.scale else 0.0
+            if isinstance(rule.scale, Ramp) and rule.body != f.TRUE:
+                # Under a condition a ramp competes with a threshold, so its ends are cuts too.
+                ends = (p.Compare(rule.scale.quantity, ">", x) for x in rule.scale[2:])
+                cost += sum(map(self._cut, ends)) - BIT
             if len(rule.terms) == 1 and not self.vocabulary.relational:
                 # The term cannot be a recorded one, and its opposite says the same.
                 cost -= _LEAF + 2 * BIT

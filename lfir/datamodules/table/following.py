@@ -81,6 +81,8 @@ def followers(
         reason = _filled_by_action(values, rows)
         reason = reason or _marks_action(values, action, keys, {name, *barred})
         others = [x for x in features if x.name != name or x.past]
+        if rows.alternatives:  # Both its offers and its choices follow from who a person is.
+            others = [x for x in others if not x.past]
         if not reason and name in tested and others:
             others += [_Feature(name, True, x) for x in _encoded(rows.before[name], name in labels)]
             column = _basis(np.column_stack(list(_encoded(values, name in labels))))
