@@ -71,7 +71,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
         Args:
             X: A row for each decision.
             y: What was decided.
-            groups: Who decided. The split that chooses the number of rules keeps a group together.
+            groups: Who decided. A column that is fixed per group is judged on the number of groups.
         """
         y = validate_data(self, y=y)
         frame = self._frame(X, reset=True)

@@ -1,3 +1,4 @@
+import gc
 import os
 import warnings
 
@@ -10,6 +11,8 @@ os.environ["MPLCONFIGDIR"] = matplotlib.get_cachedir()  # Subprocesses then shar
 
 import lfir
 from benchmarks.synthetic import tables
+
+gc.set_threshold(200_000)  # As the command does: the search makes many small objects.
 
 
 @pytest.fixture(autouse=True)
