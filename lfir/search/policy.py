@@ -68,7 +68,9 @@ class FinalPolicy:
             fit = problem.settle(fit)
         fit = problem.converge(fit.rules, fit.weights, EXACT)
         weights, spreads = fit.weights, problem.spreads
-        if isinstance(problem, PersonalProblem) and spreads.parts and not spreads.drifts:
+        # The filter predicts best with its own estimates. A user's own model is for its weights.
+        textbook = not (self.discovery.request.discover or spreads.drifts)
+        if isinstance(problem, PersonalProblem) and spreads.parts and textbook:
             weights, spreads = laplace.refined(problem, fit)
         rules = dict(zip(fit.rules, weights.tolist(), strict=True))
         # People can differ on the reference action, whose mean weight is 0.
