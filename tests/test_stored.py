@@ -35,9 +35,12 @@ def test_a_stored_run_predicts_as_it_did_and_resumes(version):
     assert lfir.load("run").reward_rules
 
 
-@pytest.mark.parametrize("name", ["kinds", "reader", "long", "wide", "events"])
-def test_a_stored_model_of_each_shape_predicts_as_it_did(name):
-    folder = FOLDER / "format2_models"
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [*((2, x) for x in ("kinds", "reader", "long", "wide", "events")), (3, "own"), (3, "reader")],
+)
+def test_a_stored_model_of_each_shape_predicts_as_it_did(version, name):
+    folder = FOLDER / f"format{version}_models"
     found = lfir.load(folder / f"{name}.json").predict_proba(folder / f"{name}.csv")
     expected = pd.read_csv(folder / f"{name}_expected.csv")
     pd.testing.assert_frame_equal(found.reset_index(drop=True), expected)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from lfir.choice.own import Own
+from lfir.choice.personal import MOST_ACTIONS
 from lfir.choice.population import Population
 from lfir.choice.problem import EXACT
 from lfir.irl.diagnostics import diagnose
@@ -28,6 +29,10 @@ from lfir.search.search import weighted
 from lfir.search.stability import recurrence
 
 _USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
+ALIKE = (
+    "Everyone has the same weights. Weights of their own need people with several steps, at most "
+    f"{MOST_ACTIONS} actions, the default objective and no simulator."
+)
 CAPPED = (
     "The rules have reached the cap that keeps them readable, and further ones might predict "
     "better. To allow more, pass --model.search.max_rules."
@@ -74,6 +79,8 @@ def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[Weighte
         return _weighted(weighted(played))
     if request.discover and len(fit.rules) >= final.search.selector.limit:
         result.notes += [CAPPED] * (CAPPED not in result.notes and not request.settings.max_rules)
+    if request.people == "own" and not problem.personal:
+        result.notes += [ALIKE] * (ALIKE not in result.notes)
     if refits:
         search = partial(discovery.policy_search, decision=decision, personal=discovery.own)
         reference = discovery.policy[decision].search.problem
