@@ -74,8 +74,14 @@ class Model:
 
     def _repr_html_(self) -> str:
         """A table, for a notebook."""
+
+        def text(kind: str, rule: Rule) -> str:
+            people = self.population if kind == "policy" else None
+            remark = people_text.remark(people, rule, "{:+.2g}".format)
+            return rule_text(rule, self.definitions) + remark
+
         rows = [
-            (kind, f"{rule.weight:+.3g}", rule_text(rule.rule, self.definitions), rule.interval)
+            (kind, f"{rule.weight:+.3g}", text(kind, rule.rule), rule.interval)
             for kind, rules in (("policy", self.rules), ("reward", self.reward_rules))
             for rule in rules
         ]

@@ -64,6 +64,10 @@ class Fit:
     def weights(self) -> Array:
         return self.point.weights
 
+    @property
+    def weighted(self) -> dict[Rule, float]:
+        return dict(zip(self.rules, self.weights.tolist(), strict=True))
+
     @cached_property
     def covariance(self) -> Array:
         return solve(self.point.curvature, np.eye(len(self.rules)))
@@ -267,6 +271,11 @@ class Problem:
     def adopt(self, spreads: Spreads) -> None:
         """Have the next `converge` start from these spreads."""
         self.spreads = spreads
+
+    def refit(self, rules: Mapping[Rule, float], spreads: Spreads) -> Fit:
+        """`converge` from some weights and spreads, whatever the problem was last used for."""
+        self.adopt(spreads)
+        return self.converge(list(rules), list(rules.values()))
 
     def settle(self, fit: Fit, drift: bool = True) -> Fit:
         """As `converge`, and estimate `spreads` too. Without `drift`, no drift is added."""

@@ -25,7 +25,6 @@ from lfir.search.finish import finish, plainest, shortest
 from lfir.search.kinds import KindFit, Prior
 from lfir.search.policy import Estimate, FinalPolicy
 from lfir.search.practice import practised
-from lfir.search.search import weighted
 from lfir.search.stability import recurrence
 
 _USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
@@ -76,7 +75,7 @@ def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[Weighte
     result.paths.append(final.path)
     result.signed |= {rule for rule in fit.rules if problem.signs.get(rule, 0)}
     if played := practised(discovery, fit):  # No longer an estimate, so it has no intervals.
-        return _weighted(weighted(played))
+        return _weighted(played.weighted)
     if request.discover and len(fit.rules) >= final.search.selector.limit:
         result.notes += [CAPPED] * (CAPPED not in result.notes and not request.settings.max_rules)
     if request.people == "own" and not problem.personal:
@@ -156,7 +155,7 @@ def _reward(
     name = task.data.decisions[decision].name
     result.rewards[name] = diagnose(problem, fit, scale.temperature, against)
     errors = scale.temperature * np.sqrt(problem.dispersion(fit) * fit.covariance.diagonal())
-    return _weighted({r: scale.temperature * w for r, w in weighted(fit).items()}, errors)
+    return _weighted({r: scale.temperature * w for r, w in fit.weighted.items()}, errors)
 
 
 def _weighted(

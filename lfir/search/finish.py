@@ -6,7 +6,7 @@ from lfir.choice.problem import Fit
 from lfir.logic import formula as f
 from lfir.logic.formula import Ramp, Rule
 from lfir.logic.printing import formula_text
-from lfir.search.search import Search, Weighted, weighted
+from lfir.search.search import Search, Weighted
 from lfir.search.state_search import StateSearch
 
 _PASSES = 4
@@ -21,18 +21,17 @@ def finish(search: Search, earlier: Search, adding: bool = False) -> Fit:
     problem = search.problem
     selector = search.selector
     offered = [*earlier.archive, *earlier.elites]
-    fit = problem.settle(search.refit(earlier.best, earlier.best_spreads))
+    fit = problem.settle(problem.refit(earlier.best, earlier.best_spreads))
     rows = problem.direct and not search.vocabulary.relational and adding
     for _ in range(_PASSES if rows or problem.personal else 1):
         start = fit.rules
-        fit = _without_stand_ins(search, fit)
-        fit = search.with_differences(fit, ()) if adding else fit
+        fit = search.differences.without_stand_ins(fit)
+        fit = search.differences.with_further_rule(fit, ()) if adding else fit
         before = fit.rules
         if rows:
             found = search.proposer.main_effects(problem.for_screens(fit), _MAIN_EFFECTS)
-            fit = selector.add(
-                fit, [*dict.fromkeys([*offered, *found, *search.between_people(fit)])]
-            )
+            found += search.differences.between_people(fit)
+            fit = selector.add(fit, [*dict.fromkeys([*offered, *found])])
         fit = selector.prune(search.untangle(search.polish(fit, fit.rules)), tries=4)
         if set(fit.rules) != set(before):
             fit = problem.settle(fit)
@@ -59,37 +58,17 @@ def shortest(search: Search, fit: Fit) -> Fit:
     return search.shortest(path) if isinstance(search, StateSearch) else path[0]
 
 
-def _without_stand_ins(search: Search, fit: Fit) -> Fit:
-    """Try the spreads afresh without the rules on earlier choices, and without the weakest rules.
-
-    A rule can stand in for a way in which people differ, as a habit does for a drifting base rate.
-    Neither is then worth much beside the other, so they must be exchanged in one move.
-    """
-    if not search.problem.personal:
-        return fit
-    selector = search.selector
-    outcomes = set(search.vocabulary.outcomes)
-    movable = [fit.rules[index] for index in selector.movable(fit)]
-    habits = [x for x in movable if any(outcomes.intersection(term.names) for term in x.terms)]
-    weakest = [fit.rules[index] for _, index in selector.weakest(fit)[:2]]
-    for dropped in [habits] * (len(habits) > 0) + [[rule] for rule in weakest if [rule] != habits]:
-        if set(dropped) <= set(fit.rules):
-            kept = {rule: weight for rule, weight in weighted(fit).items() if rule not in dropped}
-            fit = search.reconsidered(fit, kept, dropped if dropped is habits else ())
-    return fit
-
-
 def plainest(search: Search, fit: Fit) -> Weighted:
     """The same policy, with each rule in the form that reads best."""
     problem = search.problem
     given = {line.rule for line in search.given}
-    forms = [r if r in given else _plainest(search, r, w) for r, w in weighted(fit).items()]
+    forms = [r if r in given else _plainest(search, r, w) for r, w in fit.weighted.items()]
     fit = problem.fit(list(dict.fromkeys(forms)), [0.0] * len(set(forms)))
     if problem.spreads.parts:
         fit = problem.converge(fit.rules, fit.weights)
     if search.vocabulary.relational and not isinstance(search, StateSearch):
         fit = _without_idle_intercepts(search, fit, given)
-    return weighted(fit)
+    return fit.weighted
 
 
 def _plainest(search: Search, rule: Rule, weight: float) -> Rule:

@@ -7,14 +7,14 @@ import numpy as np
 from lfir.choice import estimation, laplace
 from lfir.choice.intervals import clustered_errors, intervals
 from lfir.choice.personal import PersonalProblem
-from lfir.choice.problem import EXACT, Fit, Problem
+from lfir.choice.problem import EXACT, Fit
 from lfir.choice.spreads import Spreads
 from lfir.data.demonstrations import Demonstrations, whole_groups
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.search.discovery import Discovery
 from lfir.search.finish import finish, plainest, sizes
-from lfir.search.search import Search, Weighted, starting_rules, weighted
+from lfir.search.search import Weighted, starting_rules
 
 _TESTED_STEPS = 20_000
 
@@ -54,16 +54,16 @@ class FinalPolicy:
             spreads = search.problem.spreads
         if spreads.parts and not discovery.own:
             search = discovery.policy_search(seen, decision, personal=False, proposing=False)
-            rules = weighted(search.selector.prune(search.refit(rules, Spreads())))
+            rules = search.selector.prune(search.problem.refit(rules, Spreads())).weighted
             spreads = Spreads()
         self.search = search
         self.fit, self.estimate = self._estimated(rules, spreads, settled=request.discover)
         if request.discover and not self.estimate.spreads.parts:
-            self.path = [weighted(fit) for fit in sizes(search, self.fit)]
+            self.path = [fit.weighted for fit in sizes(search, self.fit)]
 
     def _estimated(self, rules: Weighted, spreads: Spreads, settled: bool) -> tuple[Fit, Estimate]:
         problem = self.search.problem
-        fit = self.search.refit(rules, spreads)
+        fit = problem.refit(rules, spreads)
         if self.discovery.own and not settled:
             fit = problem.settle(fit)
         fit = problem.converge(fit.rules, fit.weights, EXACT)
@@ -79,7 +79,7 @@ class FinalPolicy:
 
     def given(self) -> Estimate:
         """The user's rules alone, fitted as the final ones are."""
-        search: Search = self.search
+        search = self.search
         own = [*starting_rules(search.problem, search.given), *(x.rule for x in search.given)]
         return self._estimated(dict.fromkeys(own, 0.0), Spreads(), settled=False)[1]
 
@@ -103,7 +103,7 @@ class FinalPolicy:
 
     def losses_without(self, test: Demonstrations) -> dict[Rule, float]:
         """How much the log loss of some steps rises when a rule goes and the rest are refitted."""
-        problem: Problem = self.search.problem
+        problem = self.search.problem
         tested = self._on(whole_groups(test, _TESTED_STEPS), 0.0)
 
         def loss(fit: Fit) -> float:

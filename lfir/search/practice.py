@@ -20,7 +20,7 @@ from lfir.logic.packed import Array
 from lfir.search.discovery import Discovery
 from lfir.search.edits import reductions
 from lfir.search.finish import plainest
-from lfir.search.search import Search, weighted
+from lfir.search.search import Search
 
 _SEARCH_ROUNDS = 4
 _SETTLED = 3  # Practice ends once so many rounds in a row give the same rules.
@@ -71,7 +71,7 @@ def _scorer(fit: Fit) -> Scorer:
 
 
 def _search_on(search: Search, fit: Fit, rounds: int, rng: Random) -> Fit:
-    search.current = dict.fromkeys(search.problem.intercepts, 0.0) | weighted(fit)
+    search.current = dict.fromkeys(search.problem.intercepts, 0.0) | fit.weighted
     search.best = search.current
     search.run(rounds, rng)
     return search.problem.converge(list(search.best), list(search.best.values()))
@@ -103,7 +103,7 @@ def _simplified(practice: Practice, search: Search, fit: Fit, most: int, repeats
     weight = search.problem.visits
     reference = _losses(practice, fit, weight, repeats)
     for old, new in _cuts(search, fit)[:most]:
-        rules = weighted(fit)
+        rules = fit.weighted
         if old in rules and new not in rules and len(rules) > 1:
             start = rules.pop(old)
             rules |= {new: start} if new else {}

@@ -13,6 +13,7 @@ from lfir.logic.printing import stored_text
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, count_tests
+from lfir.search.differences import Differences
 from lfir.search.joins import proposer_for
 from lfir.search.monotone import Monotone
 from lfir.search.proposals import EDIT, GENERATOR, REGROWN, Move, Sampled, some, top
@@ -28,7 +29,6 @@ _HOPELESS_ROUNDS = 2
 _ELITES = 64
 _ARCHIVE = 80
 _FOCUS = 6
-_BETWEEN = 30
 _DECIDED = ("current", "best", "spreads", "best_spreads", "elites", "archive", "barred", "accepted")
 _COUNTERS = ("best_score", "idle", "hopeless", "since_sampled")
 _CONCEPT = Action("concept", 1)
@@ -92,6 +92,7 @@ class Search:
         problem.pinned = pinned = {line.rule for line in given if line.pinned or line.sign}
         limit = settings.max_rules or _readable(problem, self.vocabulary, len(pinned))
         self.selector = Selector(problem, self.cost, limit, pinned, settings.max_total_nodes)
+        self.differences = Differences(self.selector, self.proposer)
         self.current: Weighted = dict.fromkeys(starting_rules(problem, given), 0.0)
         self.current |= {line.rule: line.weight for line in given}
         self.best = dict(self.current)
@@ -119,11 +120,6 @@ class Search:
         share = 1 + min(self.since_sampled, 2) * bool(self.settings.edits)
         return -(-self.settings.proposals // share)
 
-    def refit(self, rules: Weighted, spreads: Spreads) -> Fit:
-        """The fit of some rules, whatever the problem was last used for."""
-        self.problem.adopt(spreads)
-        return self.problem.converge(list(rules), list(rules.values()))
-
     def run(self, rounds: int, rng: Random, trees: Callable[[], Sampled] = Sampled) -> None:
         """Some rounds in one process, or fewer if the search is done sooner."""
         for _ in range(rounds):
@@ -133,7 +129,7 @@ class Search:
 
     def begin(self, shared: Random) -> None:
         """Start a round. `shared` must be in the same state in every process."""
-        self.fit = self.refit(self.current, self.spreads)
+        self.fit = self.problem.refit(self.current, self.spreads)
         if self.problem.personal and self.best_score == -float("inf"):
             # A drift would take up all that people learn, so the rules have the first turn.
             self.fit = self.problem.settle(self.fit, drift=False)
@@ -173,7 +169,7 @@ class Search:
         swaps = top([move for move in moves if move.replaces], 40)
         scaled = [move for move in moves if move.rule.scale and not move.replaces]
         offered = [move.rule for move in [*new, *swaps, *scaled]]
-        others = [*self.archive, *self.offered, *self.between_people(before)]
+        others = [*self.archive, *self.offered, *self.differences.between_people(before)]
         offered += [rule for rule in others if rule not in self.barred]
         fit = selector.replace(before, swaps, slack=10)
         fit = selector.add(fit, list(dict.fromkeys(map(self._affirmed, offered))))
@@ -190,14 +186,14 @@ class Search:
             fit = self.problem.settle(fit)
         if stalled and self.settings.edits:
             leaders = [move.rule for some in (new, scaled, swaps) for move in top(some, 10)]
-            unchanged, fit = fit, self.with_differences(fit, leaders)
+            unchanged, fit = fit, self.differences.with_further_rule(fit, leaders)
             stalled = fit.rules == unchanged.rules
-        self.current = weighted(fit)
+        self.current = fit.weighted
         self.spreads = self.problem.spreads
         self.barred = []
         left = [move.rule for move in new if move.rule not in self.current]
         self.elites = {rule: origins[rule] for rule in left[:_ELITES]}
-        score = self.score(fit)
+        score = selector.settled_score(fit)
         self.idle = 0 if score > self.best_score + self.progress else self.idle + 1
         if score > self.best_score:
             self.best = dict(self.current)
@@ -214,48 +210,6 @@ class Search:
         denies = isinstance(rule.body, Literal) and rule.body.negated and not rule.scale
         turned = denies and self.problem.personal and not self.vocabulary.relational
         return rule._replace(body=negate(rule.body)) if turned else rule
-
-    def score(self, fit: Fit) -> float:
-        """That of the problem's latest settled fit, comparable with any other."""
-        return float(self.problem.comparable_evidence(fit) - self.selector.length(fit.rules))
-
-    def between_people(self, fit: Fit) -> list[Rule]:
-        """Main effects that people's own weights would hide from the screens.
-
-        The filter soon learns what a column that is fixed or slow says about a person, and leaves
-        little surprise. So these are screened as if all were alike, and then ranked exactly.
-        """
-        if not (self.problem.spreads.parts and self.settings.edits):
-            return []
-        return self.proposer.main_effects(self.problem.alike(fit), _BETWEEN)
-
-    def with_differences(self, fit: Fit, offered: Sequence[Rule]) -> Fit:
-        """A settled fit, with a further rule if that pays once people may differ on it.
-
-        Its mean weight may be 0, and then no screen would find it. So simple rules are tried too.
-        """
-        if not self.problem.personal or len(fit.rules) >= self.selector.limit:
-            return fit
-        rules = dict.fromkeys([*offered, *self.proposer.simple_rules()])
-        if not (new := [rule for rule in rules if rule not in fit.rules]):
-            return fit
-        gains = self.selector.rank(fit, new) + self.problem.differing(fit, new)
-        if gains.max() <= 0:
-            return fit
-        rule = new[int(gains.argmax())]
-        return self.reconsidered(fit, weighted(fit) | {rule: 0.0})
-
-    def reconsidered(self, fit: Fit, rules: Weighted, offered: Sequence[Rule] = ()) -> Fit:
-        """A settled fit or, if they score higher with spreads of their own, that of other rules.
-
-        Once those have their spreads, they may gain any of the `offered` rules, and lose others.
-        """
-        score, spreads = self.score(fit), self.problem.spreads
-        trial = self.problem.settle(self.problem.fit(list(rules), list(rules.values())))
-        if (changed := self.selector.prune(self.selector.add(trial, offered))) is not trial:
-            trial = self.problem.settle(changed)
-        better = self.score(trial) > score and not self.selector.crowded(trial)
-        return trial if better else self.refit(weighted(fit), spreads)
 
     def _regroup(self, fit: Fit, rng: Random) -> Fit:
         for moves, most in ((mergers, 4), (splits, 2)) if self.settings.edits else ():
@@ -353,10 +307,6 @@ def _stored(spreads: Spreads) -> list[Any]:
 
 def _restored(stored: list[Any]) -> Spreads:
     return Spreads(tuple(Part(parse_rule(text), *rest) for text, *rest in stored[0]), stored[1])
-
-
-def weighted(fit: Fit) -> Weighted:
-    return dict(zip(fit.rules, fit.weights.tolist(), strict=True))
 
 
 def starting_rules(problem: Problem, given: Sequence[Line]) -> list[Rule]:

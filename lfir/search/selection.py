@@ -44,6 +44,10 @@ class Selector:
     def score(self, fit: Fit) -> float:
         return fit.evidence - self.length(fit.rules)
 
+    def settled_score(self, fit: Fit) -> float:
+        """That of the problem's latest settled fit, comparable with any other."""
+        return float(self.problem.comparable_evidence(fit) - self.length(fit.rules))
+
     def improves(self, trial: Fit, fit: Fit, margin: float = MARGIN) -> bool:
         """Whether one fit scores higher than another, also without the problem's shortcuts."""
         if self.score(trial) <= self.score(fit) + margin:
