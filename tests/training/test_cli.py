@@ -72,12 +72,14 @@ def test_the_generator_alone_finds_rules_and_the_trainer_trains_it():
     assert log["search/best_gain"].max() > 100
     assert "goal_on" in lfir.load("run").to_text()
 
+    # A rule of the last round is never taught, so the loss is that of the first round's rules.
+    run("fit", "--config=blocksworld", *TINY, *flags, "--trainer.max_epochs=1", "--run_dir=first")
     trained = RuleLearner.load_from_checkpoint("run/checkpoints/last.ckpt")
     trained.prepare(BlocksWorldData(steps=300, seed=0).task)
     search, sampler = trained.discovery.policy[0]
     empty, rng = search.problem.fit([], []), np.random.default_rng(0)
     sampler.propose(trained.generator, empty, 1, rng)
-    sampler.choose_targets(empty, [rule.rule for rule in lfir.load("run").rules])
+    sampler.choose_targets(empty, [rule.rule for rule in lfir.load("first").rules])
     batch = sampler.batch(rng)
     losses = [-learner.generator(batch)[0].mean().item() for learner in (trained, RuleLearner())]
     assert losses[0] < 0.95 * losses[1]
