@@ -19,12 +19,12 @@ RULES = "-3 go <- true  # people: spread 3\n0.2 go <- true per dose"
 
 @pytest.fixture(scope="module")
 def case():
-    """60 people, with 10 episodes of 4 steps each, who differ widely in how often they go."""
+    """30 people, with 20 episodes of 4 steps each, who differ widely in how often they go."""
     rng = np.random.default_rng(0)
     step = np.arange(2400)
     dose = rng.integers(0, 10, len(step))
-    went = rng.random(len(step)) < expit(rng.normal(-3, 3, 60)[step // 40] + 0.2 * dose)
-    frame = pd.DataFrame({"who": step // 40, "visit": step // 4, "dose": dose})
+    went = rng.random(len(step)) < expit(rng.normal(-1, 3, 30)[step // 80] + 0.2 * dose)
+    frame = pd.DataFrame({"who": step // 80, "visit": step // 4, "dose": dose})
     frame["did"] = np.where(went, "go", "stay")
     task = TableData(frame, episode="visit", group="who", action="did").task
     return frame, task, Model(task.schema, []).with_rules(RULES)
@@ -43,7 +43,7 @@ def test_the_pictures_of_a_long_log_predict_from_all_of_a_persons_earlier_steps(
     frame, task, model = case
     monkeypatch.setattr(effects, "MOST_STEPS", 1200)
     page = html.unescape(render_report(Conclusion(model), task, lambda *_, **__: {}, False))
-    early = frame[frame.index % 40 < 20]
+    early = frame[frame.index % 80 < 40]
     for dose, chance in model.predict_proba(early).go.groupby(early.dose).mean().items():
         assert f"<td>{dose}</td><td>{chance:.1%}</td>" in page
     assert "On <code>go <- true</code>, two in three people have a weight from -6 to +0." in page
