@@ -102,6 +102,19 @@ def test_most_logs_with_an_outcome_stop_and_few_without():
     assert accused <= 1
 
 
+def test_an_input_whose_level_differs_between_people_is_not_taken_for_an_outcome():
+    """Each person shops at prices of their own, which shaped their earlier choices too."""
+    accused = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        person, trial = np.divmod(np.arange(2400), 24)
+        price = rng.normal(size=100)[person] + rng.normal(size=2400)
+        bought = rng.normal(size=100)[person] - price + rng.logistic(size=2400) > 0
+        log = pd.DataFrame({"person": person, "trial": trial, "x": price, "choice": bought * 1})
+        accused += bool(objection(log, **COLUMNS))
+    assert accused == 0
+
+
 def test_the_past_alone_gives_away_a_bandits_reward():
     rng = np.random.default_rng(0)
     rows = []

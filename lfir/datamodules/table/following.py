@@ -80,16 +80,37 @@ def followers(
         values = rows.now[name]
         reason = _filled_by_action(values, rows)
         reason = reason or _marks_action(values, action, keys, {name, *barred})
-        others = [x for x in features if x.name != name or x.past]
-        if rows.alternatives:  # Both its offers and its choices follow from who a person is.
-            others = [x for x in others if not x.past]
-        if not reason and name in tested and others:
-            others += [_Feature(name, True, x) for x in _encoded(rows.before[name], name in labels)]
+        if not reason and name in tested:
             column = _basis(np.column_stack(list(_encoded(values, name in labels))))
+            others = [x for x in features if x.name != name or x.past]
+            if rows.alternatives or _lasts(column, actions, rows.group):
+                # Both such a column and the earlier choices follow from who a person is.
+                others = [x for x in others if not x.past]
+            if not others:
+                continue
+            others += [_Feature(name, True, x) for x in _encoded(rows.before[name], name in labels)]
             reason = _screened_off(column, others, barred, actions, rows, len(tested))
         if reason:
             found[name] = reason
     return found
+
+
+def _lasts(column: Array, actions: Array, group: Array) -> bool:
+    """Whether a column (N, F) differs between people beyond their actions, as shops' prices do.
+
+    What the action leaves of it is then related to its own mean over the person's earlier rows.
+    """
+    left = _less(column, actions)
+    opens = np.diff(group, prepend=-1) != 0
+    row = np.arange(len(group))
+    start = np.maximum.accumulate(np.where(opens, row, 0))
+    total = np.cumsum(left, axis=0) - left
+    so_far = (total - total[start]) / (row - start + 1)[:, None]
+    scores = [
+        _scores(now, earlier[:, None], np.flatnonzero(opens))[0]
+        for now, earlier in zip(left.T, so_far.T, strict=True)
+    ]
+    return bool(max(scores) > norm.isf(ERROR_RATE / len(scores)))
 
 
 def _filled_by_action(values: Array, rows: Choices) -> str | None:
