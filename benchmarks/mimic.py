@@ -22,7 +22,7 @@ def steps_and_options(version: int) -> tuple[pd.DataFrame, dict]:
     config = yaml.safe_load(config_path(f"mimic{version}").read_text())
     root = str(DATA / f"mimic{version}_demo")
     steps = MimicData(root, **config["data"]["init_args"], cache_dir=str(SCRATCH)).frame
-    options = config["model"]["search"] | config["model"]["objective"]["init_args"]
+    options = config["model"]["search"]
     options |= {
         "episode": "episode",
         "time": "time",
