@@ -54,6 +54,17 @@ def choices_of(data: Demonstrations, names: list[str]) -> Iterator[Choices]:
         yield _sample(data, per_object, (place, step), series, chosen[None])
 
 
+def mean_so_far(values: Array, opens: Array) -> Array:
+    """(N,) the mean over the earlier rows of each series, with one row of 0 among them.
+
+    `opens` (N,) marks the first row of each series.
+    """
+    row = np.arange(len(values))
+    start = np.maximum.accumulate(np.where(opens, row, 0))
+    total = np.cumsum(values) - values
+    return (total - total[start]) / (row - start + 1)
+
+
 def _cells(column: Array | Labels) -> Array:
     return column.codes if isinstance(column, Labels) else column
 
@@ -71,15 +82,13 @@ def _sample(
     order = np.lexsort((series, data.group[step]))
     order = order[data.weight[step[order]] > 0]
     opens = np.diff(series[order], prepend=-1) != 0
-    start = np.maximum.accumulate(np.where(opens, np.arange(len(order)), 0))
     usual = taken[0, order] == np.bincount(taken[0, order]).argmax()
-    excess = np.append(0, np.cumsum(usual - usual.mean()))
     kept = np.sort(np.random.default_rng(0).permutation(len(order))[:_MOST_ROWS])
     rows, earlier, first = order[kept], order[kept - 1], opens[kept]
     return Choices(
         taken[:, rows],
         np.where(first, -1, taken[:, earlier]),
-        (excess[kept] - excess[start[kept]]) / (kept - start[kept] + 1),
+        mean_so_far(usual - usual.mean(), opens)[kept],
         data.group[step[rows]],
         read(rows),
         {name: np.where(first, np.nan, values) for name, values in read(earlier).items()},

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.stats import chi2, norm, rankdata
 
 from lfir.datamodules.association import EVIDENCE, codes_of, determines
-from lfir.datamodules.table.choices import Choices
+from lfir.datamodules.table.choices import Choices, mean_so_far
 from lfir.logic.packed import Array
 
 ERROR_RATE = 0.01
@@ -100,15 +100,10 @@ def _lasts(column: Array, actions: Array, group: Array) -> bool:
 
     What the action leaves of it is then related to its own mean over the person's earlier rows.
     """
-    left = _less(column, actions)
     opens = np.diff(group, prepend=-1) != 0
-    row = np.arange(len(group))
-    start = np.maximum.accumulate(np.where(opens, row, 0))
-    total = np.cumsum(left, axis=0) - left
-    so_far = (total - total[start]) / (row - start + 1)[:, None]
     scores = [
-        _scores(now, earlier[:, None], np.flatnonzero(opens))[0]
-        for now, earlier in zip(left.T, so_far.T, strict=True)
+        _scores(left, mean_so_far(left, opens)[:, None], np.flatnonzero(opens))[0]
+        for left in _less(column, actions).T
     ]
     return bool(max(scores) > norm.isf(ERROR_RATE / len(scores)))
 
