@@ -25,21 +25,11 @@ from lfir.search.proposals import Move, Sampled, some, top
 from lfir.search.search import Search
 from lfir.search.settings import SearchSettings
 
-_PER_NODE = 4e-4  # Nats per step. A reward is there to be read, so large data buys no more rules.
 _MOST_RULES = 6  # Beside the actions' costs and the user's own.
 _LEVEL = 0.005  # Shares of steps that differ by less count as equal.
 _BATCH = 200
 _LEADERS = 6
 _PATIENCE = 4
-
-
-class _ReadingCost(Cost):
-    """Adds a price for each node that grows with the data."""
-
-    per_node = 0.0
-
-    def _rule(self, rule: Rule) -> float:
-        return super()._rule(rule) + self.per_node * (2 + f.size(rule.body))
 
 
 class StateSearch(Search):
@@ -62,9 +52,7 @@ class StateSearch(Search):
         mdp = self._mdp = problem.mdp
         assert mdp.arrivals
         super().__init__(problem, mdp.vocabulary, settings, given, 1, False, patience=_PATIENCE)
-        steps = problem.counts.sum()
-        cost = _ReadingCost(self.vocabulary, (), settings.penalty, direct=False)
-        cost.per_node = _PER_NODE * steps * settings.penalty
+        cost = Cost(self.vocabulary, (), settings.penalty, direct=False)  # No action is named.
         self.cost = self.selector.cost = cost
         self.concepts = self.proposer.concepts = Concepts(
             self.vocabulary, mdp.arrivals.states, cost

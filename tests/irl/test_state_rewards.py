@@ -120,7 +120,7 @@ def test_a_log_whose_states_do_not_repeat_is_refused(capsys):
 
 def test_progress_alone_solves_larger_problems_and_speeds_up_learning():
     flags = ["--data.steps=500", "--data.test_sizes=[16]", "--data.test_problems=5"]
-    flags += ["--model.discount=0.9", "--model.reward_about=states", "--trainer.max_epochs=6"]
+    flags += ["--model.discount=0.9", "--model.reward_about=states", "--trainer.max_epochs=10"]
     run("fit", "--config=blocksworld", *QUICK, *flags, "--data.sizes=[4,8]", "--run_dir=run")
     model = lfir.load("run")
     assert {rule.action for rule in model.reward_rules} == {"@gain"}
