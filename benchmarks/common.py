@@ -19,6 +19,14 @@ DATA = Path(os.environ.get("LFIR_DATA", Path(__file__).parents[2] / "shared" / "
 SEEDS = range(5)
 _SCRATCH = TemporaryDirectory(prefix="lfir-benchmarks-")
 SCRATCH = Path(_SCRATCH.name)
+# A process's peak memory starts at that of its parent, so a small process starts the measured one.
+_STARTER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status)
+"""
 
 
 class Run(NamedTuple):
@@ -35,17 +43,13 @@ class Run(NamedTuple):
 def measured(command: Sequence[object], threads: int = 1) -> tuple[float, float]:
     """Seconds and peak gigabytes of a Python command. On one thread, the processor's seconds."""
     env = os.environ | {"OMP_NUM_THREADS": str(threads), "XDG_CACHE_HOME": str(SCRATCH)}
+    starter = [sys.executable, "-c", _STARTER, sys.executable, *map(str, command)]
     began = time.monotonic()
-    log = SCRATCH / "log.txt"
-    with log.open("w") as out:
-        process = subprocess.Popen(
-            [sys.executable, *map(str, command)], env=env, stdout=out, stderr=out
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(log.read_text()[-3000:])
-    seconds = usage.ru_utime + usage.ru_stime if threads == 1 else time.monotonic() - began
-    return seconds, usage.ru_maxrss / 1e6
+    done = subprocess.run(starter, env=env, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise RuntimeError(done.stderr[-3000:])
+    seconds, kilobytes = map(float, done.stdout.split())
+    return seconds if threads == 1 else time.monotonic() - began, kilobytes / 1e6
 
 
 def run_fit(*args: object, threads: int = 1) -> Run:
