@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from benchmarks.common import DATA, SEEDS, each, run_fit, table
 from lfir.data.demonstrations import total
 from lfir.datamodules import BlocksWorldData, SortingData
-from lfir.planning.rollouts import play
+from lfir.planning.rollouts import moves_to_solve, roll_out
 from lfir.planning.worlds.blocksworld import BlocksWorld, Towers
 
 WORLDS = ("blocksworld", "sorting", "path")
@@ -31,14 +31,17 @@ def read_pddl(path: Path) -> Towers:
     return Towers(below(start), below(goal))
 
 
+def moves_alone(world, starts, rules, rng: np.random.Generator) -> np.ndarray:
+    """What the rules take on each problem, as in a fit's test; NaN where they fail."""
+    return moves_to_solve(roll_out(world, starts, partial(total, rules), rng, remember=False))
+
+
 def competition(model) -> str:
     lengths = pd.read_csv(DATA / "ipc2000_blocks/plan_lengths.csv")
     problems = [
         read_pddl(DATA / f"ipc2000_blocks/problems/{name}.pddl") for name in lengths.problem
     ]
-    moves = play(
-        BlocksWorld((4, 11)), problems, partial(total, model.rules), np.random.default_rng(0)
-    )
+    moves = moves_alone(BlocksWorld((4, 11)), problems, model.rules, np.random.default_rng(0))
     ratio = moves.sum() / lengths.optimal_moves_computed.sum()
     return f"{np.isfinite(moves).sum()} of {len(moves)}, {ratio:.3f}"
 
@@ -106,7 +109,7 @@ def looking_ahead(problems: int = 30) -> str:
     starts = simulation.problems(50)
     rng = np.random.default_rng(0)
     teacher = np.mean([teacher_moves(simulation.world, x, rng) for x in starts * 10])
-    alone = play(simulation.world, starts, partial(total, model.rules), rng)
+    alone = moves_alone(simulation.world, starts, model.rules, rng)
     rows = [
         ("the teacher", 1.0, teacher),
         ("the rules alone", np.isfinite(alone).mean(), np.nanmean(alone)),

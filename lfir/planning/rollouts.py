@@ -3,14 +3,13 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from lfir.data.transitions import Scorer
-from lfir.datamodules.facts.scenes import Scene, pack_scenes
 from lfir.logic.packed import Array
 from lfir.planning.world import World, rank
 
@@ -21,32 +20,47 @@ _HOTTEST = 0.5
 
 
 class Play(NamedTuple):
-    """The actions that the rules took, the state that they ended in, and whether that is solved."""
+    """The actions that the rules took, the states from start to end, and whether that is solved."""
 
     actions: list[Array]
-    end: Hashable
+    states: list[Hashable]
     solved: bool
+
+    @property
+    def end(self) -> Hashable:
+        return self.states[-1]
 
 
 def roll_out(
     world: World,
     starts: Sequence[Hashable],
-    limits: Sequence[int],
     score: Scorer,
     rng: np.random.Generator,
+    *,
+    limits: Sequence[int] | None = None,
     deadline: float = math.inf,
     temperature: Array | float = 0.0,
+    remember: bool = True,
 ) -> list[Play]:
-    """Follow the rules from several states side by side, each for at most its limit of moves.
+    """Follow the rules from several states side by side.
 
-    Each move is one that the rules rank highest, or at a temperature the one drawn. Of equally
-    good moves, one to a state that was visited least is taken. A play that keeps coming back to
-    one state is given up.
+    Args:
+        world: The simulator.
+        starts: One state for each play.
+        score: The rules' logits.
+        rng: Breaks ties, and draws moves.
+        limits: The most moves of each play. By default, the world's step limits.
+        deadline: By `time.monotonic`.
+        temperature: One for all plays, or (plays,). At 0, each move is one that the rules rank
+            highest; at 1, it is drawn from their softmax.
+        remember: Of equally good moves, take one to a state that was visited least, and give up a
+            play that keeps coming back to one state. With false, the rules alone choose.
     """
+    limits = [*map(world.step_limit, starts)] if limits is None else limits
     temperatures = np.broadcast_to(temperature, len(starts))
-    plays = [Play([], start, world.solved(start)) for start in starts]
+    plays = [Play([], [start], world.solved(start)) for start in starts]
     playing = [index for index, begun in enumerate(plays) if not begun.solved]
-    visits = [Counter([start]) for start in starts]
+    visits = [Counter([start] if remember else ()) for start in starts]
     rngs = rng.spawn(len(starts))
     while playing and time.monotonic() < deadline:
         states = [plays[index].end for index in playing]
@@ -56,16 +70,22 @@ def roll_out(
         for index, state, (actions, regret) in zip(playing, states, rankings, strict=True):
             if not len(actions):
                 continue
-            tied = actions[regret == regret[0]]
-            action, reached = _least_visited(world, state, tied, visits[index])
-            visits[index][reached] += 1
-            taken = plays[index].actions
-            taken.append(action)
-            plays[index] = Play(taken, reached, solved := world.solved(reached))
-            if not solved and len(taken) < limits[index] and visits[index][reached] < _MOST_VISITS:
+            play, seen = plays[index], visits[index]
+            action, reached = _least_visited(world, state, actions[regret == regret[0]], seen)
+            seen[reached] += remember
+            play.actions.append(action.copy())  # A view would keep all of the state's actions.
+            play.states.append(reached)
+            if world.solved(reached):
+                plays[index] = play._replace(solved=True)
+            elif len(play.actions) < limits[index] and seen[reached] < _MOST_VISITS:
                 going_on.append(index)
         playing = going_on
     return plays
+
+
+def moves_to_solve(plays: Iterable[Play]) -> Array:
+    """(plays,) the moves that each took; NaN where it did not solve its problem."""
+    return np.array([len(play.actions) if play.solved else np.nan for play in plays], float)
 
 
 def _least_visited(
@@ -80,42 +100,6 @@ def _least_visited(
     return min(moves, key=lambda move: visits[move[1]])
 
 
-def play(
-    world: World,
-    starts: Sequence[Hashable],
-    score: Scorer,
-    rng: np.random.Generator,
-    trace: list[tuple[Scene, int]] | None = None,
-) -> Array:
-    """The moves that the bare policy takes on each problem; NaN if it is unsolved at its limit.
-
-    Unlike `roll_out`, it remembers no state that it has passed. Actions are greedy with random
-    ties; with `trace`, they are drawn from the softmax and recorded there.
-    """
-    moves = np.array([0.0 if world.solved(state) else np.nan for state in starts])
-    limits = [world.step_limit(state) for state in starts]
-    playing = {index: state for index, state in enumerate(starts) if not world.solved(state)}
-    for turn in range(1, max(limits) + 1):
-        seen = {index: world.scene(state) for index, state in playing.items()}
-        scenes = {index: scene for index, scene in seen.items() if len(scene.legal)}
-        if not scenes:
-            break
-        states, options = pack_scenes([*scenes.values()], world.schema)
-        noise = rng.gumbel(size=len(options)) * (1e-9 if trace is None else 1.0)
-        choices = options.best(score(states, options) + noise) - options.starts[:-1]
-        going_on = {}
-        for (index, scene), choice in zip(scenes.items(), choices.tolist(), strict=True):
-            if trace is not None:
-                trace.append((scene, choice))
-            reached = world.after(playing[index], scene.legal[choice])
-            if world.solved(reached):
-                moves[index] = turn
-            elif turn < limits[index]:
-                going_on[index] = reached
-        playing = going_on
-    return moves
-
-
 def look_ahead(
     world: World,
     start: Hashable,
@@ -128,13 +112,16 @@ def look_ahead(
 
     The result is never dearer than the plan.
     """
-    temperatures = np.linspace(0, _HOTTEST, ROLLOUTS)
+    heat = np.linspace(0, _HOTTEST, ROLLOUTS)
     stride = max(1, math.ceil(len(plan) / _BRANCHES))
     taken = 0
     while taken < len(plan) and time.monotonic() < deadline:
         *_, state = accumulate(plan[:taken], world.after, initial=start)
+        starts = [state] * ROLLOUTS
         limits = [len(plan) - taken + stride] * ROLLOUTS  # A longer one may trim to less.
-        rests = roll_out(world, [state] * ROLLOUTS, limits, score, rng, deadline, temperatures)
+        rests = roll_out(
+            world, starts, score, rng, limits=limits, deadline=deadline, temperature=heat
+        )
         whole = [plan[:taken] + rest.actions for rest in rests if rest.solved]
         if whole:
             best = min(whole, key=lambda other: world.cost(start, other))

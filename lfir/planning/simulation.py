@@ -12,7 +12,7 @@ from lfir.datamodules.facts.scenes import Scene, demonstrate, pack_scenes
 from lfir.errors import InputError
 from lfir.logic.packed import Array
 from lfir.planning.climbing import climb
-from lfir.planning.rollouts import look_ahead, play, roll_out
+from lfir.planning.rollouts import look_ahead, moves_to_solve, roll_out
 from lfir.planning.world import World
 
 _MOST_CELLS = 8_000_000  # Successors times objects squared, for a measure of progress.
@@ -59,22 +59,21 @@ class WorldSimulation(Simulation):
 
     def _moves(self, starts: Sequence[Hashable], score: Scorer, rng: np.random.Generator) -> Array:
         """The moves taken on each problem, NaN if it is not solved."""
-        world = self.world
-        if not self.look_ahead:
-            return play(world, starts, score, rng)
-        plays = roll_out(world, starts, [*map(world.step_limit, starts)], score, rng)
-        moves = [
-            len(look_ahead(world, start, plan, score, rng)) if solved else np.nan
-            for start, (plan, _, solved) in zip(starts, plays, strict=True)
-        ]
-        return np.array(moves, float)
+        plays = roll_out(self.world, starts, score, rng, remember=self.look_ahead)
+        moves = moves_to_solve(plays)
+        for index in np.flatnonzero(np.isfinite(moves)).tolist() if self.look_ahead else ():
+            plan = look_ahead(self.world, starts[index], plays[index].actions, score, rng)
+            moves[index] = len(plan)
+        return moves
 
     def rollouts(self, score: Scorer, episodes: int, rng: np.random.Generator) -> Demonstrations:
-        trace: list[tuple[Scene, int]] = []
-        starts = [self.world.training_problem(rng) for _ in range(episodes)]
-        play(self.world, starts, score, rng, trace)
-        scenes, choices = zip(*trace, strict=True)
-        return demonstrate(scenes, choices, [0] * len(trace), self.world.schema)
+        world = self.world
+        starts = [world.training_problem(rng) for _ in range(episodes)]
+        plays = roll_out(world, starts, score, rng, temperature=1.0, remember=False)
+        scenes = [world.scene(state) for play in plays for state in play.states[:-1]]
+        actions = [action for play in plays for action in play.actions]
+        choices = [scene.position(action) for scene, action in zip(scenes, actions, strict=True)]
+        return demonstrate(scenes, choices, [0] * len(scenes), world.schema)
 
     def evaluate_progress(self, progress: Progress) -> dict[str, float]:
         if not self.test_sizes:

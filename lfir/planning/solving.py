@@ -82,7 +82,7 @@ def solve(
         climbed = climb(world, start, measure, LOOK_AHEAD, rng, deadline)
         return None if climbed is None else _spelled(world, start, climbed, False)
     halfway = began + seconds / 2  # Rules that wander must leave time for the search.
-    (play,) = roll_out(world, [start], [world.step_limit(start)], score, rng, halfway)
+    (play,) = roll_out(world, [start], score, rng, deadline=halfway)
     plan = play.actions if play.solved else search(world, start, score, rng, deadline)
     if plan is None:
         return None

@@ -150,7 +150,7 @@ def test_looking_ahead_beats_the_expert_in_a_built_in_world():
     score = partial(total, expert.rules)
     rng = np.random.default_rng(0)
     starts = [world.problem(24, rng) for _ in range(2)]
-    plans = [play.actions for play in roll_out(world, starts, [96] * 2, score, rng)]
+    plans = [play.actions for play in roll_out(world, starts, score, rng, limits=[96] * 2)]
     shorter = [look_ahead(world, *pair, score, rng) for pair in zip(starts, plans, strict=True)]
     assert sum(map(len, shorter)) < sum(map(len, plans))
     for state, plan in zip(starts, shorter, strict=True):

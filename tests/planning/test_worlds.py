@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.worlds import competition, teacher_moves
+from benchmarks.worlds import competition, moves_alone, teacher_moves
 from lfir import load
-from lfir.planning.rollouts import play
 from lfir.planning.worlds.blocksworld import BlocksWorld
 from lfir.planning.worlds.experts import record
 from lfir.planning.worlds.path import FindingPath
@@ -44,10 +43,7 @@ def test_learned_rules_solve_larger_problems_and_no_rules_do_not(name, world_run
         [teacher_moves(world, p, rng) for p in problems]
     )
     assert len(model.rules) <= 8
-    assert (
-        np.isfinite(play(world, problems, lambda _, options: np.zeros(len(options)), rng)).mean()
-        < 0.2
-    )
+    assert np.isfinite(moves_alone(world, problems, [], rng)).mean() < 0.2
 
 
 @needs_data

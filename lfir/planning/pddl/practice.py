@@ -73,7 +73,7 @@ class PddlPractice(Practice):
     ) -> dict[Situation, Play]:
         starts = list(starts)
         limits = [self._limit(start) for start in starts]
-        plays = roll_out(self.world, starts, limits, score, rng, math.inf, temperature)
+        plays = roll_out(self.world, starts, score, rng, limits=limits, temperature=temperature)
         return dict(zip(starts, plays, strict=True))
 
     def _cost(self, start: Situation, plan: list[Array]) -> float:
@@ -122,7 +122,8 @@ class PddlPractice(Practice):
         drawn = [smaller[index] for index in rng.integers(len(smaller), size=_WALKS)]
         drawn = _affordable(self.world, drawn, _WALKS)
         lengths = [int(rng.integers(2 * len(plan))) + 1 for _, plan in drawn]
-        walks = roll_out(self.world, [x for x, _ in drawn], lengths, partial(total, []), rng)
+        starts = [start for start, _ in drawn]
+        walks = roll_out(self.world, starts, partial(total, []), rng, limits=lengths)
         ends = [cast(Situation, walk.end) for walk in walks if not walk.solved]
         return [ends[index] for index in rng.permutation(len(ends))]
 

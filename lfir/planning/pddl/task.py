@@ -25,7 +25,7 @@ from lfir.planning.pddl.plans import plan_files, read_plan, shorten
 from lfir.planning.pddl.practice import PddlPractice, Solved
 from lfir.planning.pddl.strips import Move, Problem, by_predicate
 from lfir.planning.pddl.world import PddlWorld, Situation, own_name, schema_of
-from lfir.planning.rollouts import roll_out
+from lfir.planning.rollouts import moves_to_solve, roll_out
 from lfir.planning.simulation import WorldSimulation
 
 MAX_OPTIONS = 2_000_000  # Legal actions, summed over the steps of all plans.
@@ -64,9 +64,7 @@ class PddlSimulation(WorldSimulation):
 
     def evaluate(self, score: Scorer) -> dict[str, float]:
         starts = [example.start for example in self.held_out]
-        limits = [self.world.step_limit(start) for start in starts]
-        plays = roll_out(self.world, starts, limits, score, self.test_rng())
-        return self._figures(np.array([len(x.actions) if x.solved else np.nan for x in plays]))
+        return self._figures(moves_to_solve(roll_out(self.world, starts, score, self.test_rng())))
 
     def explore(self) -> None:
         """A reward for PDDL is always a measure of progress, so that it serves any size."""
