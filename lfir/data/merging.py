@@ -1,4 +1,4 @@
-"""Merges steps that rules without history cannot tell apart."""
+"""Finds equal rows, and merges steps that rules without history cannot tell apart."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +9,18 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.logic.packed import Array, unpack
 
 _WORTHWHILE = 0.5  # Weighted steps are slower to score, so at least half must go.
+
+
+def codes_of(*columns: Array) -> Array:
+    """(n,) a number from 0 for each combination of values, in sorted order.
+
+    NaN is a value like any other.
+    """
+    codes = np.zeros(len(columns[0]), int)
+    for column in columns:
+        values, inner = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(values) + inner, return_inverse=True)[1]
+    return codes
 
 
 def merge_identical(data: Demonstrations) -> Demonstrations:

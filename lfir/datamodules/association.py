@@ -8,15 +8,6 @@ EVIDENCE = 10  # Rows that must agree beyond chance before one column determines
 _TOLERANCE = 0.05  # The share of chance's disagreements that may be left, as slips in the log.
 
 
-def codes_of(*columns: Array) -> Array:
-    """(n,) a number from 0 for each combination of values. NaN is a value like any other."""
-    codes = np.zeros(len(columns[0]), int)
-    for column in columns:
-        values, inner = np.unique(column, return_inverse=True)
-        codes = np.unique(codes * len(values) + inner, return_inverse=True)[1]
-    return codes
-
-
 def determines(cause: Array, effect: Array) -> bool:
     """Whether rows that share a `cause` share their `effect`, far more often than by chance.
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from lfir.data.demonstrations import Options
+from lfir.data.merging import codes_of
 from lfir.irl.dynamics import ENDED, MatrixDynamics
 from lfir.logic.packed import Array
 
@@ -30,7 +31,7 @@ class _Family(NamedTuple):
 
 def _number(table: Array, columns: frozenset[int] | set[int]) -> Array:
     """Numbers the rows by their values in some columns."""
-    return np.unique(table[:, sorted(columns)], axis=0, return_inverse=True)[1].ravel()
+    return codes_of(*table.T[sorted(columns)]) if columns else np.zeros(len(table), int)
 
 
 class Network:

@@ -5,10 +5,10 @@ from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations, Options
 from lfir.data.episodes import draw_whole, last_steps
+from lfir.data.merging import codes_of
 from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.irl.counting import Network, counted
@@ -67,8 +67,7 @@ class TableProcess:
         """Counted transitions if states repeat, else fitted ones."""
         columns = {name: self.states.numbers(name) for name in self.features}
         legal = self.options.per_step(np.sqrt(self.options.kind + np.pi))  # A mask's fingerprint.
-        frame = pd.DataFrame({**dict(enumerate(columns.values())), -1: legal})
-        state = frame.groupby(list(frame), dropna=False).ngroup().to_numpy()
+        state = codes_of(*columns.values(), legal)
         training = state[self.training]
         distinct = len(np.unique(training))
         if distinct > min(_MOST_COUNTED, len(training) / _VISITS_TO_COUNT):
@@ -80,9 +79,7 @@ class TableProcess:
         states = self.states.take(example)
         network = None
         if states.steps <= _MOST_SHRUNK and 0 < len(columns) <= _MOST_FACTORS:
-            codes = [
-                np.unique(column[example], return_inverse=True)[1] for column in columns.values()
-            ]
+            codes = [codes_of(column[example]) for column in columns.values()]
             network = Network(options, np.array(codes).T, taken, reached)
         dynamics = with_halves(partial(counted, options, network=network), taken, reached)
         return self._mdp(states, dynamics, "counted", place, self.features)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lfir.datamodules.association import EVIDENCE, codes_of, determines
+from lfir.data.merging import codes_of
+from lfir.datamodules.association import EVIDENCE, determines
 from lfir.datamodules.events.moments import Moments
 from lfir.logic.packed import Array
 

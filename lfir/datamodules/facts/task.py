@@ -11,8 +11,8 @@ import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.invention import invent
+from lfir.data.merging import codes_of
 from lfir.data.task import SPLITS, Task, split_groups
-from lfir.datamodules.association import codes_of
 from lfir.datamodules.facts.arrivals import counted_arrivals
 from lfir.datamodules.facts.naming import check_named, occurring
 from lfir.datamodules.facts.records import Step, infer_domain, steps_of

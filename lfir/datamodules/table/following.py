@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import chi2, norm, rankdata
 
-from lfir.datamodules.association import EVIDENCE, codes_of, determines
+from lfir.data.merging import codes_of
+from lfir.datamodules.association import EVIDENCE, determines
 from lfir.datamodules.table.choices import Choices, mean_so_far
 from lfir.logic.packed import Array
 

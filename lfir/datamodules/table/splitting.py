@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.merging import codes_of
 from lfir.data.task import SPLITS, split_groups
-from lfir.datamodules.association import codes_of
 from lfir.datamodules.overlap import refuse_repeats
 from lfir.datamodules.table.cells import Cells
 from lfir.datamodules.table.encoding import Table

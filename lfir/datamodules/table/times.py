@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from lfir.data.merging import codes_of
 from lfir.datamodules.table.cells import Cells
 from lfir.datamodules.table.dtypes import hours
 from lfir.errors import InputError
@@ -57,7 +58,7 @@ def read_order(cells: Cells, columns: Sequence[str], time_format: str | None) ->
         units.append(unit)
     if units == ["date", "clock"]:
         return parts[0] + parts[1], True
-    return np.unique(np.column_stack(parts), axis=0, return_inverse=True)[1].ravel(), False
+    return codes_of(*parts), False
 
 
 def are_serial_dates(name: str, values: Array) -> bool:
