@@ -61,6 +61,11 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=convert))
 
 
+def class_path(kind: type) -> str:
+    """How a config names a class."""
+    return f"{kind.__module__}.{kind.__name__}"
+
+
 def describe(part: object) -> dict[str, Any]:
     """A part's `class_path`, and those of its arguments that are plain data.
 
@@ -73,7 +78,7 @@ def describe(part: object) -> dict[str, Any]:
     else:
         found = {name: value for name, value in vars(part).items() if name in parameters}
     arguments = {name: value for name, value in found.items() if isinstance(value, _SIMPLE)}
-    return {"class_path": f"{kind.__module__}.{kind.__name__}", "init_args": plain(arguments)}
+    return {"class_path": class_path(kind), "init_args": plain(arguments)}
 
 
 def is_default_backbone(parts: Mapping[str, Any]) -> bool:

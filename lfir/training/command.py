@@ -23,7 +23,7 @@ from lfir.datamodules.generated.module import GeneratedData
 from lfir.errors import InputError
 from lfir.files import read_text
 from lfir.migrations import upgraded_config
-from lfir.training.arguments import DEFAULT_PARTS, FILE_ARGUMENTS
+from lfir.training.arguments import DEFAULT_PARTS, FILE_ARGUMENTS, class_path
 from lfir.training.callbacks import Progress
 from lfir.training.module import RuleLearner
 from lfir.training.pretraining import Pretrainer
@@ -105,12 +105,12 @@ class Command(LightningCLI):
             raise InputError(_short(error, name)) from error
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parts = {name: jsonargparse.lazy_instance(part) for name, part in DEFAULT_PARTS.items()}
+        # Not `lazy_instance`, which reads the source of every frame on the stack.
+        parts = {name: {"class_path": class_path(part)} for name, part in DEFAULT_PARTS.items()}
         if self.pretraining:
             del parts["objective"]
         if self.subclass_mode_model:
-            named = {name: part.lazy_get_init_data().as_dict() for name, part in parts.items()}
-            parser.set_defaults(model={"class_path": "lfir.RuleLearner", "init_args": named})
+            parser.set_defaults(model={"class_path": "lfir.RuleLearner", "init_args": parts})
         else:
             parser.set_defaults({f"model.{name}": part for name, part in parts.items()})
 
