@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -110,6 +111,12 @@ def _stored_run(options: argparse.Namespace) -> StoredRun:
     return StoredRun.of(options.ckpt_path) if options.ckpt_path else StoredRun(options.run_dir)
 
 
+@cache
+def _freeze_imports() -> None:
+    """Keep the collector off PyTorch's modules, which would cost it a second as Python exits."""
+    gc.freeze()
+
+
 @contextmanager
 def _built(
     options: argparse.Namespace, rest: list[str], stored: StoredRun | None, run_dir: Path | None
@@ -118,6 +125,7 @@ def _built(
     from lfir.training.command import Command
     from lfir.training.trainer import quiet_lightning
 
+    _freeze_imports()
     configs = [config_path(name) for name in options.config]
     if stored and stored.config.exists():
         configs.insert(0, stored.config)

@@ -116,7 +116,7 @@ def test_loading_and_predicting_import_neither_lightning_nor_torch(planted_run):
     )
     command = [sys.executable, "-c", code, planted_run, planted_run.parent / "log.csv"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert not {"lightning", "torch", "numba"} & set(modules)
+    assert not {"lightning", "torch", "numba", "scipy.stats"} & set(modules)
 
 
 def test_a_newer_or_damaged_file_is_refused(planted_run):

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from scipy.stats import hypergeom
+import scipy  # Its `stats` loads when first used, which spares other commands half a second.
 
 from lfir.data.task import Task
 from lfir.errors import InputError
@@ -54,7 +54,8 @@ def refuse_repeats(content: Array, choice: Array, episode: Array, tested: Array)
     held = tested[starts]
     whole = _in_training(np.add.reduceat(placed, starts), held)
     copies = whole & held
-    if hypergeom.sf(copies.sum() - 1, len(held), whole.sum(), held.sum()) >= _ERROR_RATE:
+    by_chance = scipy.stats.hypergeom.sf(copies.sum() - 1, len(held), whole.sum(), held.sum())
+    if by_chance >= _ERROR_RATE:
         copies[:] = False
     # Even one episode is a copy if it matches far longer than training episodes match each other.
     # A run of one choice is one coincidence, however long it is.

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import chi2, norm, rankdata
+import scipy  # Its `stats` loads when first used, which spares other commands half a second.
 
 from lfir.data.merging import codes_of
 from lfir.datamodules.association import EVIDENCE, determines
@@ -106,7 +106,7 @@ def _lasts(column: Array, actions: Array, group: Array) -> bool:
         _scores(left, mean_so_far(left, opens)[:, None], np.flatnonzero(opens))[0]
         for left in _less(column, actions).T
     ]
-    return bool(max(scores) > norm.isf(ERROR_RATE / len(scores)))
+    return bool(max(scores) > scipy.stats.norm.isf(ERROR_RATE / len(scores)))
 
 
 def _filled_by_action(values: Array, rows: Choices) -> str | None:
@@ -152,7 +152,7 @@ class _Relations:
 
     def __init__(self, features: list[_Feature], group: Array) -> None:
         self.values = np.column_stack([x.values for x in features])
-        self.clear = norm.isf(ERROR_RATE / 2 / len(features))
+        self.clear = scipy.stats.norm.isf(ERROR_RATE / 2 / len(features))
         self._starts = np.flatnonzero(np.diff(group, prepend=-1))
 
     def scores(self, target: Array, tested: Array, held: list[int], *given: Array) -> Array:
@@ -188,7 +188,7 @@ def _screened_off(
         return None
     own, lean = column @ left[:, 0], actions @ right[0]  # Of each, what the other predicts best.
     among = _Relations(others, rows.group)
-    chance = norm.isf(ERROR_RATE / 2)
+    chance = scipy.stats.norm.isf(ERROR_RATE / 2)
 
     def alone_and_given_the_action(values: Array, held: list[int]) -> Iterator[float]:
         return (among.scores(own, values[:, None], held, *x)[0] for x in ((), (actions,)))
@@ -208,7 +208,7 @@ def _screened_off(
     weights = np.linalg.lstsq(_less(among.values[:, witnesses], known), lean, rcond=None)[0]
     foreseen = among.values[:, witnesses] @ weights
     alone, beside = alone_and_given_the_action(foreseen, held)
-    if alone < norm.isf(ERROR_RATE / tests) or abs(beside) > min(chance, alone / 2):
+    if alone < scipy.stats.norm.isf(ERROR_RATE / tests) or abs(beside) > min(chance, alone / 2):
         return None
     present, inputs = ([i for i in some if not others[i].past] for some in (witnesses, direct))
     # Among many correlated inputs, some pair cancels given the rest. It must do so alone as well.
@@ -236,7 +236,7 @@ def _related_within(first: Array, second: Array, rows: Choices) -> bool:
                 _power(x[among], power) for x, power in zip((first, second), powers, strict=True)
             )
             found += [score for score in _scores(a, b[:, None], starts) if score]
-    return bool(found and chi2.sf(np.sum(np.square(found)), len(found)) < ERROR_RATE)
+    return bool(found and scipy.stats.chi2.sf(np.sum(np.square(found)), len(found)) < ERROR_RATE)
 
 
 def _power(values: Array, power: int) -> Array:
@@ -290,7 +290,7 @@ def _strongest(features: Iterator[_Feature], actions: Array, count: int) -> list
 
 def _related(feature: _Feature, actions: Array) -> bool:
     statistic = len(actions) * np.sum((feature.values @ actions) ** 2)
-    return bool(chi2.sf(statistic, actions.shape[1]) < ERROR_RATE / _MOST_FEATURES)
+    return bool(scipy.stats.chi2.sf(statistic, actions.shape[1]) < ERROR_RATE / _MOST_FEATURES)
 
 
 def _encoded(values: Array, labelled: bool) -> Iterator[Array]:
@@ -303,7 +303,7 @@ def _encoded(values: Array, labelled: bool) -> Iterator[Array]:
         yield from _levels(values)
     elif not empty.all():
         ranks = np.zeros(len(values))
-        ranks[~empty] = rankdata(values[~empty]) - ((~empty).sum() + 1) / 2
+        ranks[~empty] = scipy.stats.rankdata(values[~empty]) - ((~empty).sum() + 1) / 2
         yield from _standardised(ranks)
         if ((values > np.nanmin(values)) & (values < np.nanmax(values))).any():
             yield from _standardised(ranks**2)
@@ -328,7 +328,7 @@ def _standardised(values: Array) -> Iterator[Array]:
 def _bins(values: Array, labelled: bool) -> Array:
     """(N,) codes. A number shares its code with its neighbours, until it has enough rows."""
     codes = codes_of(values)
-    return codes if labelled else codes_of(rankdata(codes, "min") // EVIDENCE)
+    return codes if labelled else codes_of(scipy.stats.rankdata(codes, "min") // EVIDENCE)
 
 
 def _basis(features: Array) -> Array:
