@@ -6,8 +6,8 @@ TORCH ?= torch>=2.6,<=2.13.0
 else
 TORCH ?= torch==2.13.0
 endif
-# A file's tests stay in one worker, which then fits the runs that they share only once.
-PYTEST_FLAGS ?= -n 2 --dist loadfile
+# Each worker takes a stretch of the tests, so that neighbours share their fits, and both end together.
+PYTEST_FLAGS ?= -n 2 --dist worksteal
 BIN := .venv/bin
 
 .PHONY: demo report test test-lowest lint check benchmarks

@@ -1,9 +1,12 @@
 import gc
 import os
+import shutil
 import warnings
+from functools import partial
 
 import matplotlib
 import pytest
+from filelock import FileLock
 
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -32,15 +35,36 @@ def plain_reports(request, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def planted_run(tmp_path_factory):
+def once(tmp_path_factory):
+    """`once(name, fill)` is a folder that `fill` wrote, once for all of xdist's workers."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def filled(name, fill):
+        folder = root / f"shared_{name}"
+        done = folder.with_suffix(".done")
+        with FileLock(folder.with_suffix(".lock")):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                done.touch()
+        return folder
+
+    return filled
+
+
+@pytest.fixture(scope="session")
+def planted_run(once):
     """A run folder of the planted table, beside that table's CSV."""
-    folder = tmp_path_factory.mktemp("planted")
-    frame = tables.planted(8000, seed=1, useless=2).frame
-    frame.to_csv(folder / "log.csv", index=False)
-    with warnings.catch_warnings(action="ignore"):
-        options = {"run_dir": folder / "run", "patience": 3, "subgroups": ["ward"]}
-        lfir.fit(folder / "log.csv", **tables.COLUMNS, **options)
-    return folder / "run"
+
+    def fill(folder):
+        tables.planted(8000, seed=1, useless=2).frame.to_csv(folder / "log.csv", index=False)
+        with warnings.catch_warnings(action="ignore"):
+            options = {"run_dir": folder / "run", "patience": 3, "subgroups": ["ward"]}
+            lfir.fit(folder / "log.csv", **tables.COLUMNS, **options)
+
+    return once("planted", fill) / "run"
 
 
 @pytest.fixture(scope="session")
@@ -49,16 +73,13 @@ def planted_model(planted_run):
 
 
 @pytest.fixture(scope="session")
-def world_runs(tmp_path_factory):
-    """Fits each world once, on demand."""
+def world_runs(once):
+    """Fits each world on demand."""
     from lfir.cli import main
 
-    folder = tmp_path_factory.mktemp("worlds")
-
-    def run(world):
+    def fill(world, folder):
         flags = ["--data.steps=3000", "--data.test_sizes=[20]", "--data.test_problems=30"]
-        flags += ["--model.search.patience=4", f"--run_dir={folder / world}"]
-        assert (folder / world).exists() or main(["fit", "--config", world, *flags]) == 0
-        return folder / world
+        flags += ["--model.search.patience=4", f"--run_dir={folder}"]
+        assert main(["fit", "--config", world, *flags]) == 0
 
-    return run
+    return lambda world: once(world, partial(fill, world))

@@ -60,7 +60,7 @@ def test_another_backbone_says_how_to_pretrain_it_and_then_starts_from_that(caps
 def test_two_processes_pretrain_in_bfloat16_with_wandb():
     flags = ["--trainer.strategy=ddp", "--trainer.devices=2", "--trainer.accelerator=cpu"]
     flags += ["--trainer.precision=bf16-mixed", "--trainer.max_epochs=1", "--config=wandb"]
-    process(*PRETRAIN, *flags, "--run_dir=run")
+    process(*PRETRAIN, *flags, "--data.tasks=2", "--run_dir=run")
     assert all(x.isfinite().all() for x in read_weights(Path("run/generator.npz")).values())
     assert Path("run/wandb_id.txt").read_text()
 
