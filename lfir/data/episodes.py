@@ -5,6 +5,11 @@ import numpy as np
 from lfir.logic.packed import Array
 
 
+def first_steps(episode: Array) -> Array:
+    """(S,) true at the first step of each episode, given the steps' episodes (S,) in order."""
+    return np.diff(episode, prepend=-1) != 0
+
+
 def last_steps(episode: Array) -> Array:
     """(S,) true at the last step of each episode, given the steps' episodes (S,) in order."""
     return np.append(np.diff(episode) != 0, True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy  # Its `stats` loads when first used, which spares other commands half a second.
 
+from lfir.data.episodes import first_steps
 from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.logic.packed import Array
@@ -46,7 +47,7 @@ def refuse_repeats(content: Array, choice: Array, episode: Array, tested: Array)
         episode: (S,) the episode, whose steps are consecutive.
         tested: (S,) true for the test file's steps.
     """
-    opens = np.diff(episode, prepend=-1) != 0
+    opens = first_steps(episode)
     starts = np.flatnonzero(opens)
     episode = np.cumsum(opens) - 1
     placed = pd.util.hash_array(content + (np.arange(len(opens)) - starts[episode]).astype("u8"))

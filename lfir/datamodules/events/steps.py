@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from lfir.data.episodes import last_steps
 from lfir.datamodules.events.durations import HOUR, milliseconds
 from lfir.datamodules.events.moments import Moments, read_moments
 from lfir.datamodules.events.recipe import EventRecipe
@@ -43,7 +44,7 @@ def event_steps(source: Source, recipe: EventRecipe, upcoming: bool = False) -> 
     schedule = schedule_steps(moments, recipe, upcoming)
     decided = schedule.step > 0
     if upcoming and not recipe.horizon:
-        decided &= np.append(np.diff(schedule.case) == 0, False)
+        decided &= ~last_steps(schedule.case)
     columns = {
         recipe.step: schedule.step,
         recipe.decided: decided.astype(np.int8),

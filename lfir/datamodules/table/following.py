@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # Its `stats` loads when first used, which spares other commands half a second.
 
+from lfir.data.episodes import first_steps
 from lfir.data.merging import codes_of
 from lfir.datamodules.association import EVIDENCE, determines
 from lfir.datamodules.table.choices import Choices, mean_so_far
@@ -101,7 +102,7 @@ def _lasts(column: Array, actions: Array, group: Array) -> bool:
 
     What the action leaves of it is then related to its own mean over the person's earlier rows.
     """
-    opens = np.diff(group, prepend=-1) != 0
+    opens = first_steps(group)
     scores = [
         _scores(left, mean_so_far(left, opens)[:, None], np.flatnonzero(opens))[0]
         for left in _less(column, actions).T
@@ -153,7 +154,7 @@ class _Relations:
     def __init__(self, features: list[_Feature], group: Array) -> None:
         self.values = np.column_stack([x.values for x in features])
         self.clear = scipy.stats.norm.isf(ERROR_RATE / 2 / len(features))
-        self._starts = np.flatnonzero(np.diff(group, prepend=-1))
+        self._starts = np.flatnonzero(first_steps(group))
 
     def scores(self, target: Array, tested: Array, held: list[int], *given: Array) -> Array:
         """Of `tested` (N, F) with `target` (N,), given the `held` features and further columns."""
@@ -230,7 +231,7 @@ def _related_within(first: Array, second: Array, rows: Choices) -> bool:
     found = []
     for code in np.argsort(-np.bincount(action))[:_MOST_LEVELS]:
         among = action == code
-        starts = np.flatnonzero(np.diff(rows.group[among], prepend=-1))
+        starts = np.flatnonzero(first_steps(rows.group[among]))
         for powers in ((1, 1), (1, 2), (2, 1)) if among.sum() > EVIDENCE else ():
             a, b = (
                 _power(x[among], power) for x, power in zip((first, second), powers, strict=True)

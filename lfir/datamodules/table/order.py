@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lfir.data.episodes import last_steps
 from lfir.datamodules.table.cells import Cells
 from lfir.datamodules.table.layout import TableLayout, listed
 from lfir.datamodules.table.times import HOURS_IN, read_order
@@ -34,7 +35,7 @@ class Order:
     @property
     def last(self) -> Array:
         """(S,) true at the last step of each episode."""
-        return np.append(np.diff(self.episode.codes) != 0, True)
+        return last_steps(self.episode.codes)
 
 
 def order_rows(cells: Cells, layout: TableLayout, ordered: bool) -> Order:
