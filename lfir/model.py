@@ -27,7 +27,7 @@ from lfir.irl.support import Support, capped
 from lfir.logic.formula import GOAL, Formula, Rule, literals
 from lfir.logic.packed import Array
 from lfir.logic.parsing import parse_rules
-from lfir.logic.printing import definition_lines, rule_text
+from lfir.logic.printing import definition_lines, rule_text, short_text
 from lfir.logic.state_rules import about_states, state_reward, state_rule
 from lfir.logic.states import States
 from lfir.logic.terms import Term
@@ -35,6 +35,7 @@ from lfir.logic.weighted import WeightedRule
 from lfir.migrations import FORMAT
 from lfir.report.explanation.explanation import Explanation
 from lfir.report.explanation.narration import Narrator, pick_decisions
+from lfir.report.learning import learned_columns
 from lfir.report.templating import render
 
 TableLike: TypeAlias = pd.DataFrame | str | Path
@@ -70,7 +71,7 @@ class Model:
     support: Support | None = None
 
     def __repr__(self) -> str:
-        return self._text(lambda weight: f"{weight:+.3g}")
+        return self._text(lambda weight: f"{weight:+.3g}", short_text)
 
     def _repr_html_(self) -> str:
         """A table, for a notebook."""
@@ -78,7 +79,7 @@ class Model:
         def text(kind: str, rule: Rule) -> str:
             people = self.population if kind == "policy" else None
             remark = people_text.remark(people, rule, "{:+.2g}".format)
-            return rule_text(rule, self.definitions) + remark
+            return short_text(rule, self.definitions) + remark
 
         rows = [
             (kind, f"{rule.weight:+.3g}", text(kind, rule.rule), rule.interval)
@@ -88,11 +89,11 @@ class Model:
         notes = [*people_text.heading(self.population, "{:.2g}".format), *self.goal_lines()]
         return render("model.html", rows=rows, notes=[*notes, *definition_lines(self.definitions)])
 
-    def _text(self, number: Callable[[float], str]) -> str:
+    def _text(self, number: Callable[[float], str], text: Callable[..., str]) -> str:
         lines = [*people_text.heading(self.population, number), *definition_lines(self.definitions)]
         for prefix, rules in (("", self.rules), ("reward ", self.reward_rules)):
             for rule in rules:
-                line = f"{prefix}{number(rule.weight)}  {rule_text(rule.rule, self.definitions)}"
+                line = f"{prefix}{number(rule.weight)}  {text(rule.rule, self.definitions)}"
                 line += "" if prefix else people_text.remark(self.population, rule.rule, number)
                 glosses = "; ".join(self.schema.glosses(rule.rule))
                 lines.append(f"{line}  # {glosses}" if glosses else line)
@@ -105,7 +106,7 @@ class Model:
     def to_text(self) -> str:
         """The rules as a text that a person can edit and `with_rules` reads."""
         ending = people_text.ending(self.population, _trees(self.rules))
-        return "\n".join([self._text(lambda weight: f"{weight:+}"), *ending]) + "\n"
+        return "\n".join([self._text(lambda weight: f"{weight:+}", rule_text), *ending]) + "\n"
 
     def with_rules(self, text: str) -> Model:
         """A model with the rules and weights written in `text`, for the same kind of data."""
@@ -113,6 +114,11 @@ class Model:
         labels = labels_in(_terms([x.rule for x in draft.lines], [*draft.definitions, draft.goal]))
         schema = with_table(self.schema, lambda table: table.knowing(labels))
         written = parse_rules(text, schema.signature)
+        for line in (x for x in written.lines if x.free):
+            raise InputError(
+                f"rules, {short_text(line.rule)}: only a fit can fill in a ?. Write a number, or "
+                "give the rules to lfir.fit."
+            )
         policy, reward = (
             [WeightedRule(line.rule, line.weight) for line in written.lines if line.reward == kind]
             for kind in (False, True)
@@ -133,7 +139,9 @@ class Model:
 
         def entry(rule: WeightedRule) -> dict[str, Any]:
             doubt = {"standard_error": rule.standard_error, "interval": rule.interval}
-            return {"text": str(rule), "weight": rule.weight, **doubt}
+            numbers = {"parameters": [x._asdict() for x in rule.parameters]}
+            entry = {"text": str(rule), "weight": rule.weight, **doubt}
+            return entry | numbers if rule.parameters else entry
 
         policy = [entry(rule) for rule in self.rules]
         for rule, written in zip(self.rules, policy, strict=True):
@@ -208,6 +216,16 @@ class Model:
         )
         table = pd.concat([pd.DataFrame(population.columns(after)), weights], axis=1)
         return table.set_axis(pd.Index(names, name="group"))
+
+    def learned_values(self, frame: TableLike | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+        """Each row's learned values before its choice, and its prediction errors after it.
+
+        Returns:
+            Rows as `predict_proba` has them. For a value learned from `payoff`, the columns are
+            `payoff_value_ACTION` for each action, or one `payoff_value`; `payoff_expected`, the
+            value that the row's outcome updates; and `payoff_error`, the outcome less that.
+        """
+        return _indexed(learned_columns(_trees(self.rules), self.read(frame)), frame)
 
     def reward(self, frame: TableLike) -> pd.DataFrame:
         """Each action's reward for each row; NaN where the action is not legal."""

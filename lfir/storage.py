@@ -18,7 +18,7 @@ from lfir.files import read_text
 from lfir.irl.mdp import RewardScale
 from lfir.irl.support import Support
 from lfir.logic.parsing import parse_rules
-from lfir.logic.weighted import WeightedRule
+from lfir.logic.weighted import Fitted, WeightedRule
 from lfir.migrations import upgrade_rules
 from lfir.model import Model
 
@@ -67,9 +67,14 @@ def from_json(text: str, source: str | Path) -> Model:
             place = f"{source}, {entry['text']}"
             (line,) = parse_rules(f"{mark}0 {entry['text']}", schema.signature, place).lines
             interval = entry["interval"] and (entry["interval"][0], entry["interval"][1])
-            return WeightedRule(
-                line.rule, float(entry["weight"]), entry["standard_error"], interval
+            if line.free:
+                raise InputError(f"{place}: a number is missing. Write one in place of the ?.")
+            numbers = tuple(
+                Fitted(x["kind"], x["value"], (x["interval"][0], x["interval"][1]))
+                for x in entry.get("parameters", ())
             )
+            weight, error = float(entry["weight"]), entry["standard_error"]
+            return WeightedRule(line.rule, weight, error, interval, numbers)
 
         policy = [rule(entry) for entry in document["rules"]]
         return Model(

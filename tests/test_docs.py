@@ -100,6 +100,14 @@ def test_the_learning_example_finds_the_two_kinds():
     assert any("won" in str(rule) and "X" in str(rule) for rule in names["model"].rules)
 
 
+def test_the_learning_page_recovers_its_rates():
+    names = follow("docs/learning.md")
+    (rule,) = (rule for rule in names["model"].rules if "learned" in str(rule))
+    assert [x.value for x in rule.parameters] == pytest.approx([0.3, 0.1], abs=0.05)
+    assert rule.weight == pytest.approx(4, abs=0.5)
+    assert names["signals"].payoff_error.abs().between(0, 1).all()
+
+
 def test_the_planning_example_solves_its_large_problem(capsys):
     follow("docs/example-planning.md")
     assert "The rules alone sufficed" in capsys.readouterr().out

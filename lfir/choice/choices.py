@@ -139,5 +139,4 @@ def sum_of_earlier(values: Array, data: Demonstrations) -> Array:
 
 def as_strangers(data: Demonstrations) -> Demonstrations:
     """Each step as the first that is seen of a new person: no past, for rules or for weights."""
-    alone = np.arange(len(data))
-    return replace(data, states=replace(data.states, episode=alone), group=alone)
+    return replace(data, states=data.states.apart(), group=np.arange(len(data)))

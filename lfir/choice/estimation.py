@@ -100,6 +100,12 @@ def promises(
     return np.stack([lean**2 / (2 * variance + 1e-300), lean / (expected + 1e-300)], axis=1)
 
 
+def half_lives(problem: PersonalProblem) -> list[float]:
+    """Those at which to look for a drift."""
+    longest = np.bincount(problem.timeline.person).max()
+    return [SHORTEST_HALF_LIFE * 4**n for n in range(5) if not n or 4 ** (n + 2) <= longest]
+
+
 def _offered(
     problem: PersonalProblem, rules: Sequence[Rule], best: _Climbed, tried: set[tuple[Rule, bool]]
 ) -> Spreads | None:
@@ -110,9 +116,7 @@ def _offered(
     problem.linearise(rules, best.weights, spreads)
     carriers = problem.carriers(rules)
     half_life = spreads.half_life
-    longest = np.bincount(problem.timeline.person).max()
-    scan = [SHORTEST_HALF_LIFE * 4**n for n in range(5) if not n or 4 ** (n + 2) <= longest]
-    scan = [half_life] if spreads.drifts else scan
+    scan = [half_life] if spreads.drifts else half_lives(problem)
     # Other parts take up the slowest of a drift, so its surprises fade sooner than it does.
     lasting, *drifting = promises(problem, best.policy, carriers, [np.inf, *np.divide(scan, 2)])
     steps = int(np.argmax([gains.max(initial=0) for gains, _ in drifting]))

@@ -1,9 +1,10 @@
 """The marginal likelihood of one decision, where each person has weights of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from lfir.choice import estimation
 from lfir.choice.filter import Filter, Timeline
@@ -90,16 +91,21 @@ class PersonalProblem(Problem):
             self._linear = _Linearised(tuple(rules), base, {})
             self._base = base.log_policy - weights @ self.innovations(rules)
 
-    def fit(self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH) -> Fit:
+    def likelihood(
+        self, rules: Sequence[Rule]
+    ) -> tuple[sparse.csr_array | Array, Callable[[Array], Point]]:
         if not self._linear:
-            return super().fit(rules, start, tol)
+            return super().likelihood(rules)
         features = self.innovations(rules)
 
         def at(weights: Array) -> Point:
             logits = weights @ features + self._base
             return dense_likelihood(features, self.options, self.counts, logits, weights)
 
-        return self._maximised(rules, features.T, at, start, tol)
+        return features.T, at
+
+    def shift(self, rules: Sequence[Rule], weights: Array) -> Array:
+        return weights @ self.innovations(rules)
 
     def converge(
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
@@ -171,6 +177,13 @@ class PersonalProblem(Problem):
         gains = estimation.promises(self, fit.point.probabilities, rules, [np.inf])[0, 0]
         return gains * [not self.signs.get(rule, 0) for rule in rules]
 
+    def unsettled(self, fit: Fit) -> float:
+        scan = [np.inf, *estimation.half_lives(self)]
+        promised = estimation.promises(
+            self, fit.point.probabilities, self.carriers(fit.rules), scan
+        )
+        return float(promised[:, 0].max(0).sum())
+
     def candidate_terms(self, fit: Fit, rules: Sequence[Rule]) -> tuple[Array, Array, Array]:
         if not self._linear:
             return super().candidate_terms(fit, rules)
@@ -201,4 +214,6 @@ class PersonalProblem(Problem):
         return self._screened[1]
 
     def alike(self, fit: Fit) -> Fit:
-        return super().fit(fit.rules, fit.weights) if self._linear else fit
+        if not self._linear:
+            return fit
+        return self._maximised(fit.rules, *super().likelihood(fit.rules), fit.weights, ROUGH)

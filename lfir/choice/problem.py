@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -70,7 +71,7 @@ class Fit:
 
     @cached_property
     def covariance(self) -> Array:
-        return solve(self.point.curvature, np.eye(len(self.rules)))
+        return solve(self.point.curvature, np.eye(len(self.weights)))
 
 
 class Observed(NamedTuple):
@@ -131,7 +132,7 @@ class Problem:
         self.actions = tuple(actions)
         self.intercepts = tuple(intercepts)
         self.signs: Mapping[Rule, int] = {}
-        self.pinned: Collection[Rule] = ()
+        self.pinned: set[Rule] = set()
         self.variances = (np.inf, np.inf)
         self.spreads = Spreads()
         self.visits = self.options.per_step(self.counts)
@@ -219,10 +220,27 @@ class Problem:
 
         return at
 
+    def likelihood(
+        self, rules: Sequence[Rule]
+    ) -> tuple[sparse.csr_array | Array, Callable[[Array], Point]]:
+        """Some rules' features (P, K), and the objective as a function of their weights."""
+        features = self.features(rules).tocsr()
+        return features, self.objective(rules, features)
+
+    def shift(self, rules: Sequence[Rule], weights: Array) -> Array:
+        """(P,) what some weighted rules add to the logits."""
+        return self.features(rules) @ weights
+
+    def inherit(self, old: Rule, new: Rule) -> None:
+        """A rule whose inner numbers were moved stays pinned, and keeps its sign."""
+        if old in self.pinned and new not in self.pinned:
+            self.pinned.add(new)
+            if sign := self.signs.get(old, 0):
+                self.signs = ChainMap({new: sign}, self.signs)  # type: ignore[arg-type]
+
     def fit(self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH) -> Fit:
         """The best weights, with all else as `converge` last left it."""
-        features = self.features(rules).tocsr()
-        return self._maximised(rules, features, self.objective(rules, features), start, tol)
+        return self._maximised(rules, *self.likelihood(rules), start, tol)
 
     def _maximised(
         self,
@@ -284,6 +302,10 @@ class Problem:
     def differing(self, fit: Fit, rules: Sequence[Rule]) -> Array:
         """(C,) about how many nats some further rules would gain through people's own weights."""
         return np.zeros(len(rules))
+
+    def unsettled(self, fit: Fit) -> float:
+        """About how many nats `settle` could gain."""
+        return 0.0
 
     def evidence(self, fit: Fit) -> float:
         """A fit's evidence, without any approximation that `fit` made for speed."""

@@ -271,8 +271,12 @@ class Demonstrations:
         )
 
     def sample(self, limit: int) -> Demonstrations:
-        """At most `limit` steps, of episodes drawn at random."""
-        return self if len(self) <= limit else self.take(draw_whole(self.episode, limit))
+        """At most `limit` steps, drawn at random, each with all that a rule can remember."""
+        if len(self) <= limit:
+            return self
+        if len(np.unique(self.group)) < len(np.unique(self.episode)):
+            return whole_groups(self, limit)
+        return self.take(draw_whole(self.episode, limit))
 
 
 def in_time(data: Demonstrations) -> Array:

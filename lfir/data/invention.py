@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.memories import learnable, memories, taken
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Literal, Slope
@@ -37,6 +38,7 @@ def invent(
     summaries: Collection[str] = (),
     timers: Collection[str] = (),
     facts: Vocabulary | None = None,
+    carried: Collection[str] = (),
 ) -> Vocabulary:
     """The vocabulary for some training steps.
 
@@ -46,6 +48,7 @@ def invent(
         summaries: Columns at which rules need not look back.
         timers: Those of them that are missing until something happens, which `ever` says better.
         facts: What a relational log's facts offer already.
+        carried: The summaries that carry a recorded value forward. They may be learned.
     """
     inventor = _Inventor(train, signature, summaries, timers)
     for name in [*train.states.tests, *train.states.columns]:
@@ -64,6 +67,11 @@ def invent(
         complete=inventor.complete,
         spans=inventor.spans,
         events=inventor.events,
+        memories=inventor.memories or (p.EPISODE,),
+        targets=learnable(inventor.sample, signature, {*summaries} - {*carried})
+        if inventor.spans
+        else {},
+        taken=taken(inventor.sample, signature) if inventor.spans else {},
         outcomes=signature.outcomes,
         alternatives=signature.alternatives,
     )
@@ -82,7 +90,8 @@ class _Inventor:
         self.signature = signature
         self.summaries = summaries
         self.timers = timers
-        self.spans = _spans(train) if signature.history else {}
+        self.memories = memories(self.sample, signature, summaries) if signature.history else []
+        self.spans = _spans(train, self.memories[0]) if self.memories else {}
         self.looks = [("steps", 1.0), ("steps", 3.0), ("ever", 0.0)] if self.spans else []
         self.looks += [("hours", span) for span in self.spans.get("hours", ())[1::2]]
         self.arities: dict[Predicate, int] = {}
@@ -158,12 +167,6 @@ class _Inventor:
             return name not in outcomes, -f.free(test), outcomes.get(name, 0)
 
         tests = sorted((test for test in self._tallied if f.free(test) < 3), key=rank)
-        results = [x for x in self.events if x.predicate.names[0] in outcomes and not x.args]
-        for chosen in [test for test in tests if rank(test)[:2] == (False, -1)][:1]:
-            decision = f.literals(chosen)[0].predicate.names
-            for result in [x for x in results if x.predicate.names != decision][:6]:
-                for sign in (result, f.negate(result)):
-                    self._quantity(p.Fading(f.conjoin(chosen, sign), 2.0), ())
         unit = "hours" if "hours" in self.spans else "steps"
         if self.signature.alternatives and len(self.signature.objects) == 2:
             # Between two actions, the sums for X say all that those for each action would.
@@ -173,10 +176,17 @@ class _Inventor:
                 if f.free(x) or self.signature.outcomes[0] not in f.literals(x)[0].predicate.names
             ]
         for test in tests[:_MOST_EVENTS]:
-            self._quantity(p.Count(test), (0.5, 0.8))
-            self._quantity(p.Share(test), (0.2, 0.8))
-            self._quantity(p.Fading(test, 3.0), ())
-            self._quantity(p.Since(test, unit), (0.7,))
+            memory = self.memories[0]
+            self._quantity(p.Count(test, memory=memory), (0.5, 0.8))
+            self._quantity(p.Share(test, memory=memory), (0.2, 0.8))
+            self._quantity(p.Fading(test, 3.0, memory=memory), ())
+            self._quantity(p.Since(test, unit, memory=memory), (0.7,))
+        # A habit may show only under another memory, so that no edit would lead to it.
+        for chosen in [test for test in tests if rank(test)[0] is False][:1]:
+            for memory in self.memories[1:]:
+                previous = p.past(chosen, memory=memory)
+                self._offer([previous.predicate], len(previous.args))
+                self._quantity(p.Fading(chosen, 3.0, memory=memory), ())
 
     def _offer(self, predicates: Iterable[Predicate], arity: int) -> None:
         self.arities |= dict.fromkeys(predicates, arity)
@@ -184,7 +194,7 @@ class _Inventor:
     def _look_back(self, tests: Sequence[Formula], tally: bool) -> None:
         for test in tests:
             for unit, span in self.looks:
-                literal = p.past(test, unit, span)
+                literal = p.past(test, unit, span, self.memories[0])
                 self._offer([literal.predicate], len(literal.args))
         self.events += [test for test in tests if isinstance(test, Literal)]
         self._tallied += tests if tally else ()
@@ -207,7 +217,8 @@ class _Inventor:
         if name in self.signature.per_object and self.signature.alternatives:
             return False  # What the alternatives were like last time seldom matters, and is vast.
         values = np.nan_to_num(self.train.states.numbers(name), nan=np.pi)
-        return bool(((np.diff(values) != 0) & (np.diff(self.train.episode) == 0)).any())
+        unit = self.train.group if self.memories[0].across else self.train.episode
+        return bool(((np.diff(values) != 0) & (np.diff(unit) == 0)).any())
 
     def _measure(self, quantity: Quantity) -> tuple[Array, Thresholds | None]:
         """The quantity's sorted values and thresholds, which the vocabulary then knows."""
@@ -253,11 +264,12 @@ class _Inventor:
         if back:
             middle = [p.Compare(column, ">", cut) for cut in thresholds.at(ordered, [0.5])]
             args = (0,) * column.arity
-            self._offer((p.Past(Literal(test, args)) for test in middle), column.arity)
+            memory = self.memories[0]
+            self._offer((p.Past(Literal(x, args), memory=memory) for x in middle), column.arity)
             if now:
-                self._trends(p.Change(column))
+                self._trends(p.Change(column, memory=memory))
             else:
-                self._quantity(p.Last(column), (0.2, 0.5, 0.8))
+                self._quantity(p.Last(column, memory=memory), (0.2, 0.5, 0.8))
         ends = (("<=", 0.1), (">", 0.9))
         return [p.Compare(column, op, c) for op, q in ends for c in thresholds.at(ordered, [q])]
 
@@ -308,12 +320,10 @@ class _Inventor:
                 self._quantity(p.Ratio(second, first), ())
 
 
-def _spans(train: Demonstrations) -> dict[str, tuple[float, ...]]:
-    longest = np.bincount(train.episode).max()
-    if longest == 1:
-        return {}
+def _spans(train: Demonstrations, memory: p.Memory) -> dict[str, tuple[float, ...]]:
+    longest = np.bincount(train.group if memory.across else train.episode).max()
     spans = {"steps": tuple(span for span in _STEP_SPANS if span < longest)}
-    if train.states.hours is not None:
+    if train.states.hours is not None and not memory.across:
         gaps = np.diff(train.states.hours)[np.diff(train.episode) == 0]
         if np.ptp(gaps) > 1e-6:  # With even spacing, hours say nothing that steps do not.
             usual = np.median(gaps)

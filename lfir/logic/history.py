@@ -1,6 +1,6 @@
-"""The past of a test: when it last held, how often, and how lately.
+"""The past of a test or a number: when it last held, how often, how lately, and what it taught.
 
-The present step never counts, and no episode sees another.
+The present step never counts.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from lfir.logic.packed import Array
 
 
 class Timeline:
-    """Lines the steps up into series: one per episode, or per episode and object.
+    """Lines the steps up into series: one per episode, say, or per episode and object.
 
     Values come and go as arrays (..., S), with an axis per object. In between they are a single
     sequence of C cells, sorted by series and then by step.
@@ -18,16 +18,22 @@ class Timeline:
         shape: That of the values.
         cells: (C,) flat indices into the values. Other entries have no past and leave none.
         series: (C,) equal along each series.
+        tick: (S,) goes up by 1 from each step of an episode or person to the next.
+        turn: (S,) likewise, counting only the steps that share a memory.
     """
 
-    def __init__(self, shape: tuple[int, ...], cells: Array, series: Array) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], cells: Array, series: Array, tick: Array, turn: Array
+    ) -> None:
         self.shape = shape
+        self.turn = turn
         self.cells = cells
         self.step = cells % shape[-1]
         self._index = np.arange(len(cells))
         begins = np.diff(series, prepend=series[:1] - 1) != 0
         self._first = np.maximum.accumulate(np.where(begins, self._index, 0))
         self._earlier = self._index - self._first
+        self._gaps = np.where(begins, 0, np.diff(tick[self.step], prepend=0))
 
     def _gather(self, values: Array) -> Array:
         return np.broadcast_to(values, self.shape).reshape(-1)[self.cells]
@@ -68,29 +74,48 @@ class Timeline:
         """At what share of the earlier steps; NaN at the first."""
         return self._scatter(self._count(holds) / np.where(self._earlier, self._earlier, np.nan))
 
-    def fading(self, holds: Array, half_life: float) -> Array:
-        """m[t] = d m[t-1] + (1 - d) holds[t-1], from m = 0, where d = 0.5 ^ (1 / half_life).
+    def learned(
+        self, target: Array, rate: float, forgetting: float = 0.0, start: Array | float = 0.0
+    ) -> Array:
+        """The delta rule: after a step with a target, the value moves by `rate` of the way to it.
 
-        Each pass doubles the number of steps that a cell has summed, so there are log T of them.
+        After any other step, in the series or not, it moves by `forgetting` of the way to `start`.
         """
-        decay = 0.5 ** (1 / half_life)
-        mean = (1 - decay) * np.roll(self._gather(holds), 1) * (self._earlier > 0)
-        reach = 1
-        while reach < self._earlier.max(initial=0) and decay**reach > 1e-15:
-            mean[reach:] += decay**reach * mean[:-reach] * (self._earlier[reach:] >= reach)
-            reach *= 2
-        return self._scatter(mean)
+        from lfir.logic.delta_rule import delta_rule
+
+        starts = (
+            self._gather(start)
+            if isinstance(start, np.ndarray)
+            else np.full(len(self.cells), float(start))
+        )
+        kept = (1 - forgetting) ** np.arange(self._gaps.max(initial=0) + 1)
+        return self._scatter(delta_rule(self._gather(target), self._gaps, rate, kept, starts))
 
 
-def timeline(episode: Array, present: Array, identity: Array, arity: int) -> Timeline:
-    """The series of `arity` objects, given (N, S) which are present and which object each is."""
-    shape = (*present.shape[:1] * arity, len(episode))
-    if not arity:
-        return Timeline(shape, np.arange(len(episode)), episode)
-    there = present if arity == 1 else present[:, None] & present[None]
+def timeline(memory: Array, tick: Array, present: Array, identity: Array, arity: int) -> Timeline:
+    """The series of `arity` objects.
+
+    Args:
+        memory: (S,) equal at the steps that remember one another; -1 where a step has no past.
+        tick: (S,) each step's place in time.
+        present: (N, S) which objects are there.
+        identity: (N, S) which object each is.
+        arity: 0, 1 or 2.
+    """
+    there = memory >= 0
+    if arity:
+        there = there & (present if arity == 1 else present[:, None] & present[None])
     *objects, step = np.nonzero(there)
-    series = episode[step].astype(np.int64)
+    series = memory[step].astype(np.int64)
     for number in objects:
         series = series * (int(identity.max()) + 2) + identity[number, step]
-    order = np.lexsort((step, series))
-    return Timeline(shape, np.flatnonzero(there)[order], series[order])
+    order = np.lexsort((tick[step], series))
+    turn = places(np.lexsort((tick, memory)))
+    return Timeline(there.shape, np.flatnonzero(there)[order], series[order], tick, turn)
+
+
+def places(order: Array) -> Array:
+    """Where each index stands in an order."""
+    found = np.empty_like(order)
+    found[order] = np.arange(len(order))
+    return found

@@ -37,7 +37,8 @@ def extent(formula: Formula, named: Mapping[str, Extent] = MappingProxyType({}))
         read = test.quantity if isinstance(test, p.Compare) else test
         levels += formula.negated + isinstance(test, p.Compare)
         if isinstance(read, p.OfPast):
-            inner = [extent(read.test, named)]
+            tests = [x.test for x in (read, *read.parts) if x is read or isinstance(x, p.Holds)]
+            inner = [extent(test, named) for test in tests]
         elif isinstance(read, p.Fact) and read.name in named:
             inner = [named[read.name]]
     depth = max((part.depth for part in inner), default=0)

@@ -10,15 +10,21 @@ from lark import Lark, Token, Tree, UnexpectedInput
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Rule
 from lfir.logic.limits import MAX_NESTING, TOO_DEEP
+from lfir.logic.parameters import Parameter, unknowns
 from lfir.logic.printing import BARE_NAME
 from lfir.logic.reading import FormulaReader
 from lfir.logic.signature import Signature
 
-_HEADROOM = 8  # Levels of a syntax tree that are not the formula's: the rule, a scale, arguments.
+_ONLY_POLICY = "only a policy rule can leave a number to be fitted. Write one in place of the ?."
+_HEADROOM = 9  # Levels of a syntax tree that are not the formula's: the rule, a scale, arguments.
+
+# Tells `rate 0.3` and `when fever` from a test on a column of that name, such as `rate > 3`.
+_VALUE_FOLLOWS = r"(?=\s+(?!(and|or)\s)([\w`?(.]|[-+][\d.]))"
 
 _GRAMMAR = rf"""
 line: (rule | definition)?
-rule: flags [NUMBER] head ["<-" formula] ["per" scale]
+rule: flags [NUMBER] head [body] ["per" scale]
+body: "<-" formula?
 !flags: ("reward" | "pin" | "positive" | "negative")*
 definition: "define" head ":" formula
 head: (name | SPECIAL_HEAD) ["(" NAME ("," NAME)* ")"]
@@ -38,11 +44,21 @@ head: (name | SPECIAL_HEAD) ["(" NAME ("," NAME)* ")"]
 ?sum: term | term "-" term -> minus | term "+" term -> plus | term "/" term -> ratio
 ?term: name -> word
     | name [CLOSURE] "(" argument ("," argument)* ")" -> call
-    | NUMBER -> number
+    | (NUMBER | FREE) -> number
     | STRING -> string
-?argument: formula | NUMBER NAME -> span
+?argument: formula
+    | (NUMBER | FREE) NAME -> span
+    | WHEN formula -> setting
+    | SETTING term -> setting
+    | EACH name -> setting
+    | ACROSS -> setting
 ?name: NAME | QUOTED
 
+WHEN.2: /when{_VALUE_FOLLOWS}/
+SETTING.2: /(rate|forgetting|start){_VALUE_FOLLOWS}/
+EACH.2: /for\s+each(?=\s)/
+ACROSS.2: /across\s+episodes\b/
+FREE: /\?(?![\w-])/
 SPECIAL_HEAD: /@\w+/
 CLOSURE.2: /[+*](?=\s*\()/
 NAME: /{BARE_NAME}|\?[\w-]+/
@@ -56,13 +72,14 @@ COMPARE: /<=|>=|<(?!-(?![\d.]))|>|=/
 
 
 class Line(NamedTuple):
-    """A rule as written, with its marks."""
+    """A rule as written, with its marks. Its `free` numbers were written as `?`."""
 
     rule: Rule
     weight: float = 0.0
     reward: bool = False
     pinned: bool = False
     sign: int = 0
+    free: tuple[Parameter, ...] = ()
 
 
 @dataclass
@@ -93,7 +110,10 @@ def parse_rule(text: str) -> Rule:
 def parse_formula(text: str, signature: Signature | None, source: str) -> Formula:
     """Read a formula without free variables."""
     reader = _Reader(signature, source)
-    return reader.formula(reader.parse(text, "formula"), {})
+    formula = reader.formula(reader.parse(text, "formula"), {})
+    if unknowns([Rule(f.ANY_ACTION, formula)]):
+        reader.fail(text.rfind("?") + 1, _ONLY_POLICY)
+    return formula
 
 
 class _Reader(FormulaReader):
@@ -145,8 +165,18 @@ class _Reader(FormulaReader):
             self.check_special_head(token, len(slots), "reward" in marks)
         elif self.signature and (fault := self.signature.action_fault(action)):
             self.fail(token.column, fault)
+        if body and not (body.children or scale):
+            self.fail(token.column, "the line ends too early. Complete the rule.")
+        body = body.children[0] if body and body.children else None
+        if body and not scale and self.is_number(body, slots):
+            body, scale = None, body
+        self.action = action
         formula = self.formula(body, slots) if body else f.TRUE
         rule = Rule(action, formula, self.scale(scale, slots) if scale else None)
+        self.action = None
+        free = unknowns([rule])
+        if free and (special or "reward" in marks):
+            self.fail(token.column, _ONLY_POLICY)
         if special and name == f.GOAL:
             self.result.goal = formula
             return
@@ -154,7 +184,7 @@ class _Reader(FormulaReader):
             self.fail(1, "a weight cannot be both positive and negative. Remove one.")
         sign = ("positive" in marks) - ("negative" in marks)
         start = self.value(weight) if weight else 0.0
-        self.result.lines.append(Line(rule, start, "reward" in marks, "pin" in marks, sign))
+        self.result.lines.append(Line(rule, start, "reward" in marks, "pin" in marks, sign, free))
 
     def means_action(self, name: str, marks: set[str], weight: Token | None) -> bool:
         """Whether a head such as `@goal` can only be the data's action, though not in backticks."""
@@ -182,4 +212,5 @@ class _Reader(FormulaReader):
         if f.free(formula).bit_count() != len(slots):
             self.fail(token.column, f"{name!r} does not use all its variables. Remove the extra.")
         self.macros[name] = len(slots), formula
-        self.result.definitions[f.compact(formula)] = name
+        if not unknowns([Rule(f.ANY_ACTION, formula)]):
+            self.result.definitions[f.compact(formula)] = name

@@ -28,13 +28,14 @@ from lfir.logic.formula import (
     swap,
     walk,
 )
-from lfir.logic.terms import Quantity
+from lfir.logic.terms import FREE, Quantity
 
 KEYWORDS = frozenset(
     {"and", "or", "not", "exists", "forall", "true", "false", "per", "define"}
     | {"missing", "rising", "falling", "change", "previously", "ever", "within"}
-    | {"reward", "pin", "positive", "negative"}
 )
+MARKS = frozenset({"reward", "pin", "positive", "negative"})
+"""Keywords only at the start of a line."""
 BARE_NAME = r"[^\W\d]\w*(?:-[^\W\d]\w*)*"
 _QUANTIFIERS = {"some": "exists", "no": "not exists", "every": "forall"}
 _LONG = 6
@@ -47,8 +48,8 @@ Definitions = Mapping[Formula, str]
 """Names for subformulas. Each is stored in its `compact` form."""
 
 
-def name_text(name: str) -> str:
-    if re.fullmatch(BARE_NAME, name) and name not in KEYWORDS:
+def name_text(name: str, reserved: frozenset[str] = KEYWORDS | MARKS) -> str:
+    if re.fullmatch(BARE_NAME, name) and name not in reserved:
         return name
     return "`" + quoted(name)[1:-1].replace("`", r"\u0060") + "`"
 
@@ -58,7 +59,7 @@ def quoted(value: str) -> str:
 
 
 def number_text(value: float) -> str:
-    return repr(float(value) + 0.0).removesuffix(".0")
+    return "?" if value == FREE else repr(float(value) + 0.0).removesuffix(".0")
 
 
 def call_text(name: str, given: Iterable[str]) -> str:
@@ -118,6 +119,7 @@ class Printer:
         self.definitions = definitions
         self.used = list(variables)
         self.spell = spell
+        self.reserved = KEYWORDS | MARKS
 
     def text(self, formula: Formula, names: tuple[str, ...], level: int, last: bool) -> str:
         """`level` is how tightly the context binds; `last` that nothing follows in it."""
@@ -152,7 +154,7 @@ class Printer:
         """A fact or column. One that has the name of a variable gets backticks."""
         if name in self.used and not objects:
             return f"`{name}`"
-        return call_text(name_text(name), objects)
+        return call_text(name_text(name, self.reserved), objects)
 
     def inner(self, test: Formula, given: Sequence[str]) -> str:
         """A test that is the argument of a term, about the `given` variables."""
@@ -212,6 +214,22 @@ def rule_text(rule: Rule, definitions: Definitions | None = None) -> str:
     printer = Printer(definitions or {}, names)
     text = f"{head_text(rule)} <- {printer.text(rule.body, names, _IMPLIES, True)}"
     return f"{text} per {printer.scale(rule.scale, names)}" if rule.scale else text
+
+
+def short_text(rule: Rule, definitions: Definitions | None = None) -> str:
+    """For people to read: without `true per` or needless backticks. `parsing` reads this too."""
+    names = rule.action.variables
+    printer = Printer(definitions or {}, names)
+    printer.reserved = KEYWORDS
+    body = printer.text(rule.body, names, _IMPLIES, True)
+    if not rule.scale:
+        return f"{head_text(rule)} <- {body}"
+    scale = printer.scale(rule.scale, names)
+    if rule.body != TRUE:
+        return f"{head_text(rule)} <- {body} per {scale}"
+    # Without `per`, a column would look like a yes/no test.
+    column = not (isinstance(rule.scale, Ramp) or rule.scale.quantity.derived)
+    return f"{head_text(rule)} <- {'per ' * (column or scale.startswith('('))}{scale}"
 
 
 stored_text = lru_cache(CACHED)(rule_text)

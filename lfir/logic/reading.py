@@ -14,11 +14,11 @@ from lark import Token
 from lfir.errors import InputError, nearest
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
-from lfir.logic.formula import Formula, Literal, Ramp, Scale, Slope
+from lfir.logic.formula import Action, Formula, Literal, Ramp, Scale, Slope
 from lfir.logic.limits import MAX_NODES, TOO_LARGE, extent
 from lfir.logic.printing import KEYWORDS
 from lfir.logic.signature import Signature
-from lfir.logic.terms import Predicate, Quantity, Term
+from lfir.logic.terms import FREE, Predicate, Quantity, Term
 
 T = TypeVar("T", bound=Term)
 Slots = Mapping[str, int]
@@ -27,29 +27,34 @@ Args = tuple[int, ...]
 # The functions of the language. Those among `KEYWORDS` are always functions. The others are also
 # free to name facts and columns: they are functions only where no argument is a variable or object.
 _TESTS: dict[str, Callable[[_Call], Predicate]] = {
-    "previously": lambda call: p.Past(call.test()),
-    "ever": lambda call: p.Past(call.test(), "ever", 0.0),
-    "within": lambda call: _within(*call.span("steps", "hours"), call.test()),
+    "previously": lambda call: p.Past(call.test(), memory=call.memory()),
+    "ever": lambda call: p.Past(call.test(), "ever", 0.0, memory=call.memory()),
+    "within": lambda call: _within(*call.span("steps", "hours"), call.test(), call.memory()),
     "missing": lambda call: p.Missing(call.column(numeric=False)),
-    "rising": lambda call: p.Compare(p.Change(call.column()), ">", 0.0),
-    "falling": lambda call: p.Compare(p.Change(call.column()), "<", 0.0),
+    "rising": lambda call: p.Compare(_QUANTITIES["change"](call), ">", 0.0),
+    "falling": lambda call: p.Compare(_QUANTITIES["change"](call), "<", 0.0),
     "least": lambda call: p.Extreme(call.column(), "least"),
     "greatest": lambda call: p.Extreme(call.column(), "greatest"),
 }
 _QUANTITIES: dict[str, Callable[[_Call], Quantity]] = {
-    "last": lambda call: p.Last(call.column(earlier=True)),
-    "change": lambda call: p.Change(call.column()),
-    "count": lambda call: p.Count(call.test()),
-    "share": lambda call: p.Share(call.test()),
-    "fading": lambda call: p.Fading(half_life=call.span("steps")[1], test=call.test()),
-    "steps_since": lambda call: p.Since(call.test(), "steps"),
-    "hours_since": lambda call: p.Since(call.test(), "hours"),
+    "last": lambda call: p.Last(call.column(earlier=True), memory=call.memory()),
+    "change": lambda call: p.Change(call.column(), memory=call.memory()),
+    "count": lambda call: p.Count(call.test(), memory=call.memory()),
+    "share": lambda call: p.Share(call.test(), memory=call.memory()),
+    "fading": lambda call: p.Fading(
+        half_life=call.span("steps", fitted=True)[1], test=call.test(), memory=call.memory()
+    ),
+    "steps_since": lambda call: p.Since(call.test(), "steps", memory=call.memory()),
+    "hours_since": lambda call: p.Since(call.test(), "hours", memory=call.memory()),
+    "learned": lambda call: call.learned(),
 }
+_TARGETS: dict[str, Callable[[p.Column], Quantity]] = {"sign": p.Sign, "next": p.Next}
 # An example of each function that takes more than one argument.
 _USAGE = {
     "within": "within(3 steps, fever)",
     "fading": "fading(3 steps, fever)",
     "ramp": "ramp(age, 60, 80)",
+    "learned": "learned(payoff, rate 0.3), with ? for a rate that is to be fitted",
 }
 
 
@@ -59,6 +64,7 @@ class FormulaReader:
     Attributes:
         number: The line that is being read.
         macros: The definitions so far, each with its number of variables.
+        action: The head of the rule that is being read.
     """
 
     def __init__(self, signature: Signature | None, source: str) -> None:
@@ -66,6 +72,7 @@ class FormulaReader:
         self.source = source
         self.number = 1
         self.macros: dict[str, tuple[int, Formula]] = {}
+        self.action: Action | None = None
         self._in_past = False
 
     def fail(self, column: int | None, message: str) -> NoReturn:
@@ -79,7 +86,12 @@ class FormulaReader:
         except ValueError:
             self.fail(token.column, 'inside quotes, write a backslash as \\\\ and " as \\".')
 
-    def value(self, token: Token) -> float:
+    def value(self, token: Token, fitted: bool = False) -> float:
+        """A number. One that can be `fitted` may be left free."""
+        if token.type == "FREE":
+            if not fitted:
+                self.fail(token.column, "this number cannot be fitted. Write one.")
+            return FREE
         if not math.isfinite(float(token)):
             self.fail(token.column, f"{token} is too large. Use a smaller number.")
         return float(token) + 0.0
@@ -115,13 +127,17 @@ class FormulaReader:
             parts[0] = f.negate(parts[0])
         return f.join("and" if kind == "both" else "or", parts)
 
+    def is_number(self, tree: Any, slots: Slots) -> bool:
+        """Whether a tree is a call that can only be a scale."""
+        return _is_ramp(tree, slots) or _function(tree, slots) in _QUANTITIES
+
     def scale(self, tree: Any, slots: Slots) -> Scale:
         inner = tree.children
-        if tree.data == "call" and inner[0] == "ramp" and len(inner) > 3:
+        if _is_ramp(tree, slots):
             if [part.data for part in inner[3:]] != ["number", "number"]:
                 self.misused(inner[0])
-            start, end = (self.value(part.children[0]) for part in inner[3:])
-            if start == end:
+            start, end = (self.value(part.children[0], fitted=True) for part in inner[3:])
+            if start == end != FREE:
                 self.fail(inner[0].column, "a ramp needs two different ends.")
             return Ramp(*self._quantity(inner[2], slots), start, end)
         if tree.data in ("minus", "plus") and inner[1].data == "number":
@@ -161,7 +177,8 @@ class FormulaReader:
             return Literal(self._checked(p.Names(column), left), (slots[right.children[0]],))
         if right.data == "number":
             quantity, args = self._quantity(left, slots)
-            return Literal(p.Compare(quantity, str(op), self.value(right.children[0])), args)
+            bound = self.value(right.children[0], fitted=op != "=")
+            return Literal(p.Compare(quantity, str(op), bound), args)
         quantity, args = self._pair(p.Difference, left, right, slots)
         return Literal(p.Compare(quantity, str(op), 0.0), args)
 
@@ -183,7 +200,10 @@ class FormulaReader:
 
     def _applied(self, build: Callable[[_Call], T], tree: Any, slots: Slots) -> tuple[T, Args]:
         call = _Call(self, tree, slots)
-        return self._checked(build(call), tree), call.args
+        made = build(call)
+        for word, (token, *_) in call.settings.items():
+            self.fail(token.column, f"{call.token}(...) takes no {word!r}. Remove it.")
+        return self._checked(made, tree), call.args
 
     def _pair(self, kind: type[p.Pair], left: Any, right: Any, slots: Slots) -> tuple[p.Pair, Args]:
         first, mine = self.column(left, slots)
@@ -196,6 +216,10 @@ class FormulaReader:
         if tree.data not in ("word", "call") or _parts(tree)[1] or _function(tree, slots):
             self.fail(_column(tree), "a column's name belongs here.")
         token, _, given = _parts(tree)
+        if token in _TARGETS and given and not _of_objects(given, slots):
+            self.fail(
+                token.column, f"{token}(...) can only be learned, as in learned({token}(x), ...)."
+            )
         args = tuple(self._slot(argument, slots) for argument in given)
         name = self._known(token, len(args))
         if numeric and self.signature and (fault := self.signature.number_fault(name)):
@@ -226,6 +250,23 @@ class FormulaReader:
         kept = tuple(a.data != "word" or a.children[0] != p.ANYTHING for a in given)
         args = tuple(self._slot(a, slots) for a in compress(given, kept))
         return Literal(p.Projection(name, kept), args)
+
+    def is_numeric(self, tree: Any) -> bool:
+        """Whether a word or a call names a numeric column."""
+        return bool(self.signature and self.text(tree.children[0]) in self.signature.numbers)
+
+    def key(self, token: Token) -> p.Column:
+        """The column of `for each`."""
+        if self.signature and self.text(token) in self.signature.per_object:
+            self.fail(token.column, "'for each' takes a column that all alternatives share.")
+        return p.Column(self._known(token, 0))
+
+    def taken(self, token: Token) -> Formula:
+        """The test that the rule's own action was taken. Without a signature it is left out."""
+        test = self.signature.taken(self.action) if self.signature else f.TRUE
+        if test is None:
+            self.fail(token.column, "say when it is learned, as in learned(payoff, when ..., ...).")
+        return test
 
     def misused(self, token: Token) -> NoReturn:
         self.fail(token.column, f"write it as in {_USAGE.get(token, f'{token}(x)')}.")
@@ -282,25 +323,31 @@ class _Call:
 
     Attributes:
         args: The slots that its column or test is about, once that is read.
+        settings: By their words, the arguments such as `rate 0.3` that are still to be read.
     """
 
     def __init__(self, reader: FormulaReader, tree: Any, slots: Slots) -> None:
         self.reader = reader
         self.slots = slots
-        self.token, self.closure, self.unread = _parts(tree)
+        self.token, self.closure, given = _parts(tree)
+        self.unread = [x for x in given if x.data != "setting"]
+        self.settings: dict[str, list[Any]] = {}
+        for setting in (x.children for x in given if x.data == "setting"):
+            word = " ".join(setting[0].split())
+            if self.settings.setdefault(word, setting) is not setting:
+                reader.fail(setting[0].column, f"{word!r} is given twice. Remove one.")
         self.args: Args = ()
 
-    def span(self, *units: str) -> tuple[str, float]:
+    def span(self, *units: str, fitted: bool = False) -> tuple[str, float]:
         """The unit and the length of an argument such as `3 steps`."""
-        argument = self.unread.pop(0)
-        if argument.data != "span":
+        if not self.unread or (argument := self.unread.pop(0)).data != "span":
             self.reader.misused(self.token)
         number, word = argument.children
         unit = word.removesuffix("s") + "s"
-        if unit not in units or self.reader.value(number) <= 0:
+        if unit not in units or self.reader.value(number, fitted) <= 0:
             examples = " or ".join(f"'3 {unit}'" for unit in units)
             self.reader.fail(number.column, f"write a span such as {examples}.")
-        return unit, self.reader.value(number)
+        return unit, self.reader.value(number, fitted)
 
     def column(self, numeric: bool = True, earlier: bool = False) -> p.Column:
         """The last argument, as a column. One that is read only `earlier` may be an outcome."""
@@ -308,15 +355,76 @@ class _Call:
             column, self.args = self.reader.column(self._last(), self.slots, numeric)
         return column
 
-    def test(self) -> Formula:
-        """The last argument, as a test of the past."""
+    def test(self, tree: Any = None) -> Formula:
+        """The last argument, or another, as a test of the past."""
         with self.reader.looking_back():
-            test = self.reader.formula(self._last(), self.slots)
+            return self._over_past(self.reader.formula(tree or self._last(), self.slots))
+
+    def _over_past(self, test: Formula) -> Formula:
         if not f.is_pairwise(test):
             message = "a test of the past takes at most two variables. Split it."
             self.reader.fail(self.token.column, message)
-        test, self.args = p.over_past(test)
+        test, args = p.over_past(test)
+        self._about(args)
         return test
+
+    def _about(self, args: Args) -> None:
+        if args and self.args and args != self.args:
+            self.reader.fail(self.token.column, "its parts are about different variables. Use one.")
+        self.args = args or self.args
+
+    def memory(self) -> p.Memory:
+        """`for each stimulus` and `across episodes`."""
+        across = bool(self.settings.pop("across episodes", None))
+        if "for each" not in self.settings:
+            return p.Memory(None, across)
+        return p.Memory(self.reader.key(self.settings.pop("for each")[1]), across)
+
+    def learned(self) -> p.Learned:
+        target = self._target(self._last())
+        if "when" in self.settings:
+            when = self.test(self.settings.pop("when")[1])
+        else:
+            when = f.TRUE if self.args else self._over_past(self.reader.taken(self.token))
+        if "rate" not in self.settings:
+            self.reader.misused(self.token)
+        rate, forgetting = self._share("rate"), self._share("forgetting")
+        return p.Learned(when, target, rate, forgetting, self._start(), memory=self.memory())
+
+    def _target(self, tree: Any) -> Quantity:
+        reader = self.reader
+        if tree.data == "number":
+            reader.fail(_column(tree), "name what is learned. A habit is learned(action = X, ...).")
+        inner = _parts(tree)[2] if tree.data == "call" else []
+        if len(inner) == 1 and tree.children[0] in _TARGETS and not _of_objects(inner, self.slots):
+            kind = _TARGETS[tree.children[0]]
+            with reader.looking_back() if kind is p.Sign else nullcontext():
+                column, self.args = reader.column(inner[0], self.slots, numeric=kind is p.Sign)
+            return kind(column)
+        if tree.data in ("word", "call") and reader.is_numeric(tree):
+            with reader.looking_back():
+                column, self.args = reader.column(tree, self.slots)
+            return column
+        return p.as_number(self.test(tree))
+
+    def _share(self, word: str) -> float:
+        if word not in self.settings:
+            return 0.0
+        token, tree = self.settings.pop(word)
+        value = self.reader.value(tree.children[0], True) if tree.data == "number" else -1
+        if not (0 <= value <= 1 or value == FREE):
+            self.reader.fail(token.column, f"write a {word} from 0 to 1, or ? to have it fitted.")
+        return value
+
+    def _start(self) -> float | p.Column:
+        if "start" not in self.settings:
+            return 0.0
+        _, tree = self.settings.pop("start")
+        if tree.data == "number":
+            return self.reader.value(tree.children[0], fitted=True)
+        column, args = self.reader.column(tree, self.slots)
+        self._about(args)
+        return column
 
     def _last(self) -> Any:
         if self.closure or len(self.unread) != 1:
@@ -324,8 +432,8 @@ class _Call:
         return self.unread.pop()
 
 
-def _within(unit: str, span: float, test: Formula) -> p.Past:
-    return p.Past(test, unit, span)
+def _within(unit: str, span: float, test: Formula, memory: p.Memory) -> p.Past:
+    return p.Past(test, unit, span, memory=memory)
 
 
 def _parts(tree: Any) -> tuple[Token, str, list[Any]]:
@@ -345,9 +453,20 @@ def _function(tree: Any, slots: Slots) -> str | None:
     token, _, *given = tree.children
     if token not in _TESTS and token not in _QUANTITIES:
         return None
-    wide = len(given) > 2
-    objects = wide or any(a.data == "string" or _is_variable(a, slots) for a in given)
-    return str(token) if token in KEYWORDS or not objects else None
+    return str(token) if token in KEYWORDS or not _of_objects(given, slots) else None
+
+
+def _of_objects(given: list[Any], slots: Slots) -> bool:
+    """Whether some arguments are those of a fact or a column."""
+    if any(a.data in ("setting", "number") for a in given):
+        return False
+    return len(given) > 2 or any(a.data == "string" or _is_variable(a, slots) for a in given)
+
+
+def _is_ramp(tree: Any, slots: Slots) -> bool:
+    if tree.data != "call" or tree.children[0] != "ramp" or len(tree.children) <= 3:
+        return False
+    return any(a.data == "number" for a in tree.children[2:])
 
 
 def _column(tree: Any) -> int | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from lfir.errors import nearest
 from lfir.logic import predicates as p
-from lfir.logic.formula import ANY_ACTION, Action
+from lfir.logic.formula import ANY_ACTION, Action, Formula, Literal
 from lfir.logic.terms import Term
 
 
@@ -52,6 +52,22 @@ class Signature:
         if action.arity != self.actions[action.name]:
             return f"{action.name!r} takes {self.actions[action.name]} argument(s)."
         return None
+
+    def taken(self, action: Action | None) -> Formula | None:
+        """The test that an earlier step's choice was this action, if the language has one."""
+        if action is None or not self.outcomes:
+            return None
+        decision = self.outcomes[0]
+        if action.name in self.outcomes and self.facts.get(action.name) == action.arity <= 2:
+            return Literal(p.Fact(action.name), (0, 1)[: action.arity])
+        if not self.alternatives:
+            return None
+        if decision in self.per_object:
+            chosen = p.Fact(decision)
+            return Literal(chosen, (0,)) if action == ANY_ACTION else None
+        if action == ANY_ACTION:
+            return Literal(p.Names(p.Column(decision)), (0,))
+        return Literal(p.Category(p.Column(decision), action.name))
 
     def object_fault(self, name: str) -> str | None:
         if name in self.objects:

@@ -10,12 +10,13 @@ import numpy as np
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Junction, Literal, Quantified, Ramp, Scale
-from lfir.logic.history import Timeline, timeline
+from lfir.logic.history import Timeline, places, timeline
 from lfir.logic.limits import check_named_tests
 from lfir.logic.packed import ONES, Array, Labels, pack, product, unpack
 from lfir.logic.terms import Predicate, Quantity, Term
 
 CACHE_BYTES = 128 << 20
+_CACHED_CELLS = 8_000_000  # Of timelines.
 
 
 @dataclass(eq=False)
@@ -31,6 +32,8 @@ class States:
         hours: (S,) the time, where it can be measured in hours.
         tests: The user's named tests.
         tuples: By name, the facts of over two arguments, as rows (n, 1 + arity): step, objects.
+        group: (S,) the person whose episode it is. Without it, each episode is a person's only one.
+        clock: (S,) puts a person's steps in order. Equal values keep the order that they have.
     """
 
     episode: Array
@@ -41,6 +44,8 @@ class States:
     hours: Array | None = None
     tests: Mapping[str, Formula] = field(default_factory=dict)
     tuples: Mapping[str, Array] = field(default_factory=dict)
+    group: Array | None = None
+    clock: Array | None = None
 
     def __post_init__(self) -> None:
         check_named_tests(self.tests)
@@ -48,7 +53,7 @@ class States:
         self.objects, self.words = self.present.shape
         self._cache: dict[Term, Array] = {}
         self._cached_bytes = 0
-        self._timelines: dict[int, Timeline] = {}
+        self._timelines: dict[tuple[int, p.Memory], Timeline] = {}
 
     @classmethod
     def of_rows(cls, columns: Mapping[str, Array | Labels], count: int) -> States:
@@ -86,7 +91,13 @@ class States:
             },
             identity=labels(self.identity) if self.identity.codes.shape[1] > 1 else self.identity,
             hours=None if self.hours is None else self.hours[steps],
+            group=None if self.group is None else self.group[steps],
+            clock=None if self.clock is None else self.clock[steps],
         )
+
+    def apart(self) -> States:
+        """The same steps, none of them in the past of another."""
+        return replace(self, episode=np.arange(self.steps), group=None, clock=None)
 
     def contents(self) -> dict[str, Array]:
         """By a name of its own, every array that the truth values rest on."""
@@ -107,7 +118,9 @@ class States:
         return known
 
     def numbers(self, name: str) -> Array:
-        """A column as floats; of labels, their codes."""
+        """A column as floats; of labels, their codes; of a fact or named test, 1 where it holds."""
+        if name not in self.columns:
+            return 1.0 * unpack(self.truth(p.Fact(name)), self.steps)
         cells = self.columns[name]
         if isinstance(cells, Labels):
             return np.where(cells.codes < 0, np.nan, cells.codes)
@@ -164,13 +177,28 @@ class States:
         truth = unpack(evaluate(test, self), self.steps)
         return (truth[0, 0], truth[:, 0], truth, truth)[f.free(test)]
 
-    def timeline(self, arity: int) -> Timeline:
+    def timeline(self, arity: int, memory: p.Memory) -> Timeline:
         """The series along which a term about so many objects looks back."""
-        if arity not in self._timelines:
+        if (arity, memory) not in self._timelines:
+            if sum(len(x.cells) for x in self._timelines.values()) > _CACHED_CELLS:
+                self._timelines = {}
             present = unpack(self.present[: self.objects * bool(arity)], self.steps)
             identity = np.broadcast_to(self.identity.codes, (self.objects, self.steps))
-            self._timelines[arity] = timeline(self.episode, present, identity, arity)
-        return self._timelines[arity]
+            series = self._remembering(memory)
+            self._timelines[arity, memory] = timeline(*series, present, identity, arity)
+        return self._timelines[arity, memory]
+
+    def _remembering(self, memory: p.Memory) -> tuple[Array, Array]:
+        """(S,) which steps remember one another, and (S,) their places in time."""
+        unit, tick = self.episode, np.arange(self.steps)
+        if memory.across and self.group is not None and self.clock is not None:
+            unit, tick = self.group, places(np.lexsort((self.clock, self.group)))
+        if memory.each:
+            values = self.values(memory.each)
+            distinct, code = np.unique(values, return_inverse=True)
+            pairs = np.unique(unit.astype(np.int64) * len(distinct) + code, return_inverse=True)[1]
+            unit = np.where(np.isnan(values), -1, pairs)
+        return unit, tick
 
     def _keep(self, key: Term, computed: Array) -> Array:
         if self._cached_bytes > CACHE_BYTES:

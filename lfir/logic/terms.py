@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from functools import cached_property
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 EITHER_WAY = {1, -1}
+FREE = math.inf
+"""Stands where a user wrote `?` for a number that is to be fitted."""
 _INSTANCES: dict[tuple[Any, ...], Any] = {}
 
 
@@ -28,10 +31,10 @@ class _Interned(type):
         return _INSTANCES.setdefault((cls, *vars(made).values()), made)
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def term(cls: type[T]) -> type[T]:
     """Declares the fields of a predicate or quantity, as `dataclass` does."""
-    return dataclass(frozen=True, eq=False)(cls)
+    return dataclass(frozen=True, eq=False, repr=False)(cls)
 
 
 @term
@@ -39,7 +42,18 @@ class Term(metaclass=_Interned):
     """Something that can be read off a step and the steps before it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return partial(type(self), **{x.name: getattr(self, x.name) for x in fields(self)}), ()
+
+    def __repr__(self) -> str:
+        """Without keyword fields at their defaults. Stored fingerprints rest on this text."""
+        shown = (x for x in fields(self) if not x.kw_only or getattr(self, x.name) != x.default)
+        inside = ", ".join(f"{x.name}={getattr(self, x.name)!r}" for x in shown)
+        return f"{type(self).__name__}({inside})"
+
+    @property
+    def inner(self) -> Mapping[str, str]:
+        """Its fields that can be fitted, each with its kind; see `lfir.logic.parameters`."""
+        return {}
 
     @property
     def parts(self) -> tuple[Term, ...]:
@@ -121,11 +135,13 @@ class Quantity(Term):
     Attributes:
         derived: Whether it is computed rather than recorded.
         is_share: Whether it runs from none (0) to all (1).
+        takes_ramps: Whether the search tries ramps on it, beside a slope.
         infix: Whether its text has an operator, and so needs brackets after `per`.
     """
 
     derived: ClassVar[bool] = True
     is_share: ClassVar[bool] = False
+    takes_ramps: ClassVar[bool] = True
     infix: ClassVar[bool] = False
 
     @cached_property

@@ -9,12 +9,14 @@ from typing import Any
 
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
-from lfir.logic.formula import Formula, Junction, Literal, Quantified, Slope
+from lfir.logic.formula import Action, Formula, Junction, Literal, Quantified, Slope
 from lfir.logic.terms import Predicate, Quantity, Term
 from lfir.logic.thresholds import Thresholds
 
-HALF_LIVES = (1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0)
-_OPPOSITE = {"<=": ">", ">": "<=", "<": ">=", ">=": "<"}
+HALF_LIVES = (1.0, 3.0, 10.0, 30.0)
+RATES = (0.1, 0.3, 1.0)
+FORGETTINGS = (0.0, 0.03, 0.1, 0.3)
+"""Coarse values, from which the fit of each goes on."""
 _LONGEST_PAST_TEST = 3
 
 
@@ -42,6 +44,9 @@ class Vocabulary:
         spans: How far rules may look back, by unit.
         events: Literals that may join a test of the past. Outcomes are among them.
         outcomes: The names of the decision and of what follows it.
+        memories: The ways to remember the past; the plainest first.
+        targets: What may be learned, each with the starts to try.
+        taken: By head, the tests that its action, or else a rival, was taken at a step.
         alternatives: Whether the objects are a table's alternatives. Nothing quantifies over those.
         wide: Facts that are offered on three or four of an action's arguments.
         joins: Whether to propose joins of two relations beside the two-variable formulas.
@@ -57,6 +62,9 @@ class Vocabulary:
     spans: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     events: Sequence[Literal] = ()
     outcomes: Collection[str] = ()
+    memories: Sequence[p.Memory] = (p.EPISODE,)
+    targets: Mapping[Quantity, tuple[float, ...]] = field(default_factory=dict)
+    taken: Mapping[Action, Sequence[Formula]] = field(default_factory=dict)
     alternatives: bool = False
     wide: Sequence[p.Projection] = ()
     joins: bool = False
@@ -95,7 +103,7 @@ class Vocabulary:
     def looks_back(self) -> bool:
         """Whether any rule built from this could read an earlier step."""
         terms = [*self.arities, *(scale.quantity for scale in self.scales)]
-        return any(term.looks_back for term in terms)
+        return bool(self.targets and self.taken) or any(term.looks_back for term in terms)
 
     def _is_symmetric(self, predicate: Predicate) -> bool:
         return isinstance(predicate, p.Fact) and predicate.name in self.symmetric
@@ -110,46 +118,89 @@ class Vocabulary:
                 op = ">" if ">" in test.op else "<="
                 cuts = self.thresholds[test.quantity].near(test.value)
                 found += [replace(test, op=op, value=cut) for cut in cuts]
-            found += [replace(test, quantity=other) for other in self.variants(test.quantity)]
+            others = [*self.remembered(test.quantity), *self.retested(test.quantity)]
+            found += [replace(test, quantity=other) for other in others]
         if isinstance(test, p.Past) and self.spans:
             found.append(replace(test, unit="ever", span=0.0))
-            found += [replace(test, unit=u, span=s) for u in self.spans for s in self.spans[u]]
-            found += self._retested(test)
+            units = ["steps"] if test.memory.across else self.spans
+            found += [replace(test, unit=u, span=s) for u in units for s in self.spans.get(u, ())]
+            found += [*self.remembered(test), *self.retested(test)]
         return (literal._replace(predicate=other) for other in found if other is not test)
 
-    def variants(self, quantity: Quantity) -> list[Quantity]:
-        """A count or mean over the past with another memory, or of a wider or narrower test."""
-        if not isinstance(quantity, p.Fading | p.Share | p.Count):
-            return []
-        found = self._retested(quantity)
-        if isinstance(quantity, p.Fading | p.Share):
-            found += [p.Share(quantity.test), *(p.Fading(quantity.test, h) for h in HALF_LIVES)]
-        return [other for other in found if other is not quantity]
+    def learned(self, head: Action) -> list[p.Learned]:
+        """The values that a rule about an action could rest on, one of each target and memory."""
+        return [
+            p.Learned(when, target, RATES[1], 0.0, starts[0], memory=memory)
+            for when in self.taken.get(head, ())
+            for target, starts in self.targets.items()
+            for memory in self.memories
+            if target.arity <= f.free(when).bit_count()
+            and not (memory.across and isinstance(target, p.Next))
+        ]
 
-    def _retested(self, of_past: p.OfPast) -> list[Any]:
-        parts = f.parts_of("and", of_past.test)
+    def remembered(self, term: Term) -> list[Any]:
+        """A term of the past with another memory: of other steps, or longer or shorter."""
+        if not isinstance(term, p.Earlier):
+            return []
+        within = getattr(term, "unit", "") == "hours"
+        within |= isinstance(term, p.Learned) and isinstance(term.target, p.Next)
+        found: list[Term] = [
+            replace(term, memory=x) for x in self.memories if not (x.across and within)
+        ]
+        if isinstance(term, p.Fading | p.Share):
+            found.append(p.Share(term.test, memory=term.memory))
+            found += [p.Fading(term.test, x, memory=term.memory) for x in HALF_LIVES]
+        if isinstance(term, p.Learned):
+            found += [replace(term, rate=x) for x in RATES]
+            found += [replace(term, forgetting=x) for x in FORGETTINGS]
+            found += [replace(term, start=x) for x in self.targets.get(term.target, ())]
+            alike = [x for x in self.targets if x.names == term.target.names]
+            found += [replace(term, target=x, start=0.0) for x in alike]
+        return [other for other in found if other is not term and not self._is_roundabout(other)]
+
+    def retested(self, term: Term) -> list[Any]:
+        """A term of the past with a test that is a little wider or narrower."""
+        if not isinstance(term, p.Past | p.Fading | p.Share | p.Count | p.Learned):
+            return []
+        parts = f.parts_of("and", term.test)
         tests = [f.join("and", [x for x in parts if x != part]) for part in parts]
         for part in parts:
             near = self.neighbours(part) if isinstance(part, Literal) else ()
             tests += [f.join("and", [new if x == part else x for x in parts]) for new in near]
         for event in self.events if len(parts) < _LONGEST_PAST_TEST else ():
             tests += [f.conjoin(*parts, event), f.conjoin(*parts, f.negate(event))]
-        kept = [x for x in tests if x not in (f.TRUE, f.FALSE, of_past.test)]
-        same = (0, 1)[: of_past.arity]
-        return [replace(of_past, test=x) for x in kept if p.over_past(x) == (x, same)]
+        kept = [x for x in tests if x not in (f.TRUE, f.FALSE, term.test)]
+        same = f.free_slots(term.test)
+        found = (replace(term, test=x) for x in kept if p.over_past(x) == (x, same))
+        return [other for other in found if not self._is_roundabout(other)]
+
+    def sharpened(self, term: Term) -> list[Literal]:
+        """For a running mean, the tests that what it counts has happened lately."""
+        if not isinstance(term, p.Fading | p.Learned):
+            return []
+        tests = [term.test]
+        if isinstance(term, p.Learned):
+            events = [x for x in self.events if x.predicate.names == term.target.names]
+            tests = [f.conjoin(term.test, x) for y in events for x in (y, f.negate(y))]
+        looks = [("ever", 0.0), *(("steps", span) for span in self.spans.get("steps", ()))]
+        return [p.past(test, *look, term.memory) for test in tests for look in looks]
+
+    def _is_roundabout(self, term: Term) -> bool:
+        """Whether it says in its test what a learned value says in its target."""
+        if not isinstance(term, p.Fading | p.Learned):
+            return False
+        tested = {name for x in f.literals(term.test) for name in x.predicate.names}
+        if isinstance(term, p.Learned):
+            return not tested.isdisjoint(term.target.names)
+        parts = set(f.parts_of("and", term.test))
+        chosen = any(test in parts for tests in self.taken.values() for test in tests)
+        results = (x for x in self.targets if not isinstance(x, p.Next))
+        return chosen and any(tested.issuperset(x.names) for x in results)
 
     def plain(self, formula: Formula) -> Formula:
-        """The form that reads best: `x > 4` for `not x <= 4` where `x` is never missing, and one
-        `previously` around all that is said of the previous step."""
-
-        def turn(literal: Literal) -> Literal:
-            match literal:
-                case Literal(p.Compare(quantity, op, value), args, True) if op in _OPPOSITE:
-                    if quantity in self.complete:
-                        return Literal(p.Compare(quantity, _OPPOSITE[op], value), args)
-            return literal
-
-        return _one_previously(self._outward(f.map_literals(formula, turn), 1))
+        """With one `previously` around all that is said of the previous step, and symmetric
+        relations read outward."""
+        return _one_previously(self._outward(formula, 1))
 
     def _outward(self, formula: Formula, newest: int) -> Formula:
         """Symmetric relations with the variable that was bound last in second place."""
@@ -171,6 +222,12 @@ class Vocabulary:
             scales=[scale for scale in self.scales if keep(scale.quantity)],
             wide=[fact for fact in self.wide if keep(fact)],
             events=[event for event in self.events if keep(event.predicate)],
+            memories=[x for x in self.memories if not x.each or keep(x.each)],
+            targets={target: x for target, x in self.targets.items() if keep(target)},
+            taken={
+                head: [x for x in tests if all(keep(y.predicate) for y in f.literals(x))]
+                for head, tests in self.taken.items()
+            },
         )
 
     def without(self, names: Collection[str]) -> Vocabulary:
@@ -181,7 +238,7 @@ class Vocabulary:
     def of_the_present(self) -> Vocabulary:
         """Only what one relational state can say in two variables."""
         present = self.only(lambda term: not term.looks_back)
-        return replace(present, spans={}, events=(), wide=(), joins=False, typed=False)
+        return replace(present, spans={}, events=(), taken={}, wide=(), joins=False, typed=False)
 
     def of_single_columns(self) -> Vocabulary:
         """Only what one column of a single row can say."""
@@ -192,7 +249,7 @@ class Vocabulary:
         def keep(term: Term) -> bool:
             return not term.looks_back and len(term.names) == 1 and term not in on_objects
 
-        return replace(self.only(keep), spans={})
+        return replace(self.only(keep), spans={}, taken={})
 
 
 def _one_previously(formula: Formula) -> Formula:
@@ -201,7 +258,7 @@ def _one_previously(formula: Formula) -> Formula:
     tests = {}
     for part in parts:
         match part:
-            case Literal(p.Past(_, "steps", 1) as test, args, negated):
+            case Literal(p.Past(_, "steps", 1, memory=p.EPISODE) as test, args, negated):
                 inner = p.applied(test, args)
                 tests[part] = f.negate(inner) if negated else inner
     # An object has a past only where it was present, so each slot needs a positive part.

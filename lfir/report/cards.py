@@ -6,14 +6,14 @@ from typing import Any
 from lfir.data.task import Task
 from lfir.logic.formula import GAIN, OTHERS, REACH, TRUE, Rule
 from lfir.logic.predicates import Compare
-from lfir.logic.printing import head_text, rule_text
+from lfir.logic.printing import head_text, short_text
 from lfir.logic.sentences import effect
 from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
 from lfir.report.evidence import evidence
 from lfir.report.raw_rates import against_raw_rates
 from lfir.report.trees import Branch, tree
-from lfir.report.wording import doubts, effect_sentence, shown_effect
+from lfir.report.wording import curve_sentences, doubts, effect_sentence, shown_effect
 from lfir.search.effects import MOST_STEPS
 from lfir.search.findings import Conclusion
 
@@ -28,7 +28,7 @@ def _card(rule: WeightedRule, conclusion: Conclusion, sentence: str, facts: dict
     return {
         "action": _HEADINGS[rule.action] if inner.action.special else rule.action,
         "sentence": sentence,
-        "formula": f"{rule.weight:+.3g}  {rule_text(inner, conclusion.model.definitions)}",
+        "formula": f"{rule.weight:+.3g}  {short_text(inner, conclusion.model.definitions)}",
         "tone": "base" if inner.is_intercept else "for" if rule.weight >= 0 else "against",
         "tree": branch if inner.body != TRUE else None,
         "glosses": conclusion.model.schema.glosses(inner),
@@ -61,12 +61,15 @@ def policy_cards(
     model = conclusion.model
     sample = task.seen.sample(MOST_STEPS)
     given = conclusion.given
+    together = curve_sentences(model.rules)
     cards = []
     for rule in model.rules:
         inner = rule.rule
         facts = evidence(inner, task)
         if rule.interval:
             facts[interval] = "{:+.3g} to {:+.3g}".format(*rule.interval)
+        if rule.parameters:
+            facts["Fitted numbers (95%)"] = ", ".join(map(str, rule.parameters))
         if model.population:
             differs = inner in model.population.differing
             facts["People"] = "differ; this is their mean" if differs else "all share it"
@@ -79,7 +82,9 @@ def policy_cards(
         found = shown_effect(rule, conclusion)
         sentence = effect_sentence(inner, found) if found else effect(inner, rule.weight)
         others = [x.rule for x in model.rules if x is not rule and x.action == rule.action]
-        if inner.scale and any(inner.scale.quantity in map(_quantity, x.terms) for x in others):
+        if inner in together:
+            sentence += f" {together[inner]}"
+        elif inner.scale and any(inner.scale.quantity in map(_quantity, x.terms) for x in others):
             sentence += " Other rules add to this."
         card = _card(rule, conclusion, sentence, facts) | {"doubts": doubts(rule, conclusion)}
         if reason := against_raw_rates(rule, model.rules, sample):

@@ -12,10 +12,10 @@ from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.episodes import draw_whole
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
-from lfir.logic.formula import Action, Ramp, Rule
+from lfir.logic.curves import Axis
+from lfir.logic.formula import Ramp, Rule
 from lfir.logic.packed import Array
-from lfir.logic.printing import number_text, quantity_text
-from lfir.logic.terms import Quantity
+from lfir.logic.printing import number_text
 from lfir.model import Model
 from lfir.report.evidence import FEWEST, HIDDEN, rate
 from lfir.search.effects import decision_of
@@ -26,20 +26,6 @@ _MAP_BINS = 4
 _MOST_VALUES = 8
 _ALONE_STEPS = 3000
 _ALONE_POINTS = 12
-
-
-class Axis(NamedTuple):
-    """A quantity, as it bears on one action's options."""
-
-    action: Action
-    quantity: Quantity
-    args: tuple[int, ...]
-
-    @property
-    def name(self) -> str:
-        if isinstance(self.quantity, p.Column) and not self.args:
-            return self.quantity.name
-        return quantity_text(self.quantity, [self.action.variables[slot] for slot in self.args])
 
 
 class Cell(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from lfir.choice.kinds import Kinds
 from lfir.choice.own import Own, Spread
 from lfir.choice.traits import Traits
-from lfir.logic.printing import rule_text
+from lfir.logic.printing import short_text
 from lfir.search.findings import Conclusion
 
 _NAMED = 3  # Rules in one sentence.
@@ -48,7 +48,7 @@ def describe_people(conclusion: Conclusion) -> People | None:
     if population is None:
         return None
     kinds = isinstance(population, Kinds)
-    texts = {rule.rule: rule_text(rule.rule, model.definitions) for rule in model.rules}
+    texts = {rule.rule: short_text(rule.rule, model.definitions) for rule in model.rules}
     shared = [text for rule, text in texts.items() if rule not in population.differing]
     own = population.own if isinstance(population, Traits) else population
     spreads = own.spreads if isinstance(own, Own) else {}

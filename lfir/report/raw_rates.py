@@ -6,7 +6,7 @@ import numpy as np
 
 from lfir.data.demonstrations import Demonstrations, feature
 from lfir.logic.packed import Array
-from lfir.logic.printing import rule_text
+from lfir.logic.printing import short_text
 from lfir.logic.weighted import WeightedRule
 from lfir.search.effects import decision_of
 
@@ -42,7 +42,7 @@ def against_raw_rates(
     }
     strongest = min(pushes, key=lambda other: pushes[other] * rule.weight, default=None)
     direction = "rarer" if rule.weight > 0 else "commoner"
-    reason = f", chiefly {rule_text(strongest.rule)}" if strongest else ""
+    reason = f", chiefly {short_text(strongest.rule)}" if strongest else ""
     return (
         f"In the raw counts the action is {direction} where this rule applies. The rule corrects "
         f"others that go further there{reason}. Read them together."

@@ -7,10 +7,10 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from lfir.logic.printing import definition_lines, rule_text
+from lfir.logic.printing import definition_lines, short_text
 from lfir.model import Model
 from lfir.report.people import People, describe_people
-from lfir.report.wording import change, doubts, shown_effect
+from lfir.report.wording import change, curve_sentences, doubts, shown_effect
 from lfir.search.findings import Conclusion
 
 _COLUMNS = ("log_loss", "auroc", "auprc", "calibration_error")
@@ -38,13 +38,15 @@ def rule_tables(model: Model, conclusion: Conclusion | None = None) -> list[Rend
         chance += f"\nper {effect.amount:g} more" if effect and effect.amount else ""
         marks = "".join(f" [{doubt}]" for doubt in doubts(rule, conclusion)) if conclusion else ""
         weight = "* " * (rule.rule in differing) + f"{rule.weight:+.3g}"
-        rows.append((weight, chance, rule_text(rule.rule, names) + marks))
+        marks += f"\n  fitted: {', '.join(map(str, rule.parameters))}" * bool(rule.parameters)
+        rows.append((weight, chance, short_text(rule.rule, names) + marks))
     shown: list[RenderableType] = [
         _table("What the expert does", ("weight", "chance", "rule"), rows, 2)
     ]
+    shown += [Text(f" {x}") for x in dict.fromkeys(curve_sentences(model.rules).values())]
     if model.reward_rules:
         rows = [
-            (f"{r.weight:+.5g}", f"{r.standard_error or 0:.2g}", rule_text(r.rule, names))
+            (f"{r.weight:+.5g}", f"{r.standard_error or 0:.2g}", short_text(r.rule, names))
             for r in model.reward_rules
         ]
         shown += [Text(line, "bold") for line in verdict[:1]]

@@ -1,9 +1,11 @@
 """A rule's effect and its doubts, in the words of the report and the terminal."""
 
+import math
 from collections.abc import Sequence
 
-from lfir.logic.formula import ANY_ACTION, TRUE, Ramp, Rule
-from lfir.logic.printing import call_text, number_text
+from lfir.logic.curves import curves, height, span
+from lfir.logic.formula import ANY_ACTION, TRUE, Ramp, Rule, Slope
+from lfir.logic.printing import call_text, head_text, number_text
 from lfir.logic.sentences import condition, scaling, subject
 from lfir.logic.weighted import WeightedRule
 from lfir.report.evidence import FEWEST
@@ -58,6 +60,24 @@ def effect_sentence(rule: Rule, effect: Effect) -> str:
             f", chiefly {'at the expense' if verb == 'rises' else 'in favour'} of {effect.rival}"
         )
     return f"{text[0].upper()}{text[1:]}."
+
+
+def curve_sentences(rules: Sequence[WeightedRule]) -> dict[Rule, str]:
+    """For each rule that shares its quantity with others, the one curve that they make."""
+    weights = {rule.rule: rule.weight for rule in rules}
+    found: dict[Rule, str] = {}
+    for axis, some in curves(weights).items():
+        points = []
+        for x in sorted({end for rule in some for end in span(rule) if math.isfinite(end)}):
+            sides = (sum(weights[r] * height(r, x, above) for r in some) for above in (False, True))
+            levels = dict.fromkeys(f"{level + 0.0:+.3g}" for level in sides)
+            points.append(f"{' then '.join(levels)} at {number_text(x)}")
+        if slope := sum(weights[rule] for rule in some if isinstance(rule.scale, Slope)):
+            points.append(f"{slope:+.3g} more per unit{' outside these' * bool(points)}")
+        sentence = f"Together, the rules on {axis.name} add to {head_text(some[0])}: "
+        sentence += f"{', '.join(points)}."
+        found |= dict.fromkeys(some, sentence)
+    return found
 
 
 def doubts(rule: WeightedRule, conclusion: Conclusion) -> list[str]:

@@ -21,8 +21,9 @@ from lfir.model import Model
 from lfir.search.discovery import Discovery
 from lfir.search.effects import effect_of, shown_steps
 from lfir.search.findings import Conclusion
-from lfir.search.finish import finish, plainest, shortest
+from lfir.search.finish import finish, shortest
 from lfir.search.kinds import KindFit, Prior
+from lfir.search.plainness import plainest
 from lfir.search.policy import Estimate, FinalPolicy
 from lfir.search.practice import practised
 from lfir.search.stability import recurrence
@@ -51,6 +52,8 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     people: Population | None = Own.of(final.estimate.spreads for final in finals)
     if request.people == "kinds":
         policy, people = _with_kinds(discovery, finals, result)
+    numbers = {} if task.simulation else {k: v for x in finals for k, v in x.numbers.items()}
+    policy = [replace(rule, parameters=numbers.get(rule.rule, ())) for rule in policy]
     _compare_given(discovery, finals, result)
     if request.people == "reader":
         result.notes.append(UNREAD)
@@ -76,7 +79,7 @@ def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[Weighte
     result.signed |= {rule for rule in fit.rules if problem.signs.get(rule, 0)}
     if played := practised(discovery, fit):  # No longer an estimate, so it has no intervals.
         return _weighted(played.weighted)
-    if request.discover and len(fit.rules) >= final.search.selector.limit:
+    if request.discover and final.search.selector.room(fit) <= 0:
         result.notes += [CAPPED] * (CAPPED not in result.notes and not request.settings.max_rules)
     if request.people == "own" and not problem.personal:
         result.notes += [ALIKE] * (ALIKE not in result.notes)
@@ -97,7 +100,7 @@ def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[Weighte
 
 def _compare_given(discovery: Discovery, finals: Sequence[FinalPolicy], result: Conclusion) -> None:
     """Fit the user's policy rules alone, unless they are the model."""
-    result.given = {line.rule for line in discovery.request.given.lines if not line.reward}
+    result.given = {line.rule for final in finals for line in final.lines}
     found = {rule for final in finals for rule in final.fit.rules}
     if result.given and {x for x in found ^ result.given if not x.is_intercept}:
         alone: list[Estimate] = [final.given() for final in finals]

@@ -18,12 +18,13 @@ from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import CACHED, Action, Formula, Junction, Literal, Ramp, Rule, Scale
 from lfir.logic.terms import Quantity, Term
-from lfir.logic.vocabulary import HALF_LIVES, Vocabulary, family
+from lfir.logic.vocabulary import Vocabulary, family
 
 BIT = math.log(2)
 _LEAF = math.log(
     4 / 3
 )  # Three in four parts of a formula are literals, so that it comes to an end.
+_DIGIT = math.log(10)  # A rate or half-life is about as uncertain as its second digit.
 _TIE = 0.02  # Makes the plainer of two ways to write the same rule the cheaper.
 _BARRED = 1e9
 
@@ -48,6 +49,13 @@ def count_tests(rule: Rule) -> int:
     """How many tests a reader must hold in mind: those inside a test of the past count each."""
     subjects = map(_subject, rule.terms)
     return sum(len(x.parts) if isinstance(x, p.OfPast) else 1 for x in subjects)
+
+
+def is_plain(rule: Rule) -> bool:
+    """Whether a rule is one term, with no more than one test of the past inside."""
+    subjects = [*map(_subject, rule.terms)]
+    inside = [x.test for x in subjects if isinstance(x, p.OfPast)]
+    return len(subjects) == 1 and all(isinstance(test, Literal) for test in inside)
 
 
 def _form(term: Term) -> Hashable:
@@ -115,6 +123,7 @@ class Cost:
         self._objects = sum(isinstance(x, p.Identity) for x in vocabulary.arities)
         self._numbers = sum(is_recorded(scale.quantity) for scale in vocabulary.scales)
         self._scaled_forms = {_form(x.quantity) for x in vocabulary.scales} - {p.Column}
+        self._scaled_forms |= {p.Learned} if vocabulary.targets and vocabulary.taken else set()
         self.formula = lru_cache(CACHED)(lambda formula: penalty * self._formula(formula))
         self._own = lru_cache(CACHED)(self._rule)
         self._first = self.beside(())
@@ -200,10 +209,14 @@ class Cost:
             return cost + self._now(term)
         subject = _subject(term)
         cost += _choice(self._scaled_forms if isinstance(term, Quantity) else self._forms)
+        if isinstance(subject, p.Earlier) and (others := self.vocabulary.memories[1:]):
+            plainest = subject.memory == self.vocabulary.memories[0]
+            cost += _LEAF if plainest else 2 * BIT + _choice(others)
         if not isinstance(subject, p.OfPast):
             return cost + math.log(max(self._forms[_form(term)], 1))
-        if isinstance(subject, p.Fading):
-            cost += _choice(HALF_LIVES)
+        cost += _DIGIT * len(subject.inner)
+        if isinstance(subject, p.Learned):  # Whether it forgets; whether it starts at 0.
+            cost += _choice(self.vocabulary.targets) + 2 * BIT
         elif isinstance(subject, p.Past) and _form(term) not in (("ever", False), ("steps", True)):
             cost += _choice(self.vocabulary.spans.get(subject.unit, ()))
         inner = f.literals(subject.test)

@@ -8,6 +8,7 @@ from lfir.search.proposals import Proposer
 from lfir.search.selection import Selector
 
 _BETWEEN = 30
+_UNDERRATED = 3  # The factor by which spreads may gain more than they promise.
 
 
 class Differences:
@@ -33,7 +34,7 @@ class Differences:
 
         Its mean weight may be 0, and then no screen would find it. So simple rules are tried too.
         """
-        if not self.problem.personal or len(fit.rules) >= self.selector.limit:
+        if not self.problem.personal:
             return fit
         rules = dict.fromkeys([*offered, *self.proposer.simple_rules()])
         if not (new := [rule for rule in rules if rule not in fit.rules]):
@@ -52,7 +53,11 @@ class Differences:
         Once those have their spreads, they may gain any of the `offered` rules, and lose others.
         """
         score, spreads = self.selector.settled_score(fit), self.problem.spreads
-        trial = self.problem.settle(self.problem.fit(list(rules), list(rules.values())))
+        trial = self.problem.converge(list(rules), list(rules.values()))
+        within_reach = _UNDERRATED * self.problem.unsettled(trial)
+        if self.selector.settled_score(trial) + within_reach < score:
+            return self.problem.refit(fit.weighted, spreads)
+        trial = self.problem.settle(trial)
         if (changed := self.selector.prune(self.selector.add(trial, offered))) is not trial:
             trial = self.problem.settle(changed)
         better = self.selector.settled_score(trial) > score and not self.selector.crowded(trial)

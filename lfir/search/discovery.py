@@ -28,6 +28,7 @@ from lfir.logic.vocabulary import Vocabulary
 from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.search.cost import is_recorded
+from lfir.search.numbers import refined, with_guesses
 from lfir.search.proposals import Move, Sampled
 from lfir.search.sampling import TreeSampler
 from lfir.search.search import MOST_ROUNDS, PATIENCE, Search, Weighted
@@ -81,6 +82,7 @@ class Discovery:
             if request.reward
         ]
         self._check_given_rewards()
+        self._replace_given(with_guesses(request.given.lines, task.train.states))
         train = task.train
         width = max(len(decision.options) for decision in train.decisions) / len(train)
         cells = train.states.objects ** (2 if task.vocabulary.relational else 1)
@@ -89,6 +91,8 @@ class Discovery:
         self.sample = train.sample(self.limit)
         if self._personal(train, self.own) and self.merged(self.sample) is self.sample:
             self.sample = whole_groups(train, min(self.limit, int(_MOST_FOLLOWED / width)))
+        for decision in self.decisions:
+            self._fit_free_numbers(decision)
         self.policy = [
             _guided(self.policy_search(self.sample, d, self.own)) for d in self.decisions
         ]
@@ -109,6 +113,17 @@ class Discovery:
             return request.people != "same"
         with_a_past = bool(task.schema.signature.history) or task.vocabulary.relational
         return with_a_past and request.discover and not request.reward
+
+    def _replace_given(self, lines: list[Line]) -> None:
+        self.request = replace(self.request, given=replace(self.request.given, lines=lines))
+
+    def _fit_free_numbers(self, decision: int) -> None:
+        """Fit the user's rules alone, so that a search starts from good numbers."""
+        if any(line.free for line in self.given(decision, reward=False)):
+            search = self.policy_search(self.sample, decision, self.own, proposing=False)
+            problem = search.problem
+            fit = problem.settle(problem.refit(search.current, search.spreads))
+            self._replace_given(refined(problem, fit, self.request.given.lines, True, True)[1])
 
     def _check_monotone(self) -> None:
         signature = self.task.schema.signature

@@ -12,8 +12,11 @@ from lfir.choice.spreads import Spreads
 from lfir.data.demonstrations import Demonstrations, whole_groups
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
+from lfir.logic.parsing import Line
 from lfir.search.discovery import Discovery
-from lfir.search.finish import finish, plainest, sizes
+from lfir.search.finish import finish, sizes
+from lfir.search.numbers import refined, with_intervals
+from lfir.search.plainness import plainest
 from lfir.search.search import Weighted, starting_rules
 
 _TESTED_STEPS = 20_000
@@ -35,6 +38,8 @@ class FinalPolicy:
         search: On the training and validation steps, with the model of people that was asked for.
         fit: The chosen rules under it.
         estimate: What is reported.
+        lines: The user's rules, with the numbers that `fit` has.
+        numbers: By rule, the fitted numbers inside it.
         path: Ever smaller rule sets, if everyone has the same weights.
     """
 
@@ -57,15 +62,21 @@ class FinalPolicy:
             rules = search.selector.prune(search.problem.refit(rules, Spreads())).weighted
             spreads = Spreads()
         self.search = search
-        self.fit, self.estimate = self._estimated(rules, spreads, settled=request.discover)
+        self.fit, self.estimate, self.lines = self._estimated(rules, spreads, request.discover)
+        self.numbers, self._errors = with_intervals(
+            search.problem, self.fit, self.lines, seen.group
+        )
         if request.discover and not self.estimate.spreads.parts:
             self.path = [fit.weighted for fit in sizes(search, self.fit)]
 
-    def _estimated(self, rules: Weighted, spreads: Spreads, settled: bool) -> tuple[Fit, Estimate]:
+    def _estimated(
+        self, rules: Weighted, spreads: Spreads, settled: bool
+    ) -> tuple[Fit, Estimate, list[Line]]:
         problem = self.search.problem
         fit = problem.refit(rules, spreads)
-        if self.discovery.own and not settled:
+        if settle := self.discovery.own and not settled:
             fit = problem.settle(fit)
+        fit, lines = refined(problem, fit, self.search.given, settle)
         fit = problem.converge(fit.rules, fit.weights, EXACT)
         weights, spreads = fit.weights, problem.spreads
         # The filter predicts best with its own estimates. A user's own model is for its weights.
@@ -75,7 +86,7 @@ class FinalPolicy:
         rules = dict(zip(fit.rules, weights.tolist(), strict=True))
         # People can differ on the reference action, whose mean weight is 0.
         rules |= {part.rule: 0.0 for part in spreads.parts if part.rule not in rules}
-        return fit, Estimate(rules, spreads)
+        return fit, Estimate(rules, spreads), lines
 
     def given(self) -> Estimate:
         """The user's rules alone, fitted as the final ones are."""
@@ -85,7 +96,7 @@ class FinalPolicy:
 
     def _on(self, data: Demonstrations, l2: float) -> PersonalProblem:
         problem = PersonalProblem(data, self.decision, l2)
-        problem.pinned = self.fit.rules
+        problem.pinned = set(self.fit.rules)
         problem.intercepts = self.search.problem.intercepts
         return problem
 
@@ -97,6 +108,8 @@ class FinalPolicy:
         errors = clustered_errors(check, refit, fresh.group)
         if check.spreads.parts:
             errors = np.maximum(errors, estimation.errors(check, refit))
+        if self._errors is not None and fresh is self.discovery.task.seen:
+            errors = np.maximum(errors, self._errors)
         own = np.array([self.estimate.rules[rule] for rule in self.fit.rules])
         centre = own if fresh is self.discovery.task.seen else refit.weights
         return errors, intervals(centre, errors, len(np.unique(fresh.group)))

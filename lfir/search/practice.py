@@ -19,7 +19,7 @@ from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.search.discovery import Discovery
 from lfir.search.edits import reductions
-from lfir.search.finish import plainest
+from lfir.search.plainness import plainest
 from lfir.search.search import Search
 
 _SEARCH_ROUNDS = 4

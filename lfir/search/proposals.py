@@ -5,7 +5,7 @@ from heapq import heappush, heappushpop
 from itertools import permutations
 from random import Random
 from types import MappingProxyType
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +13,22 @@ from lfir.choice.problem import Fit, Problem, Sums
 from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Literal, Ramp, Rule, Slope
 from lfir.logic.packed import Array
-from lfir.logic.predicates import Column, Compare, Count, Fading, Past, Share
+from lfir.logic.predicates import Column, Compare, Past
 from lfir.logic.terms import Term
+from lfir.search.chance import some
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, is_main_effect
 from lfir.search.edits import Mutator, merges, reductions, shifts
+from lfir.search.pasts import Pasts
 from lfir.search.scaling import ScaleScreen
 from lfir.search.screen import Screen
 from lfir.search.settings import SearchSettings
 
-T = TypeVar("T")
 Gains = Callable[[Sums], Array]
 _SCALED_CELLS = 3_000_000  # Steps times quantities that a round screens for slopes and ramps.
 _PAIRED = 12
 _SIMPLE = 128
-_VARIANTS = 16
+_VARIANTS = 10
 
 GENERATOR, REGROWN, EDIT = ORIGINS = ("generator", "regrown", "edit")
 
@@ -66,6 +67,7 @@ class Proposer:
         self.vocabulary = cost.vocabulary
         self.screen = Screen(problem, threads)
         self.scale_screen = ScaleScreen(problem, cost)
+        self.pasts = Pasts(self.scale_screen)
         # Without anything to say about X, a rule about any alternative would say nothing.
         about_x = self.vocabulary.literals[1] or not problem.options.alternatives
         self.actions = [a for a in problem.actions if about_x or a != f.ANY_ACTION]
@@ -226,30 +228,9 @@ class Proposer:
         for parent in some(bodies, 3, rng):
             sample = some(self._slopes(parent, slopes), min(effort, 20), rng)
             found += self.scale_screen.best(fit, parent, sample)
-        found += self._other_pasts(fit, found, min(effort, _VARIANTS), rng)
+        found += self.pasts.learned(fit, [head.action for head in heads], 2 * effort, rng)
+        found += self.pasts.refined(fit, found, min(effort, _VARIANTS), rng)
         return top((Move(*entry) for entry in found), 30) + self._conditioned(fit, rng)
-
-    def _other_pasts(
-        self, fit: Fit, found: list[tuple[float, Rule]], most: int, rng: Random
-    ) -> list[tuple[float, Rule]]:
-        """Sums over the past with another memory or test: twice over, from the best so far."""
-        everything: list[tuple[float, Rule]] = []
-        seen = {rule.scale.quantity for _, rule in found if rule.scale}
-        parents = some([rule for rule in fit.rules if _sums_the_past(rule)], 1, rng)
-        for _ in range(2):
-            leaders = [x for _, x in sorted(found, key=lambda x: -x[0]) if _sums_the_past(x)]
-            found = []
-            for parent in [*parents, *leaders[:2]]:
-                assert parent.scale
-                others = [
-                    x for x in self.vocabulary.variants(parent.scale.quantity) if x not in seen
-                ]
-                seen.update(sample := some(others, most, rng))
-                slopes = [Slope(quantity, parent.scale.args) for quantity in sample]
-                found += self.scale_screen.best(fit, parent._replace(scale=None), slopes)
-            everything += found
-            parents = []
-        return everything
 
     def main_effects(self, fit: Fit, most: int) -> list[Rule]:
         """The most promising single tests, slopes and ramps on recorded values."""
@@ -301,11 +282,9 @@ class Proposer:
         known = {slope.quantity: slope for slope in self.vocabulary.scales}
         found = []
         if old.scale:
-            others = self.vocabulary.variants(old.scale.quantity)
-            quantities = [
-                old.scale.quantity,
-                *some(others, 8 if rng else 2 * _VARIANTS, rng or Random(0)),
-            ]
+            most = _VARIANTS // 2 if rng else 2 * _VARIANTS
+            others = self.pasts.variants(old.scale.quantity, most, rng or Random(0))
+            quantities = [old.scale.quantity, *others]
             slopes = [known.get(q, Slope(q))._replace(args=old.scale.args) for q in quantities]
             found += self.scale_screen.best(fit, old._replace(scale=None), slopes, index)
         parts = f.parts_of("and", old.body)
@@ -325,13 +304,17 @@ class Proposer:
         return [Move(-1.0, rule, old) for rule in rules]
 
     def _sharpened(self, fit: Fit, index: int) -> list[Move]:
-        """The best step in the place of a ramp."""
+        """The best test in the place of a ramp, or of a running mean."""
         old = fit.rules[index]
-        if not isinstance(old.scale, Ramp) or old.scale.quantity not in self.vocabulary.thresholds:
+        assert old.scale
+        quantity, args, *_ = old.scale
+        tests = [f.rename(test, args) for test in self.vocabulary.sharpened(quantity)]
+        if isinstance(old.scale, Ramp) and quantity in self.vocabulary.thresholds:
+            cuts = self.vocabulary.thresholds[quantity].between(*old.scale[2:])
+            op = ">" if old.scale.end > old.scale.start else "<="
+            tests += [Literal(Compare(quantity, op, cut), args) for cut in cuts]
+        if not tests:
             return []
-        quantity, args, start, end = old.scale
-        cuts = self.vocabulary.thresholds[quantity].between(start, end)
-        tests = [Literal(Compare(quantity, ">" if end > start else "<=", x), args) for x in cuts]
         steps = [Rule(old.action, f.conjoin(old.body, test)) for test in tests]
         best = self.score(self.problem.replacement_gains(fit, index), steps, 1)
         return [Move(-1.0, move.rule, old) for move in best]
@@ -365,16 +348,8 @@ class Proposer:
         return [Move(move.gain - level, move.rule, old) for move in moves]
 
 
-def _sums_the_past(rule: Rule) -> bool:
-    return bool(rule.scale and isinstance(rule.scale.quantity, Count | Fading | Share))
-
-
 def top(moves: Iterable[Move], most: int) -> list[Move]:
     unique: dict[tuple[Rule, Rule | None], Move] = {}
     for move in sorted(moves, key=lambda move: -move.gain):
         unique.setdefault((move.rule, move.replaces), move)
     return list(unique.values())[:most]
-
-
-def some(items: Sequence[T], most: int, rng: Random) -> list[T]:
-    return list(items) if len(items) <= most else rng.sample(items, most)

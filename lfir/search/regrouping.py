@@ -1,14 +1,18 @@
 """Moves that say nearly the same with other rules: no screen sees them, as they gain nothing."""
 
-from collections.abc import Iterator
-from itertools import permutations
+from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise, permutations
+from typing import Any
 
 import numpy as np
 
 from lfir.choice.problem import Fit
 from lfir.logic import formula as f
-from lfir.logic.formula import Action, Literal, Ramp, Rule, Slope
-from lfir.logic.predicates import Compare
+from lfir.logic import predicates as p
+from lfir.logic.curves import Axis, curves, span
+from lfir.logic.formula import Literal, Ramp, Rule
+from lfir.logic.parameters import form, rewritten
+from lfir.logic.thresholds import snap
 from lfir.search.edits import factor_out
 from lfir.search.scaling import ScaleScreen
 from lfir.search.selection import Selector
@@ -54,22 +58,107 @@ def splits(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
             yield [rule], {rule._replace(scale=None): 0.0, rule._replace(body=f.TRUE): 0.0}
 
 
+def generalisations(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
+    """Rules that name their own action, as one rule for all actions."""
+    options = selector.problem.options
+    names = [action.name for action in options.actions]
+    alike: dict[Rule, list[Rule]] = {}
+    for rule in (fit.rules[index] for index in selector.movable(fit) if options.alternatives):
+        # Between two actions, a rule against one is a rule for the other.
+        general = _for_any(rule, names if len(names) == 2 else [rule.action.name])
+        about_x = f.free(general.body) or (general.scale and general.scale.args)
+        if rule.action != f.ANY_ACTION and about_x:
+            alike.setdefault(form(general), [general]).append(rule)
+    for general, *rules in alike.values():
+        yield rules, {general: 0.0}
+
+
+def _for_any(rule: Rule, names: Sequence[str]) -> Rule:
+    """The rule about `choose(X)`, with X wherever it has one of some names."""
+
+    def change(_: Any, new: Any) -> Any:
+        match new:
+            case Literal(p.Category(column, value), (), negated) if value in names:
+                return Literal(p.Names(column), (0,), negated)
+            case Literal(p.Compare(p.OfPast() as read) | (p.OfPast() as read), ()):
+                return new._replace(args=(0,) * read.arity)
+        return new
+
+    _, body, scale = rewritten(rule, change)
+    scale = scale and scale._replace(args=scale.args or (0,) * scale.quantity.arity)
+    return Rule(f.ANY_ACTION, body, scale)
+
+
 def bends(selector: Selector, screen: ScaleScreen, fit: Fit) -> Iterator[Regrouping]:
     """All the steps, slopes and ramps on one quantity as two ramps that do not overlap.
 
     A slope and a step can draw the same curve, but only by cancelling each other.
     """
-    slopes = {slope.quantity: slope for slope in selector.cost.vocabulary.scales}
-    curves: dict[tuple[Action, Slope], list[Rule]] = {}
-    for rule in (fit.rules[index] for index in selector.movable(fit)):
-        match rule:
-            case Rule(action, f.TRUE, Slope(quantity, args) | Ramp(quantity, args)) | Rule(
-                action, Literal(Compare(quantity), args), None
-            ) if quantity in slopes:
-                curves.setdefault((action, slopes[quantity]._replace(args=args)), []).append(rule)
-    for (action, slope), rules in curves.items():
-        if len(rules) > 1:
-            kept = {r: w for r, w in zip(fit.rules, fit.weights, strict=True) if r not in rules}
-            rest = selector.problem.fit(list(kept), list(kept.values()))
-            if pair := screen.best_pair(selector.problem.for_screens(rest), Rule(action), slope):
-                yield rules, dict.fromkeys(pair, 0.0)
+    for axis, rules in curves(fit.rules[index] for index in selector.movable(fit)).items():
+        if pair := _best_pair(selector, screen, fit, axis, rules):
+            yield rules, dict.fromkeys(pair, 0.0)
+
+
+def _best_pair(
+    selector: Selector, screen: ScaleScreen, fit: Fit, axis: Axis, rules: list[Rule]
+) -> list[Rule]:
+    slope = next((x for x in selector.cost.vocabulary.scales if x.quantity is axis.quantity), None)
+    if not slope:
+        return []
+    kept = {r: w for r, w in fit.weighted.items() if r not in rules}
+    rest = selector.problem.for_screens(selector.problem.fit(list(kept), list(kept.values())))
+    return screen.best_pair(rest, Rule(axis.action), slope._replace(args=axis.args))
+
+
+def without_cancelling(selector: Selector, screen: ScaleScreen, fit: Fit) -> Fit:
+    """Redraw each curve on which two rules cancel, in the best way that has no such pair."""
+    for _ in fit.rules:
+        if not (found := _cancelling(selector, fit)):
+            break
+        axis, rules, pair = found
+        drawings = [
+            _in_pieces(selector, axis, rules, pair),
+            _best_pair(selector, screen, fit, axis, rules),
+        ]
+        drawings += [[rule for rule in rules if rule != dropped] for dropped in pair]
+        kept = {r: w for r, w in fit.weighted.items() if r not in rules}
+        trials = []
+        for drawing in filter(None, drawings):
+            weights = dict.fromkeys(drawing, 0.0) | kept
+            trials.append(selector.prune(selector.problem.fit([*weights], [*weights.values()])))
+        cured = [x for x in trials if (_cancelling(selector, x) or [None])[0] != axis]
+        fit = max(cured or trials[-2:], key=selector.score)
+    return fit
+
+
+def _cancelling(selector: Selector, fit: Fit) -> tuple[Axis, list[Rule], list[Rule]] | None:
+    """A curve, its rules, and two that overlap and together vary less than either does alone."""
+    problem, weights = selector.problem, fit.weighted
+    for axis, rules in curves(fit.rules[index] for index in selector.movable(fit)).items():
+        where = problem.options.groundings[axis.action].where
+        added = {x: weights[x] * problem.fires(x).dense(len(problem.options))[where] for x in rules}
+        for first, second in combinations(rules, 2):
+            (a, b), (c, d) = span(first), span(second)
+            overlap = (a < d and c < b) or not (first.scale or second.scale)
+            alone = min(added[first].var(), added[second].var())
+            if overlap and (added[first] + added[second]).var() < alone:
+                return axis, rules, [first, second]
+    return None
+
+
+def _in_pieces(selector: Selector, axis: Axis, rules: list[Rule], pair: list[Rule]) -> list[Rule]:
+    """The same curve from ramps that lie end to end; two thresholds as a band and the rest."""
+    action, quantity, args = axis
+    if not any(rule.scale for rule in pair):
+        low, high = sorted(span(rule)[0] for rule in pair)
+        over, under, beyond = (
+            Literal(p.Compare(quantity, op, x), args)
+            for op, x in ((">", low), ("<=", high), (">", high))
+        )
+        others = [rule for rule in rules if rule not in pair]
+        return [*others, Rule(action, f.conjoin(over, under)), Rule(action, beyond)]
+    if not (known := selector.cost.vocabulary.thresholds.get(quantity)):
+        return []
+    ends = {min(max(x, known.low), known.high) for rule in rules for x in span(rule)}
+    ends = {snap(x, known.resolution) for x in ends}
+    return [Rule(action, f.TRUE, Ramp(quantity, args, *x)) for x in pairwise(sorted(ends))]

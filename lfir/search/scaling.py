@@ -110,14 +110,15 @@ class ScaleScreen:
 
     def _make_shapes(self, slope: Slope) -> _Shapes | None:
         every = self.problem.states.values(slope.quantity)[..., self.problem.visits > 0]
+        if not slope.quantity.takes_ramps:
+            return self._straight(slope, every[~np.isnan(every)])
         ordered = in_order(every)
         if len(ordered) > _SAMPLE:
             ordered = ordered[np.linspace(0, len(ordered) - 1, _SAMPLE).astype(int)]
         if not (thresholds := Thresholds.of(ordered)):
             return None
         extremes = [thresholds.low, thresholds.high]
-        bounded = slope.quantity.is_share
-        ends = [] if bounded else [*thresholds.at(ordered, _KNOTS), *thresholds.round(extremes)]
+        ends = [*thresholds.at(ordered, _KNOTS), *thresholds.round(extremes)]
         knots = np.unique([*extremes, *ends])
         scales: list[Scale] = [slope]
         values = [knots - slope.origin]
@@ -131,3 +132,13 @@ class ScaleScreen:
         units[0] = np.sqrt(np.mean((ordered - slope.origin) ** 2))
         costs = np.array([self.cost.shape(scale) for scale in scales])
         return _Shapes(knots, scales, np.array(values), units, costs)
+
+    def _straight(self, slope: Slope, known: Array) -> _Shapes | None:
+        if not len(known) or known.min() == known.max():
+            return None
+        knots = np.array([known.min(), known.max()])
+        unit = np.sqrt(np.mean((known - slope.origin) ** 2))
+        cost = self.cost.shape(slope)
+        return _Shapes(
+            knots, [slope], knots[None] - slope.origin, np.array([unit]), np.array([cost])
+        )

@@ -1,6 +1,6 @@
 """One decision's search: rounds of propose, score and select, with restarts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from random import Random
 from typing import Any
 
@@ -8,16 +8,18 @@ from lfir.choice.problem import Fit, Problem
 from lfir.choice.spreads import Part, Spreads
 from lfir.errors import InputError
 from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Literal, Rule, is_narrow, negate
+from lfir.logic.parameters import form
 from lfir.logic.parsing import Line, parse_rule
 from lfir.logic.printing import stored_text
 from lfir.logic.vocabulary import Vocabulary
+from lfir.search.chance import some
 from lfir.search.concepts import Concepts
-from lfir.search.cost import Cost, count_tests
+from lfir.search.cost import Cost, count_tests, is_plain
 from lfir.search.differences import Differences
 from lfir.search.joins import proposer_for
 from lfir.search.monotone import Monotone
-from lfir.search.proposals import EDIT, GENERATOR, REGROWN, Move, Sampled, some, top
-from lfir.search.regrouping import bends, mergers, splits
+from lfir.search.proposals import EDIT, GENERATOR, REGROWN, Move, Sampled, top
+from lfir.search.regrouping import bends, generalisations, mergers, splits
 from lfir.search.selection import Selector
 from lfir.search.settings import SearchSettings
 
@@ -41,7 +43,8 @@ class Search:
     knocked out and barred for a round, so that others can take root; the rules of every earlier
     optimum stay on offer, which lets good ones from different optima meet.
     Unless the user sets a patience, it ends once a restart has led back to the best rules, and no
-    proposal gains as much as its code length: what is left to explain then looks like noise.
+    proposal gains as much as its code length: what is left to explain then looks like noise. It
+    also ends once a restart has led to rules that fill the cap and are as good as the best.
 
     Attributes:
         fit: The current rules, as fitted by `begin`.
@@ -91,7 +94,9 @@ class Search:
             self.cost.bars.append(lambda x: count_tests(x) > settings.max_tests and x not in own)
         problem.pinned = pinned = {line.rule for line in given if line.pinned or line.sign}
         limit = settings.max_rules or _readable(problem, self.vocabulary, len(pinned))
-        self.selector = Selector(problem, self.cost, limit, pinned, settings.max_total_nodes)
+        self.selector = Selector(
+            problem, self.cost, limit, pinned, settings.max_total_nodes, not settings.max_rules
+        )
         self.differences = Differences(self.selector, self.proposer)
         self.current: Weighted = dict.fromkeys(starting_rules(problem, given), 0.0)
         self.current |= {line.rule: line.weight for line in given}
@@ -107,6 +112,7 @@ class Search:
         self.best_gain = 0.0
         self.hopeless = 0
         self.since_sampled = 0
+        self._opening = False
 
     @property
     def done(self) -> bool:
@@ -164,30 +170,39 @@ class Search:
         """Finish the round with the moves of all processes."""
         selector = self.selector
         before = self.fit
-        moves = [move for move in moves if move.rule not in self.barred]
+        barred = _forms(self.barred)
+        moves = [move for move in moves if form(move.rule) not in barred]
+        self._opening = self.problem.personal and not self.vocabulary.relational
+        self._opening &= not selector.movable(before)
+        self._opening &= any(is_plain(move.rule) and move.gain > 0 for move in moves)
+        moves = self._admitted(moves)
         new = top([move for move in moves if not move.replaces and not move.rule.scale], 150)
         swaps = top([move for move in moves if move.replaces], 40)
         scaled = [move for move in moves if move.rule.scale and not move.replaces]
         offered = [move.rule for move in [*new, *swaps, *scaled]]
         others = [*self.archive, *self.offered, *self.differences.between_people(before)]
-        offered += [rule for rule in others if rule not in self.barred]
+        others = (
+            [*filter(is_plain, others), *self.proposer.simple_rules()] if self._opening else others
+        )
+        offered += [rule for rule in others if form(rule) not in barred | _forms(before.rules)]
         fit = selector.replace(before, swaps, slack=10)
         fit = selector.add(fit, list(dict.fromkeys(map(self._affirmed, offered))))
         origins = {move.rule: move.origin for move in reversed(moves)}
-        fresh = [rule for rule in fit.rules if rule not in before.rules]
+        fresh = _new(fit, before)
         self.accepted = {r: origins.get(r, EDIT) for r in fresh if r not in self.archive}
         self.best_gain = max((move.gain for move in [*new, *scaled]), default=0.0)
         sampled = set(self.accepted.values()) - {EDIT}
         self.since_sampled = 0 if sampled else self.since_sampled + 1
-        at_best = set(before.rules) == set(self.best)
+        at_best = _forms(before.rules) == _forms(self.best)
         fit = self._regroup(selector.prune(self.polish(fit, fresh), None, 4), shared)
         stalled = selector.score(fit) < selector.score(before) + self.progress
         if set(fit.rules) != set(before.rules) or not self.problem.spreads.parts:
             fit = self.problem.settle(fit)
-        if stalled and self.settings.edits:
+        if (stalled or self._opening) and self.settings.edits:
             leaders = [move.rule for some in (new, scaled, swaps) for move in top(some, 10)]
             unchanged, fit = fit, self.differences.with_further_rule(fit, leaders)
-            stalled = fit.rules == unchanged.rules
+            stalled = stalled and fit.rules == unchanged.rules
+        self._opening = False
         self.current = fit.weighted
         self.spreads = self.problem.spreads
         self.barred = []
@@ -199,11 +214,20 @@ class Search:
             self.best = dict(self.current)
             self.best_spreads = self.spreads
             self.best_score = score
-        hopeless = at_best and stalled and self.settings.edits and self.best_gain < 0
+        # At the cap some proposal always promises more, and many sets are about equally good.
+        capped = selector.room(fit) <= 0 and score > self.best_score - self.progress
+        hopeless = stalled and self.settings.edits and (capped or (at_best and self.best_gain < 0))
         hopeless = hopeless and bool(self.archive or not selector.movable(fit))
         self.hopeless = self.hopeless + 1 if hopeless else 0
         if stalled and (self.settings.patience or not hopeless):
             self._escape(shared)
+
+    def _admitted(self, moves: Sequence[Move]) -> list[Move]:
+        """A round that starts without rules takes only plain ones.
+
+        Until it is known how people differ, a conjunction can gain much just by picking some out.
+        """
+        return [move for move in moves if not self._opening or is_plain(move.rule)]
 
     def _affirmed(self, rule: Rule) -> Rule:
         """`a` for `not a`. The intercepts make up for that, but not for how people differ on it."""
@@ -212,7 +236,9 @@ class Search:
         return rule._replace(body=negate(rule.body)) if turned else rule
 
     def _regroup(self, fit: Fit, rng: Random) -> Fit:
-        for moves, most in ((mergers, 4), (splits, 2)) if self.settings.edits else ():
+        for moves, most in (
+            ((mergers, 4), (splits, 2), (generalisations, 2)) if self.settings.edits else ()
+        ):
             found = list(moves(self.selector, fit))
             for dropped, added in some(found, most * self.problem.thoroughness, rng):
                 if all(rule.scale or self.proposer.allowed(rule.body) for rule in added):
@@ -228,13 +254,13 @@ class Search:
 
     def polish(self, fit: Fit, rules: Sequence[Rule]) -> Fit:
         """Simplify some rules and move their thresholds, until neither helps."""
-        waiting = list(rules) if self.settings.edits else []
+        waiting = list(map(form, rules)) if self.settings.edits else []
         while waiting:
-            rule = waiting.pop()
-            if rule in fit.rules and fit.rules.index(rule) in self.selector.movable(fit):
+            movable = {form(fit.rules[i]): fit.rules[i] for i in self.selector.movable(fit)}
+            if rule := movable.get(waiting.pop()):
                 before = fit
                 fit = self._polished(fit, rule)
-                waiting += [other for other in fit.rules if other not in before.rules]
+                waiting += map(form, _new(fit, before))
         return fit
 
     def _polished(self, fit: Fit, rule: Rule) -> Fit:
@@ -242,7 +268,7 @@ class Search:
         moves = self.proposer.replacements(
             self.problem.for_screens(fit), fit.rules.index(rule), None
         )
-        return self.selector.replace(fit, moves, slack=2 if rule.scale else 0)
+        return self.selector.replace(fit, self._admitted(moves), slack=2 if rule.scale else 0)
 
     def _escape(self, rng: Random) -> None:
         def movable(rules: Weighted) -> list[Rule]:
@@ -291,6 +317,16 @@ class Search:
         vars(self).update({name: state["counters"][name] for name in _COUNTERS})
         self.proposer.scored = state["scored"]
         self.concepts.restore(parse_rule(text).body for text in state["concepts"])
+
+
+def _forms(rules: Iterable[Rule]) -> set[Rule]:
+    return set(map(form, rules))
+
+
+def _new(fit: Fit, before: Fit) -> list[Rule]:
+    """The rules that differ from all earlier ones in more than their rates."""
+    known = _forms(before.rules)
+    return [rule for rule in fit.rules if form(rule) not in known]
 
 
 def _readable(problem: Problem, vocabulary: Vocabulary, pinned: int) -> int:

@@ -4,10 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from lfir.choice.inner import Tuning
 from lfir.choice.logit import tempered_gain
 from lfir.choice.problem import Fit, Problem
 from lfir.logic.formula import Rule, size
 from lfir.logic.packed import Array
+from lfir.logic.parameters import OF_MEMORY, parameters
+from lfir.logic.predicates import Learned
 from lfir.search.cost import Cost
 from lfir.search.proposals import Move
 
@@ -15,12 +18,15 @@ NEAR_DUPLICATE = 0.9
 MARGIN = 0.01
 _ADDITIONS = 6
 _FAILURES = 5
+_WORTH_TUNING = 5.0  # Nats by which a rule with coarse rates may fall short.
+_TUNED = 0.5, 3  # The nats that a step must promise, and the most steps.
 
 
 class Selector:
     """Local search over rule sets. Rules in `pinned`, and intercepts, always stay.
 
-    A set has at most `limit` rules, and its other rules at most `nodes` nodes in all.
+    A set has at most `limit` rules, and its other rules at most `nodes` nodes in all. With
+    `by_numbers`, each rate, forgetting and start of a discovered value counts as a rule too.
     """
 
     def __init__(
@@ -30,7 +36,9 @@ class Selector:
         limit: int,
         pinned: Collection[Rule],
         nodes: int | None = None,
+        by_numbers: bool = False,
     ) -> None:
+        self.by_numbers = by_numbers
         self.nodes = nodes
         self.problem = problem
         self.cost = cost
@@ -58,11 +66,16 @@ class Selector:
     def movable(self, fit: Fit) -> list[int]:
         return [i for i, r in enumerate(fit.rules) if not r.is_intercept and r not in self.pinned]
 
+    def room(self, fit: Fit) -> int:
+        """For how many further rules."""
+        numbers = parameters(fit.rules[i] for i in self.movable(fit) if self.by_numbers)
+        return self.limit - len(fit.rules) - sum(isinstance(x.holder, Learned) for x in numbers)
+
     def crowded(self, fit: Fit) -> bool:
         """Whether there are too many rules, or too many nodes."""
         if self.nodes and sum(size(fit.rules[i].body) for i in self.movable(fit)) > self.nodes:
             return True
-        return len(fit.rules) > self.limit
+        return self.room(fit) < 0
 
     def without(self, fit: Fit, index: int) -> Fit:
         shift = fit.covariance[index] * fit.weights[index] / fit.covariance[index, index]
@@ -119,6 +132,16 @@ class Selector:
                 found.append(other)
         return found
 
+    def tune(self, fit: Fit, kinds: Collection[str] = OF_MEMORY) -> Fit:
+        """The fit with better numbers of some kinds inside the rules that the search chose."""
+        fixed = parameters(rule for rule in fit.rules if rule in self.pinned)
+        free = [x for x in parameters(fit.rules) if x.kind in kinds and x not in fixed]
+        tuning = Tuning(self.problem, fit, free if self.problem.direct else ())
+        tuning.climb(*_TUNED)
+        if tuning.fit is not fit:
+            tuning.round()
+        return max(fit, tuning.fit, key=self.score)
+
     def attempt(self, fit: Fit, rule: Rule, replaces: Rule | None) -> Fit | None:
         """The fit with a new rule, less whatever that makes needless, if this is better."""
         if rule in fit.rules:
@@ -130,7 +153,10 @@ class Selector:
                 return None
             start += weights.pop(twin)
         trial = self.problem.fit([*weights, rule], [*weights.values(), start])
-        trial = self.prune(trial, rule, tries=1 if replaces else 2)
+        remembers = any(x.kind in OF_MEMORY for x in parameters([rule]))
+        if remembers and self.score(trial) > self.score(fit) - _WORTH_TUNING:
+            trial = self.tune(trial)
+        trial = self.prune(trial, trial.rules[-1], tries=1 if replaces else 2)
         better = not self.crowded(trial) and self.improves(trial, fit)
         return trial if better else None
 
@@ -165,7 +191,7 @@ class Selector:
         gradient = gradient - overlap @ fit.point.gradient
         gradient[gradient * [problem.signs.get(rule, 0) for rule in rules] < 0] = 0
         gain = tempered_gain(gradient / units, fresh / units**2)
-        best = gain if len(fit.rules) < self.limit else np.full(len(rules), -np.inf)
+        best = gain if self.room(fit) > 0 else np.full(len(rules), -np.inf)
         if movable := self.movable(fit):
             moved = fit.weights - overlap * (gradient / fresh)[:, None]
             loss = moved**2 / (2 * (fit.covariance.diagonal() + overlap**2 / fresh[:, None]))

@@ -8,7 +8,9 @@ import numpy as np
 from lfir.choice.problem import Problem
 from lfir.data.demonstrations import Demonstrations
 from lfir.logic.formula import Rule
-from lfir.search.finish import finish, plainest
+from lfir.logic.parameters import form
+from lfir.search.finish import finish
+from lfir.search.plainness import plainest
 from lfir.search.sampling import TreeSampler
 from lfir.search.search import MOST_ROUNDS, Search
 
@@ -17,7 +19,7 @@ SAME = 0.9
 
 def overlap(problem: Problem, first: Rule, second: Rule) -> float:
     """The Jaccard index of the options on which two rules hold; for scaled ones, a correlation."""
-    quantities = [rule.scale and rule.scale[:2] for rule in (first, second)]
+    quantities = [rule.scale and rule.scale[:2] for rule in map(form, (first, second))]
     if first.action != second.action or quantities[0] != quantities[1]:
         return 0.0
     if first.scale != second.scale:

@@ -18,10 +18,11 @@ from lfir.logic import formula as f
 from lfir.logic.formula import GAIN, REACH, Formula, Rule
 from lfir.logic.parsing import Line
 from lfir.logic.state_rules import about_states, state_rule
+from lfir.search.chance import some
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost
 from lfir.search.edits import merges, reductions
-from lfir.search.proposals import Move, Sampled, some, top
+from lfir.search.proposals import Move, Sampled, top
 from lfir.search.search import Search
 from lfir.search.settings import SearchSettings
 

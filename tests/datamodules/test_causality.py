@@ -17,7 +17,7 @@ from tests.datamodules import logs
 
 PEOPLE = 12
 LENGTH = 10
-OF_THE_PAST = {p.Past, p.Count, p.Share, p.Fading, p.Since}
+OF_THE_PAST = {p.Past, p.Count, p.Share, p.Fading, p.Since, p.Learned}
 
 
 def wide(cut):
@@ -76,6 +76,13 @@ def relational(cut):
     return task, records, changed, cut, {*OF_THE_PAST, p.Difference, p.Extreme}
 
 
+def slopes(task):
+    """The invented ones, and each learned value."""
+    vocabulary = task.vocabulary
+    learned = [x for head in vocabulary.taken for x in vocabulary.learned(head)]
+    return [*vocabulary.scales, *(f.Slope(x, (0, 1)[: x.arity]) for x in learned)]
+
+
 def invented_rules(task):
     """A rule for each predicate, slope and ramp, on an action that can take its arguments."""
     options = task.data.decisions[0].options
@@ -86,7 +93,7 @@ def invented_rules(task):
         for slot in reversed(range(action.arity, arity)):
             body = f.quantify("exists", slot, body)
         rules.append(Rule(action, body))
-    for slope in task.vocabulary.scales:
+    for slope in slopes(task):
         if len(slope.args) <= action.arity:
             ramp = Ramp(slope.quantity, slope.args, 0.0, 3.0)
             rules += [Rule(action, f.TRUE, slope), Rule(action, f.TRUE, ramp)]
@@ -115,7 +122,7 @@ def cells(log, term):
 def test_no_term_and_no_prediction_depends_on_its_own_outcome_or_the_future(shape, cut):
     task, data, changed, last_safe, forms = shape(cut)
     rules = invented_rules(task)
-    terms = [*task.vocabulary.arities, *(slope.quantity for slope in task.vocabulary.scales)]
+    terms = [*task.vocabulary.arities, *(slope.quantity for slope in slopes(task))]
     assert forms <= {type(part) for term in terms for part in (term, *term.parts)}
     both = [task.schema.read(source, rules) for source in (data, changed)]
     for term in terms:

@@ -13,6 +13,7 @@ from benchmarks import people_data
 from benchmarks.synthetic import tables
 from lfir.datamodules import EventsData, TableData
 from lfir.datamodules.facts.task import facts_task
+from lfir.logic.formula import ANY_ACTION
 from tests.datamodules import logs
 from tests.support import fit, needs_data, refusal, run
 from tests.test_docs import follow
@@ -242,9 +243,9 @@ def test_a_kind_beyond_the_horizon_needs_no_note():
     assert not task.notes
 
 
-def test_wins_are_summed_by_the_choice_though_an_outcome_also_names_an_action():
-    scales = TableData(logs.wide_log(10, 10), **logs.WIDE).load().vocabulary.scales
-    assert {"choice", "won"} in [set(slope.quantity.names) for slope in scales]
+def test_wins_are_learned_by_the_choice_though_an_outcome_also_names_an_action():
+    vocabulary = TableData(logs.wide_log(10, 10), **logs.WIDE).load().vocabulary
+    assert ("won", "choice") in [value.names for value in vocabulary.learned(ANY_ACTION)]
 
 
 def test_a_facts_file_has_groups_endings_a_past_and_a_test_file():

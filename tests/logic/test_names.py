@@ -16,13 +16,28 @@ from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.formula import Action, Literal, Rule, Slope
 from lfir.logic.parsing import parse_rule, parse_rules
-from lfir.logic.printing import KEYWORDS, definition_lines, rule_text
+from lfir.logic.printing import KEYWORDS, MARKS, definition_lines, rule_text
 from lfir.logic.sentences import effect
 from lfir.logic.state_rules import about_states, state_rule
 from lfir.logic.weighted import WeightedRule
 
 HEADS = ["@goal", "@gain", "@reach", "@others"]
-WORDS = [*HEADS, *sorted(KEYWORDS), "@home", "choose", "X", "Y", "Z", "A", "_", "?x", "steps"]
+WORDS = [
+    *HEADS,
+    *sorted(KEYWORDS | MARKS),
+    "rate",
+    "when",
+    "learned",
+    "@home",
+    "choose",
+    "X",
+    "Y",
+    "Z",
+    "A",
+    "_",
+    "?x",
+    "steps",
+]
 WORDS += ["count", "last", "least", "ramp", "fading", "condition1", "1", "-2.5", "e5", "inf"]
 WORDS += [" ", "\t", "#", "<-", "->", '"', "'", "`", "\\", "\n", "\r\n", "\u2028", "(", ",", "é"]
 WORDS += ["# by kind: 1", "not-x"]

@@ -103,7 +103,7 @@ def test_a_column_without_a_name_is_not_taken_for_an_object():
 
 def test_marks_and_comments_are_read():
     (line,) = parse_rules("# note\r\n\nreward pin negative -2 treat <- age<-1 # why").lines
-    assert line[1:] == (-2, True, True, -1)
+    assert line[1:] == (-2, True, True, -1, ())
     assert rule_text(line.rule) == "treat <- age < -1"
 
 

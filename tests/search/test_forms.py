@@ -242,4 +242,4 @@ def test_a_sign_against_the_raw_rates_is_traced_to_the_rule_that_it_corrects():
     assert against_raw_rates(slope, rules, task.data) is None
     note = against_raw_rates(step, rules, task.data)
     assert "commoner" in note
-    assert str(slope) in note
+    assert "chiefly act <- per (age - 50)" in note

@@ -27,12 +27,16 @@ def complete_recipe(
     for column in numeric:
         source.require(column, "--data.numeric")
     values, notes = _value_columns(moments.cells, recipe, numeric)
+    # Without dates, cases named by several columns are ordered by their numbers, as in a table.
+    several = not isinstance(recipe.case, str) and len(recipe.case) > 1
+    ordered = moments.dates is not None if several else bool(recipe.group)
     recipe = replace(
         recipe,
         kinds=moments.kinds.names,
         actions=recipe.actions or moments.kinds.names,
         values=values,
         timed=moments.timed,
+        clock="place in time" if ordered else None,
     )
     for name, count in Counter([*recipe.own_columns, *recipe.value_names.values()]).items():
         if count > 1:

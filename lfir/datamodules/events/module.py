@@ -146,6 +146,7 @@ class EventsData(DemonstrationData):
             outcomes=recipe.other_kinds,
             group=recipe.group,
             weight=recipe.decided,
+            clock=recipe.clock,
         )
         ignore = [name for name in timers if steps.frame[name].isna().all()]
         ignore += [recipe.step] if recipe.every else []  # On a clock, the hours say it better.
@@ -156,6 +157,7 @@ class EventsData(DemonstrationData):
             keep=roles.numbers,
             summaries=[recipe.elapsed, *timers, *names.values()],
             timers=timers,
+            carried=list(names.values()),
         )
         task = table_task(steps, roles, options, test)
         assert isinstance(task.schema, TableSchema)

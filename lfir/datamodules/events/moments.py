@@ -32,6 +32,7 @@ class Moments:
         elapsed: (M,) the time since the case's first moment.
         timed: Whether `elapsed` is in whole milliseconds, rather than in the log's unknown unit.
         bounds: (C + 1,) each case's first moment, and then M.
+        dates: (M,) the time in hours, if the log has dates.
     """
 
     cells: Cells
@@ -41,6 +42,7 @@ class Moments:
     elapsed: Array
     timed: bool
     bounds: Array
+    dates: Array | None
 
     def holds(self, kind: str) -> Array:
         """(M,) whether a moment has an event of this kind."""
@@ -106,7 +108,8 @@ def read_moments(source: Source, recipe: EventRecipe) -> Moments:
     timed = dated or recipe.time_unit is not None
     if timed:
         elapsed = np.round(elapsed * HOUR * (1 if dated else HOURS_IN[str(recipe.time_unit)]))
-    return Moments(cells, kinds, moment, Labels(case, case_names), elapsed, timed, bounds)
+    cases = Labels(case, case_names)
+    return Moments(cells, kinds, moment, cases, elapsed, timed, bounds, times if dated else None)
 
 
 def _kept_kinds(source: Source, recipe: EventRecipe) -> tuple[Array, Labels]:

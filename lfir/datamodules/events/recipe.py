@@ -39,6 +39,7 @@ class EventRecipe:
         kinds: Learned: the kinds of event, after merging and dropping.
         values: Learned: the columns of values, each a "number", a "flag" or "text".
         timed: Learned: whether times can be measured in hours.
+        clock: Learned: the name of the step table's column that orders a person's cases, if any.
     """
 
     case: str | Sequence[str]
@@ -62,6 +63,7 @@ class EventRecipe:
     kinds: Sequence[str] = ()
     values: Mapping[str, str] = field(default_factory=dict)
     timed: bool = True
+    clock: str | None = None
 
     def __post_init__(self) -> None:
         # JSON gives lists for tuples, and YAML gives numbers for kinds such as 404.
@@ -121,6 +123,7 @@ class EventRecipe:
             *map(str, group),
             self.step,
             self.decided,
+            *filter(None, [self.clock]),
             self.elapsed,
             *self.actions,
             *self.other_kinds,

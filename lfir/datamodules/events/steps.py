@@ -50,6 +50,8 @@ def event_steps(source: Source, recipe: EventRecipe, upcoming: bool = False) -> 
         recipe.decided: decided.astype(np.int8),
         recipe.elapsed: schedule.elapsed / (HOUR if recipe.timed else 1),
     }
+    if recipe.clock:
+        columns[recipe.clock] = _clock(moments, schedule)
     for key in dict.fromkeys([*listed(recipe.case), *listed(recipe.group)]):
         if key in source.frame:
             columns[key] = _take(_groups(moments, key), schedule.case)
@@ -60,6 +62,19 @@ def event_steps(source: Source, recipe: EventRecipe, upcoming: bool = False) -> 
         if column in source.frame:
             ordered[name] = _carried(moments, schedule, recipe, column)
     return pd.DataFrame(ordered, copy=False)
+
+
+def _clock(moments: Moments, schedule: Schedule) -> Array:
+    """Orders the steps of a person's cases: by when their decisions became known.
+
+    Without dates, whole cases are in the order of the file.
+    """
+    if moments.dates is None:
+        return np.unique(moments.cases.codes[moments.moment], return_index=True)[1][schedule.case]
+    goes_on = np.append(np.diff(schedule.case) == 0, False)
+    ended = np.maximum(moments.elapsed[moments.bounds[schedule.case + 1] - 1], schedule.elapsed)
+    known = np.where(goes_on, np.roll(schedule.elapsed, -1), ended)
+    return moments.dates[moments.bounds[schedule.case]] + known / HOUR
 
 
 def _compare_with_training(moments: Moments, recipe: EventRecipe) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -116,9 +116,10 @@ class FactLog(Log):
             place = steps[torn.argmax()].place
             raise InputError(f'{place}: the "group" changes within an episode. Give each one.')
         scenes, self._names, self._places = zip(*_scenes(steps, domain), strict=True)
-        self.states, options = pack_scenes(
+        states, options = pack_scenes(
             [scenes[row] for row in self._row], domain, episode[self._row]
         )
+        self.states = replace(states, group=self.groups.codes, clock=self._clock[self._row])
         self.options = [options]
 
     def demonstrations(self, partial: bool = False) -> Demonstrations:

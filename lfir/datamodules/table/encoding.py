@@ -56,6 +56,8 @@ class Table(Log):
             identity=self.menu.identity,
             hours=self.order.hours,
             tests=layout.formulas,
+            group=self.groups.codes,
+            clock=self.order.clock,
         )
 
     def _groups(self) -> Labels:

@@ -37,6 +37,7 @@ class TableLayout:
         optional: Yes/no columns that count as "no" where a new table lacks them.
         meanings: By column, what its name leaves unsaid. Shown beside the rules that use it.
         per_object: The columns and attributes that differ between the alternatives of a choice.
+        clock: A column that orders a person's steps, where `time` only counts them in an episode.
     """
 
     episode: str | Sequence[str]
@@ -63,6 +64,7 @@ class TableLayout:
     attributes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     per_object: Sequence[str] = ()
     periods: Sequence[str] = ()
+    clock: str | None = None
 
     @property
     def anonymous(self) -> bool:

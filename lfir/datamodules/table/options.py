@@ -12,6 +12,7 @@ class TableOptions:
         binary: Whether each action column is a yes/no decision of its own.
         summaries: Columns that sum up the past already, so that no rule need look back at them.
         timers: Those of them that are the time since something that rules can look back at.
+        carried: Those of them that carry a recorded value forward, and so show results.
         outcomes_given: Whether the user listed the outcomes, if only as an empty list.
         derived: Whether lfir made the table itself, from what was known before each choice.
     """
@@ -30,6 +31,7 @@ class TableOptions:
     state: str | None = None
     summaries: Sequence[str] = ()
     timers: Sequence[str] = ()
+    carried: Sequence[str] = ()
     folds: int = 0
     inputs: Sequence[str] = ()
     outcomes_given: bool = False

@@ -71,6 +71,7 @@ def order_rows(cells: Cells, layout: TableLayout, ordered: bool) -> Order:
     step[order] = np.cumsum(begins) - 1
     row = order[begins]
     clock = times if dated else _places(cells, layout, episode)
+    clock = cells.numbers(layout.clock) if layout.clock and layout.clock in source.frame else clock
     timing = None if hours is None else hours[row]
     return Order(step, row, Labels(episode[row], names), timing, clock[row])
 

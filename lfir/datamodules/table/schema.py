@@ -1,5 +1,6 @@
 """Reads new tables for a fitted model."""
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -12,6 +13,7 @@ from lfir.datamodules.table.layout import MOST_NAMED_ALTERNATIVES, TableLayout
 from lfir.datamodules.table.source import Source, read_source
 from lfir.errors import InputError
 from lfir.logic.formula import Rule
+from lfir.logic.predicates import Earlier
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,12 @@ class TableSchema(TableLayout, Schema):
     ) -> Table:
         source = data if isinstance(data, Source) else self._source(data)
         columns, history = self.columns_used(term for rule in rules for term in rule.terms)
+        if self.group and self.group not in source.frame and _remembers_people(rules):
+            warnings.warn(
+                f"{source.name} has no column {self.group!r}, so no rule sees a person's other "
+                "episodes.",
+                stacklevel=2,
+            )
         if whole:
             present = [*source.frame.columns, *self.attributes]
             columns += [name for name in [*self.features, *self.actions] if name in present]
@@ -80,3 +88,10 @@ class TableSchema(TableLayout, Schema):
 
     def _source(self, data: Any) -> Source:
         return read_source(data, [*self.keys, *self.actions, *self.features])
+
+
+def _remembers_people(rules: Sequence[Rule]) -> bool:
+    terms = [term for rule in rules for term in rule.terms]
+    for term in terms:
+        terms += term.parts
+    return any(isinstance(term, Earlier) and term.memory.across for term in terms)

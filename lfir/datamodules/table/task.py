@@ -45,7 +45,7 @@ def table_task(
         rows: The columns of each of their states.
     """
     cells = Cells(source, roles.decimal, tuple(roles.missing))
-    apart = {"group": roles.group, "weight": roles.weight}
+    apart = {"group": roles.group, "weight": roles.weight, "clock": roles.clock}
     apart |= {"terminal": options.terminal}
     for option, name in (apart | {"state": options.state}).items():
         if name:
@@ -74,7 +74,7 @@ def table_task(
     successors = Successors(ended, present, state, matrix, rows, options.state)
     # Beside other columns, the numbers of the states are only names.
     barred = [options.state] if options.state and set(present) - {options.state} else []
-    words = partial(_vocabulary, schema.signature, summaries, options.timers, barred)
+    words = partial(_vocabulary, schema.signature, summaries, options, barred)
     task = Task(
         schema,
         words(train),
@@ -113,11 +113,13 @@ def _ask_about_codes(table: Table, settled: Sequence[str | None]) -> None:
 def _vocabulary(
     signature: Signature,
     summaries: Sequence[str],
-    timers: Sequence[str],
+    options: TableOptions,
     barred: Sequence[str],
     train: Demonstrations,
 ) -> Vocabulary:
-    return invent(train, signature, summaries, timers).without(barred)
+    return invent(train, signature, summaries, options.timers, carried=options.carried).without(
+        barred
+    )
 
 
 def _endings(table: Table, data: Demonstrations, terminal: str | None) -> Array:

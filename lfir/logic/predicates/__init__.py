@@ -6,10 +6,13 @@ its function a line in `lfir.logic.reading`.
 
 from lfir.logic.predicates.comparison import COMPARISONS, Compare
 from lfir.logic.predicates.earlier import (
+    EPISODE,
     Change,
     Count,
+    Earlier,
     Fading,
     Last,
+    Memory,
     OfPast,
     Past,
     Share,
@@ -18,6 +21,7 @@ from lfir.logic.predicates.earlier import (
     over_past,
     past,
 )
+from lfir.logic.predicates.learning import Holds, Learned, Next, Sign, as_number
 from lfir.logic.predicates.recorded import (
     Category,
     Column,
@@ -33,27 +37,35 @@ from lfir.logic.predicates.relations import ANYTHING, Fact, Identity, Projection
 __all__ = [
     "ANYTHING",
     "COMPARISONS",
+    "EPISODE",
     "Category",
     "Change",
     "Column",
     "Compare",
     "Count",
     "Difference",
+    "Earlier",
     "Extreme",
     "Fact",
     "Fading",
+    "Holds",
     "Identity",
     "Last",
+    "Learned",
+    "Memory",
     "Missing",
     "Names",
+    "Next",
     "OfPast",
     "Pair",
     "Past",
     "Projection",
     "Ratio",
     "Share",
+    "Sign",
     "Since",
     "applied",
+    "as_number",
     "over_past",
     "past",
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -42,6 +42,11 @@ class Compare(Predicate):
     def shown(self) -> Quantity:
         return self.quantity
 
+    @property
+    def inner(self) -> Mapping[str, str]:
+        sign = self.value == 0 and isinstance(self.quantity, Change | Difference)
+        return {} if sign or self.op == "=" else {"value": "threshold"}
+
     @cached_property
     def outline(self) -> Outline:
         return Outline(self.op, derived=self.quantity.derived)
@@ -58,8 +63,8 @@ class Compare(Predicate):
 
     def text(self, printer: Printer, given: Sequence[str]) -> str:
         match self.quantity, self.value:
-            case Change(column), 0 if self.op in _TRENDS:
-                return f"{_TRENDS[self.op]}({column.text(printer, given)})"
+            case Change(column) as change, 0 if self.op in _TRENDS:
+                return change.call(printer, _TRENDS[self.op], column.text(printer, given))
             case Difference() as pair, 0:
                 left, right = (side.text(printer, own) for side, own in pair.sides(given))
             case _:
@@ -68,8 +73,8 @@ class Compare(Predicate):
 
     def clause(self, given: Sequence[str], verb: Verb) -> str:
         match self.quantity, self.value:
-            case Change(column), 0 if self.op in _TRENDS:
-                return f"{column.phrase(given)} {verb.be} {_TRENDS[self.op]}"
+            case Change(column) as change, 0 if self.op in _TRENDS:
+                return f"{column.phrase(given)} {verb.be} {_TRENDS[self.op]}{change.since}"
             case Difference() as pair, 0:
                 left, right = (side.phrase(own) for side, own in pair.sides(given))
             case _:

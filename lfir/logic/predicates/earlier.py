@@ -1,107 +1,170 @@
-"""Terms on the earlier steps of an episode. `lfir.logic.history` does their arithmetic."""
+"""Terms on earlier steps. `lfir.logic.history` does their arithmetic."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from lfir.errors import InputError
 from lfir.logic import formula as f
 from lfir.logic.clauses import Verb, earlier_clause
 from lfir.logic.formula import Formula, Literal
 from lfir.logic.packed import Array, pack
-from lfir.logic.predicates.recorded import OfColumn
+from lfir.logic.predicates.recorded import Column, OfColumn
 from lfir.logic.printing import Printer, number_text
-from lfir.logic.terms import Outline, Predicate, Quantity, Term, term
+from lfir.logic.terms import EITHER_WAY, Outline, Predicate, Quantity, Term, term
 
 if TYPE_CHECKING:
+    from lfir.logic.history import Timeline
     from lfir.logic.signature import Signature
     from lfir.logic.states import States
 
 
-class Last(OfColumn, Quantity):
-    """`last(x)`: the latest value recorded at an earlier step."""
+class Memory(NamedTuple):
+    """Which earlier steps count. By default, all those of the episode.
 
-    looks_back = True
-    present_names = ()
+    Attributes:
+        each: Only those at which this column had its present value.
+        across: Those of the person's earlier episodes too.
+    """
 
-    def evaluate(self, states: States) -> Array:
-        return states.timeline(self.arity).last(states.values(self.column))
+    each: Column | None = None
+    across: bool = False
 
-    def text(self, printer: Printer, given: Sequence[str]) -> str:
-        return f"last({self.column.text(printer, given)})"
+    def words(self, printer: Printer) -> list[str]:
+        """As the last arguments of a function."""
+        each = [f"for each {self.each.text(printer, ())}"] if self.each else []
+        return each + ["across episodes"] * self.across
 
-    def phrase(self, given: Sequence[str]) -> str:
-        return f"the last recorded {self.column.phrase(given)}"
+    @property
+    def phrase(self) -> str:
+        same = f" with the same {self.each.name}" if self.each else ""
+        return same + " (in this episode or an earlier one)" * self.across
 
 
-class Change(OfColumn, Quantity):
-    """`change(x)`: the present value less `last(x)`."""
-
-    looks_back = True
-
-    def evaluate(self, states: States) -> Array:
-        return states.values(self.column) - Last(self.column).evaluate(states)
-
-    def text(self, printer: Printer, given: Sequence[str]) -> str:
-        return f"change({self.column.text(printer, given)})"
-
-    def phrase(self, given: Sequence[str]) -> str:
-        return f"the change in {self.column.phrase(given)}"
-
-    def directions(self, column: str) -> set[int]:
-        return {1}
+EPISODE = Memory()
 
 
 @term
-class OfPast(Term):
-    """Reads a test at the earlier steps of the episode. Build it through `over_past`.
+class Earlier(Term):
+    """Reads the steps that its memory holds. Of an object, those at which it was present."""
 
-    Of an object, it reads the steps at which that object was present.
-    """
-
-    test: Formula
+    memory: Memory = field(default=EPISODE, kw_only=True)
 
     looks_back = True
-    present_names = ()
+
+    @property
+    def _keys(self) -> tuple[Term, ...]:
+        return (self.memory.each,) if self.memory.each else ()
+
+    @cached_property
+    def present_names(self) -> tuple[str, ...]:
+        return tuple(name for key in self._keys for name in key.names)
+
+    def series(self, states: States, arity: int) -> Timeline:
+        return states.timeline(arity, self.memory)
+
+    def call(self, printer: Printer, function: str, *arguments: str) -> str:
+        return f"{function}({', '.join([*arguments, *self.memory.words(printer)])})"
+
+
+@term
+class Last(OfColumn, Earlier, Quantity):
+    """`last(x)`: the latest value recorded at an earlier step."""
 
     @property
     def parts(self) -> tuple[Term, ...]:
-        return tuple(literal.predicate for literal in f.literals(self.test))
+        return self.column, *self._keys
+
+    def evaluate(self, states: States) -> Array:
+        return self.series(states, self.arity).last(states.values(self.column))
+
+    def text(self, printer: Printer, given: Sequence[str]) -> str:
+        return self.call(printer, "last", self.column.text(printer, given))
+
+    def phrase(self, given: Sequence[str]) -> str:
+        return f"the last recorded {self.column.phrase(given)}{self.memory.phrase}"
+
+
+@term
+class Change(OfColumn, Earlier, Quantity):
+    """`change(x)`: the present value less `last(x)`."""
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return self.column, *self._keys
+
+    @cached_property
+    def present_names(self) -> tuple[str, ...]:
+        return self.names
+
+    @property
+    def since(self) -> str:
+        """In English, the step that it compares with, unless that goes without saying."""
+        return "" if self.memory == EPISODE else f" since the last step{self.memory.phrase}"
+
+    def evaluate(self, states: States) -> Array:
+        return states.values(self.column) - Last(self.column, memory=self.memory).evaluate(states)
+
+    def text(self, printer: Printer, given: Sequence[str]) -> str:
+        return self.call(printer, "change", self.column.text(printer, given))
+
+    def phrase(self, given: Sequence[str]) -> str:
+        return f"the change in {self.column.phrase(given)}{self.since}"
+
+    def directions(self, column: str) -> set[int]:
+        return EITHER_WAY if self.memory.each and self.memory.each.name == column else {1}
+
+
+@term
+class OfPast(Earlier):
+    """Reads a test at earlier steps. Build it through `over_past`."""
+
+    test: Formula
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return *(literal.predicate for literal in f.literals(self.test)), *self._keys
 
     @cached_property
     def arity(self) -> int:
         return f.free(self.test).bit_count()
+
+    def _at_which(self, given: Sequence[str]) -> str:
+        return f"{self.memory.phrase} at which {earlier_clause(self.test, given)}"
 
 
 class Count(OfPast, Quantity):
     """`count(t)`: at how many earlier steps the test held."""
 
     def evaluate(self, states: States) -> Array:
-        return states.timeline(self.arity).count(states.unpacked(self.test))
+        return self.series(states, self.arity).count(states.unpacked(self.test))
 
     def text(self, printer: Printer, given: Sequence[str]) -> str:
-        return f"count({printer.inner(self.test, given)})"
+        return self.call(printer, "count", printer.inner(self.test, given))
 
     def phrase(self, given: Sequence[str]) -> str:
-        return f"the number of earlier steps at which {earlier_clause(self.test, given)}"
+        return f"the number of earlier steps{self._at_which(given)}"
 
 
 class Share(OfPast, Quantity):
     """`share(t)`: at what share of the earlier steps; missing at the first."""
 
     is_share = True
+    takes_ramps = False
 
     def evaluate(self, states: States) -> Array:
-        return states.timeline(self.arity).share(states.unpacked(self.test))
+        return self.series(states, self.arity).share(states.unpacked(self.test))
 
     def text(self, printer: Printer, given: Sequence[str]) -> str:
-        return f"share({printer.inner(self.test, given)})"
+        return self.call(printer, "share", printer.inner(self.test, given))
 
     def phrase(self, given: Sequence[str]) -> str:
-        return f"the share of earlier steps at which {earlier_clause(self.test, given)}"
+        return f"the share of earlier steps{self._at_which(given)}"
 
 
 @term
@@ -111,16 +174,23 @@ class Fading(OfPast, Quantity):
     half_life: float
 
     is_share = True
+    takes_ramps = False
+
+    @property
+    def inner(self) -> Mapping[str, str]:
+        return {"half_life": "half-life"}
 
     def evaluate(self, states: States) -> Array:
-        return states.timeline(self.arity).fading(states.unpacked(self.test), self.half_life)
+        rate = 1 - 0.5 ** (1 / self.half_life)
+        return self.series(states, self.arity).learned(1.0 * states.unpacked(self.test), rate)
 
     def text(self, printer: Printer, given: Sequence[str]) -> str:
-        return f"fading({number_text(self.half_life)} steps, {printer.inner(self.test, given)})"
+        span = f"{number_text(self.half_life)} steps"
+        return self.call(printer, "fading", span, printer.inner(self.test, given))
 
     def phrase(self, given: Sequence[str]) -> str:
         memory = f"half-life {number_text(self.half_life)} steps"
-        return f"the share of recent steps ({memory}) at which {earlier_clause(self.test, given)}"
+        return f"the share of recent steps ({memory}){self._at_which(given)}"
 
 
 @term
@@ -130,16 +200,20 @@ class Since(OfPast, Quantity):
     unit: str
 
     def evaluate(self, states: States) -> Array:
-        series = states.timeline(self.arity)
-        if self.unit == "hours" and states.hours is not None:
-            return series.since(states.unpacked(self.test), states.hours).round(6)
-        return series.since(states.unpacked(self.test), np.arange(states.steps))
+        series = self.series(states, self.arity)
+        if self.unit != "hours" or states.hours is None:
+            return series.since(states.unpacked(self.test), series.turn)
+        dated = states.clock is None or np.array_equal(states.clock, states.hours)
+        if self.memory.across and not dated:
+            raise InputError("Hours across episodes need a time column of dates. Count steps.")
+        return series.since(states.unpacked(self.test), states.hours).round(6)
 
     def text(self, printer: Printer, given: Sequence[str]) -> str:
-        return f"{self.unit}_since({printer.inner(self.test, given)})"
+        return self.call(printer, f"{self.unit}_since", printer.inner(self.test, given))
 
     def phrase(self, given: Sequence[str]) -> str:
-        return f"the number of {self.unit} since {earlier_clause(self.test, given)}"
+        since = earlier_clause(self.test, given)
+        return f"the number of {self.unit} since {since}{self.memory.phrase}"
 
     def fault(self, signature: Signature) -> str | None:
         if self.unit in signature.history or self.unit == "steps":
@@ -156,7 +230,7 @@ class Past(OfPast, Predicate):
 
     @property
     def _since(self) -> Since:
-        return Since(self.test, "hours" if self.unit == "hours" else "steps")
+        return Since(self.test, "hours" if self.unit == "hours" else "steps", memory=self.memory)
 
     @property
     def _is_previous(self) -> bool:
@@ -173,21 +247,20 @@ class Past(OfPast, Predicate):
 
     def text(self, printer: Printer, given: Sequence[str]) -> str:
         test = printer.inner(self.test, given)
-        if self.unit == "ever":
-            return f"ever({test})"
-        if self._is_previous:
-            return f"previously({test})"
-        return f"within({number_text(self.span)} {self.unit}, {test})"
+        if self.unit == "ever" or self._is_previous:
+            return self.call(printer, "previously" if self._is_previous else "ever", test)
+        return self.call(printer, "within", f"{number_text(self.span)} {self.unit}", test)
 
     def clause(self, given: Sequence[str], verb: Verb) -> str:
+        previous = f"at the previous step{self.memory.phrase}"
         if self._is_previous and not verb.negated:
-            return f"{earlier_clause(self.test, given)} at the previous step"
+            return f"{earlier_clause(self.test, given)} {previous}"
         if self._is_previous and isinstance(self.test, Literal):
-            return f"{earlier_clause(f.negate(self.test), given)} at the previous step, if any"
+            return f"{earlier_clause(f.negate(self.test), given)} {previous}, if any"
         lately = f"in the last {number_text(self.span)} {self.unit}"
         when = "earlier" if self.unit == "ever" else lately
         some = "no" if verb.negated else "some"
-        return f"{earlier_clause(self.test, given)} at {some} point {when}"
+        return f"{earlier_clause(self.test, given)} at {some} point {when}{self.memory.phrase}"
 
     def fault(self, signature: Signature) -> str | None:
         return self._since.fault(signature)
@@ -202,10 +275,12 @@ def over_past(test: Formula) -> tuple[Formula, tuple[int, ...]]:
     return test, slots
 
 
-def past(test: Formula, unit: str = "steps", span: float = 1.0) -> Literal:
+def past(
+    test: Formula, unit: str = "steps", span: float = 1.0, memory: Memory = EPISODE
+) -> Literal:
     """`previously(test)`, `ever(test)` or `within(span unit, test)`."""
     inner, args = over_past(test)
-    return Literal(Past(inner, unit, span), args)
+    return Literal(Past(inner, unit, span, memory=memory), args)
 
 
 def applied(of_past: OfPast, args: tuple[int, ...]) -> Formula:

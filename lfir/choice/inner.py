@@ -1,0 +1,319 @@
+"""Fits the numbers inside rules, and gives their intervals.
+
+A rule's value is smooth in a rate, a half-life or a ramp's end. The derivative is then one more
+feature of the logit, so a Gauss-Newton step moves all such numbers and the weights together.
+A threshold has no derivative, and its likelihood is scanned instead.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from lfir.choice.intervals import clustered_errors
+from lfir.choice.logit import Point, solve
+from lfir.choice.problem import Fit, Problem
+from lfir.logic import predicates as p
+from lfir.logic.formula import Ramp, Rule
+from lfir.logic.packed import Array
+from lfir.logic.parameters import Parameter, parameters, unknowns, with_values
+from lfir.logic.states import States
+from lfir.logic.thresholds import Thresholds, in_order, snap
+from lfir.logic.weighted import Fitted
+
+SLOWEST_RATE = 0.005
+"""Below it a value is a plain sum of outcomes, and only its weight would still grow."""
+_LOG_SPREAD = 1.5  # Of a rate's or half-life's prior: 95% of it lies within a factor of 20.
+_NUDGE = 1e-4  # Of the prior's spread.
+_STEPS = 12
+_BACKTRACKS = 3
+_THRESHOLD_DROP = -math.log(1 - math.sqrt(0.95))  # Bounds a 95% interval, in nats (Hansen, 2000).
+_COARSE = np.linspace(0.05, 0.95, 10)
+
+
+class Range(NamedTuple):
+    """Where a number may lie, and its normal prior. With `log`, that is on its logarithm.
+
+    It is never written more finely than its `grain`.
+    """
+
+    low: float
+    high: float
+    usual: float
+    spread: float
+    log: bool = False
+    grain: float = 0.0
+
+    def coordinate(self, value: float) -> float:
+        return math.log(value) if self.log else value
+
+    def value(self, coordinate: float) -> float:
+        return min(max(math.exp(coordinate) if self.log else coordinate, self.low), self.high)
+
+
+_OF_MEMORY = {
+    "rate": Range(SLOWEST_RATE, 1.0, 0.2, _LOG_SPREAD, log=True),
+    "half-life": Range(0.2, math.log(2) / SLOWEST_RATE, 3.0, _LOG_SPREAD, log=True),
+    "forgetting": Range(0.0, 1.0, 0.05, 1.0),
+}
+
+
+def _ordered(parameter: Parameter, states: States) -> Array:
+    """The sorted values of the quantity in whose units a number is."""
+    holder = parameter.holder
+    assert isinstance(holder, p.Learned | p.Compare | Ramp)
+    found = in_order(
+        states.values(holder.target if isinstance(holder, p.Learned) else holder.quantity)
+    )
+    return found if len(found) else np.zeros(1)
+
+
+def range_of(parameter: Parameter, states: States) -> Range:
+    if parameter.kind in _OF_MEMORY:
+        return _OF_MEMORY[parameter.kind]
+    values = _ordered(parameter, states)
+    low, high = float(values[0]), float(values[-1])
+    if parameter.kind == "start":
+        low, high = min(low, 0.0), max(high, 0.0)
+    share = {"ramp start": 0.25, "ramp end": 0.75}.get(parameter.kind, 0.5)
+    usual = float(values.mean() if parameter.kind == "start" else np.quantile(values, share))
+    if isinstance(parameter.holder, Ramp):  # Halfway out, so that the two ends never meet.
+        usual = (usual + (low if share < 0.5 else high)) / 2
+    known = Thresholds.of(values) if isinstance(parameter.holder, Ramp) else None
+    return Range(low, high, usual, high - low or 1.0, grain=known.resolution if known else 0.0)
+
+
+def guessed(rules: Sequence[Rule], states: States) -> tuple[list[Rule], list[Parameter]]:
+    """The rules with a first guess for each `?`, and the parameters that those have become."""
+    rules, free = list(rules), list(unknowns(rules))
+    for index in range(len(free)):
+        # A little off, so that the term differs from any that the user wrote with a number.
+        guess = range_of(free[index], states).usual * (1 + 1e-9)
+        rules, renamed = with_values(rules, {free[index]: guess})
+        free = list(map(renamed, free))
+    return rules, free
+
+
+class Tuning:
+    """A fit, as some of the numbers in its rules are moved.
+
+    Attributes:
+        fit: With the best weights for the present numbers. Its rules keep their order.
+        free: The parameters, as they are now.
+    """
+
+    def __init__(self, problem: Problem, fit: Fit, free: Sequence[Parameter]) -> None:
+        self.problem = problem
+        self.fit = fit
+        self.free = list(free)
+        self._smooth = [index for index, x in enumerate(free) if x.kind != "threshold"]
+        self._ranges = [range_of(free[index], problem.states) for index in self._smooth]
+        self._spreads = np.array([x.spread for x in self._ranges])
+        self._usual = np.array([x.coordinate(x.usual) for x in self._ranges])
+        self._precision = np.diag(self._spreads**-2.0) * (1.0 if problem.l2 else 1e-9)
+        self._chain = np.zeros((0, 0))
+        self._linear: tuple[Fit, Fit] | None = None
+
+    @property
+    def _coordinates(self) -> Array:
+        pairs = zip(self._ranges, self._smooth, strict=True)
+        return np.array([known.coordinate(self.free[index].value) for known, index in pairs])
+
+    def _posterior(self) -> float:
+        away = self._coordinates - self._usual
+        return self.fit.point.value - float(away @ self._precision @ away) / 2
+
+    def move(self, values: Mapping[int, float], start: Array | None = None) -> bool:
+        """Give some of `free` other values, unless two rules or a ramp's ends would then meet."""
+        old = self.fit.rules
+        rules, renamed = with_values(old, {self.free[i]: x for i, x in values.items()})
+        for before, after in zip(old, rules, strict=True):
+            if _direction(before) != _direction(after):
+                return False
+            self.problem.inherit(before, after)
+        if len(set(rules)) < len(rules):
+            return False
+        if tuple(rules) != old:
+            self.fit = self.problem.fit(rules, self.fit.weights if start is None else start)
+            self.free = list(map(renamed, self.free))
+        return True
+
+    def linear(self) -> Fit:
+        """The fit as a logit in the K weights and then the coordinates of the smooth numbers."""
+        if self._linear and self._linear[0] is self.fit:
+            return self._linear[1]
+        fit, count = self.fit, len(self.fit.rules)
+        rules, entries = list(fit.rules), []
+        each = zip(self._smooth, self._ranges, self._coordinates, strict=True)
+        for column, (index, known, at) in enumerate(each, count):
+            nudge = _NUDGE * known.spread * (-1 if self.free[index].value >= known.high else 1)
+            value = math.exp(at + nudge) if known.log else at + nudge
+            for row, rule in enumerate(with_values(fit.rules, {self.free[index]: value})[0]):
+                if rule != fit.rules[row]:
+                    entries.append((row, len(rules), column, fit.weights[row] / nudge))
+                    rules.append(rule)
+        chain = np.zeros((len(rules), count + len(self._smooth)))
+        chain[:count, :count] = np.eye(count)
+        for old, new, column, factor in entries:
+            chain[[old, new], column] = -factor, factor
+        features, at_weights = self.problem.likelihood(rules)
+        point = at_weights(np.pad(fit.weights, (0, len(rules) - count)))
+        precision = np.zeros((chain.shape[1],) * 2)
+        precision[:count, :count] = self.problem.precision(fit.rules)
+        precision[count:, count:] = self._precision
+        away = np.concatenate([fit.weights, self._coordinates - self._usual])
+        gradient, curvature = point.gradient @ chain, chain.T @ point.curvature @ chain
+        point = Point(away, point.value, gradient, curvature, point.probabilities)
+        self._chain = chain
+        self._linear = fit, Fit(tuple(rules), point.with_prior(precision), features, 0.0)
+        return self._linear[1]
+
+    def climb(self, tolerance: float, steps: int = _STEPS) -> None:
+        """Gauss-Newton steps in the smooth numbers, until one promises less than `tolerance`."""
+        for _ in range(steps if self._smooth else 0):
+            point = self.linear().point
+            step = self._step(point)
+            if step @ point.gradient < 2 * tolerance or not self._take(step):
+                break
+
+    def _step(self, point: Point) -> Array:
+        """Newton's. A number at a bound that it would cross stays there."""
+        count = len(self.fit.rules)
+        values = np.array([self.free[index].value for index in self._smooth])
+        low, high = np.reshape([known[:2] for known in self._ranges], (-1, 2)).T
+        signed = np.array([bool(self.problem.signs.get(rule, 0)) for rule in self.fit.rules])
+        free = np.concatenate([~signed | (self.fit.weights != 0), np.ones(len(values), bool)])
+        while True:
+            step = np.zeros(len(free))
+            step[free] = solve(point.curvature[np.ix_(free, free)], point.gradient[free])
+            outward = np.where(step[count:] > 0, values >= high, values <= low) & free[count:]
+            if not outward.any():
+                return step / max(np.abs(step[count:] / self._spreads).max(initial=0), 1.0)
+            free[count:] &= ~outward
+
+    def _take(self, step: Array) -> bool:
+        before = self.fit, self.free
+        level, at, count = self._posterior(), self._coordinates, len(self.fit.rules)
+        for tried in range(_BACKTRACKS):
+            some = step / 3**tried
+            values = map(Range.value, self._ranges, at + some[count:])
+            moved = dict(zip(self._smooth, values, strict=True))
+            if self.move(moved, self.fit.weights + some[:count]) and self._posterior() > level:
+                return True
+            self.fit, self.free = before
+        return False
+
+    def round(self) -> None:
+        """Keep the digits of each smooth number down to the first digit of its standard error."""
+        if self._smooth:
+            errors = np.sqrt(self.linear().covariance.diagonal())[len(self.fit.rules) :]
+            rounded = {}
+            for index, known, error in zip(self._smooth, self._ranges, errors, strict=True):
+                value = self.free[index].value
+                # A number that is barely determined still keeps one digit.
+                size = min(error, 1.0) * value if known.log else min(error, known.spread / 2)
+                rounded[index] = _to_digit(value, max(size, known.grain))
+            self.move(rounded)
+
+    def place_thresholds(self, anywhere: bool) -> None:
+        """Move each threshold to the roundest of its best places, nearby or `anywhere`."""
+        for index in (i for i in range(len(self.free)) if i not in self._smooth):
+            ordered = _ordered(self.free[index], self.problem.states)
+            if not (thresholds := Thresholds.of(ordered)):
+                continue
+            start = best = self.fit, self.free
+            for cut in thresholds.at(ordered, _COARSE.tolist()) if anywhere else ():
+                self.fit, self.free = start
+                if self.move({index: cut}) and self.fit.point.value > best[0].point.value:
+                    best = self.fit, self.free
+            self.fit, self.free = best
+            gain = self._gain(self.free[index])
+            profile = _profile(gain, np.unique(ordered), self.free[index].value)
+            top = max(profile, key=profile.__getitem__)
+            cuts = (snap(top, grid) for grid in thresholds.grids())
+            self.move({index: next((x for x in cuts if gain(x) > profile[top] - 0.5), top)})
+
+    def _gain(self, threshold: Parameter) -> Callable[[float], float]:
+        """What other values of a threshold add to the log-likelihood, with all else as it is."""
+        fit, problem = self.fit, self.problem
+        reading = [i for i, rule in enumerate(fit.rules) if threshold in parameters([rule])]
+        rules, weights = [fit.rules[i] for i in reading], fit.weights[reading]
+        present = problem.shift(rules, weights)
+
+        def gain(value: float) -> float:
+            shift = problem.shift(with_values(rules, {threshold: value})[0], weights) - present
+            where = np.flatnonzero(shift)
+            shift = shift[where].clip(-50, 50)
+            steps, number = np.unique(problem.options.step[where], return_inverse=True)
+            mass = np.bincount(number, fit.point.probabilities[where] * np.expm1(shift))
+            normaliser = np.log(np.maximum(1 + mass, 1e-300))
+            return float(problem.counts[where] @ shift - problem.visits[steps] @ normaliser)
+
+        return gain
+
+    def intervals(self, group: Array) -> tuple[Array, list[tuple[float, float]]]:
+        """(K,) the weights' errors, with the doubt about the smooth numbers; and a 95% interval
+        for each of `free`. `group` (S,) tells whose each step is."""
+        count = len(self.fit.rules)
+        errors = clustered_errors(self.problem, self.linear(), group, self._chain)
+        reach = errors[count:] * stdtrit(max(len(np.unique(group)) - 1, 1), 0.975)
+        found = {}
+        # The numbers have been rounded, so their best values lie a step away.
+        best = self._coordinates + self._step(self.linear().point)[count:]
+        for index, known, at, half in zip(self._smooth, self._ranges, best, reach, strict=True):
+            half, value = min(half, 10 * known.spread), self.free[index].value
+            found[index] = min(known.value(at - half), value), max(known.value(at + half), value)
+        for index, parameter in enumerate(self.free):
+            if index not in found:
+                distinct = np.unique(_ordered(parameter, self.problem.states))
+                profile = _profile(self._gain(parameter), distinct, parameter.value)
+                found[index] = _within_reach(profile, parameter.value)
+        return errors[:count], [found[index] for index in range(len(self.free))]
+
+
+def _direction(rule: Rule) -> float:
+    return np.sign(rule.scale.end - rule.scale.start) if isinstance(rule.scale, Ramp) else 0.0
+
+
+def _profile(gain: Callable[[float], float], distinct: Array, value: float) -> dict[float, float]:
+    """The gain at a threshold's value and at ever further ones, until it has fallen far."""
+    found = {value: 0.0}
+    middle = int(np.searchsorted(distinct, value, side="right")) - 1
+    for way in (-1, 1):
+        away = 0
+        while True:
+            away = max(away + 1, round(away * math.sqrt(2)))
+            place = min(max(middle + way * away, 0), len(distinct) - 1)
+            cut = float(distinct[place])
+            found[cut] = gain(cut)
+            if not 0 < place < len(distinct) - 1:
+                break
+            if found[cut] < max(found.values()) - 3 * _THRESHOLD_DROP:
+                break
+    return found
+
+
+def _within_reach(profile: Mapping[float, float], value: float) -> tuple[float, float]:
+    """Out to the first cut on each side that the data rules out. It always holds `value`."""
+    cuts = sorted(profile)
+    least = max(profile.values()) - _THRESHOLD_DROP
+    inside = [i for i, cut in enumerate(cuts) if profile[cut] >= least or cut == value]
+    return cuts[max(inside[0] - 1, 0)], cuts[min(inside[-1] + 1, len(cuts) - 1)]
+
+
+def _to_digit(value: float, size: float) -> float:
+    """Rounded at the first digit of `size`."""
+    return snap(value, 10.0 ** math.floor(math.log10(size))) if size > 0 else value
+
+
+def described(parameter: Parameter, interval: tuple[float, float]) -> Fitted:
+    """For the reader: with the interval's ends rounded outward."""
+    low, high = interval
+    grid = 10.0 ** math.floor(math.log10((high - low) / 4 or 1.0))
+    ends = (
+        snap(math.floor(low / grid + 1e-9) * grid, grid),
+        snap(math.ceil(high / grid - 1e-9) * grid, grid),
+    )
+    return Fitted(parameter.kind, parameter.value, ends if high > low else interval)
