@@ -10,10 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.special import stdtrit
 
 from lfir.choice.intervals import clustered_errors
-from lfir.choice.logit import Point, solve
+from lfir.choice.logit import Point, dense_likelihood, likelihood, solve
 from lfir.choice.problem import Fit, Problem
 from lfir.logic import predicates as p
 from lfir.logic.formula import Ramp, Rule
@@ -27,7 +29,6 @@ SLOWEST_RATE = 0.005
 """Below it a value is a plain sum of outcomes, and only its weight would still grow."""
 _LOG_SPREAD = 1.5  # Of a rate's or half-life's prior: 95% of it lies within a factor of 20.
 _NUDGE = 1e-4  # Of the prior's spread.
-_STEPS = 12
 _BACKTRACKS = 3
 _THRESHOLD_DROP = -math.log(1 - math.sqrt(0.95))  # Bounds a 95% interval, in nats (Hansen, 2000).
 _COARSE = np.linspace(0.05, 0.95, 10)
@@ -113,7 +114,6 @@ class Tuning:
         self._spreads = np.array([x.spread for x in self._ranges])
         self._usual = np.array([x.coordinate(x.usual) for x in self._ranges])
         self._precision = np.diag(self._spreads**-2.0) * (1.0 if problem.l2 else 1e-9)
-        self._chain = np.zeros((0, 0))
         self._linear: tuple[Fit, Fit] | None = None
 
     @property
@@ -123,7 +123,8 @@ class Tuning:
 
     def _posterior(self) -> float:
         away = self._coordinates - self._usual
-        return self.fit.point.value - float(away @ self._precision @ away) / 2
+        likeliest = self.problem.evidence(self.fit) + self.fit.occam
+        return likeliest - float(away @ self._precision @ away) / 2
 
     def move(self, values: Mapping[int, float], start: Array | None = None) -> bool:
         """Give some of `free` other values, unless two rules or a ramp's ends would then meet."""
@@ -144,33 +145,27 @@ class Tuning:
         """The fit as a logit in the K weights and then the coordinates of the smooth numbers."""
         if self._linear and self._linear[0] is self.fit:
             return self._linear[1]
-        fit, count = self.fit, len(self.fit.rules)
-        rules, entries = list(fit.rules), []
-        each = zip(self._smooth, self._ranges, self._coordinates, strict=True)
-        for column, (index, known, at) in enumerate(each, count):
+        fit, problem = self.fit, self.problem
+        slopes = np.zeros((len(self._smooth), len(problem.options)))
+        each = zip(slopes, self._smooth, self._ranges, self._coordinates, strict=True)
+        for slope, index, known, at in each:
             nudge = _NUDGE * known.spread * (-1 if self.free[index].value >= known.high else 1)
             value = math.exp(at + nudge) if known.log else at + nudge
-            for row, rule in enumerate(with_values(fit.rules, {self.free[index]: value})[0]):
-                if rule != fit.rules[row]:
-                    entries.append((row, len(rules), column, fit.weights[row] / nudge))
-                    rules.append(rule)
-        chain = np.zeros((len(rules), count + len(self._smooth)))
-        chain[:count, :count] = np.eye(count)
-        for old, new, column, factor in entries:
-            chain[[old, new], column] = -factor, factor
-        features, at_weights = self.problem.likelihood(rules)
-        point = at_weights(np.pad(fit.weights, (0, len(rules) - count)))
-        precision = np.zeros((chain.shape[1],) * 2)
-        precision[:count, :count] = self.problem.precision(fit.rules)
-        precision[count:, count:] = self._precision
+            nudged, _ = with_values(fit.rules, {self.free[index]: value})
+            slope[:] = problem.response(fit, nudged) / nudge
+        logits = np.log(np.maximum(fit.point.probabilities, 1e-300))
         away = np.concatenate([fit.weights, self._coordinates - self._usual])
-        gradient, curvature = point.gradient @ chain, chain.T @ point.curvature @ chain
-        point = Point(away, point.value, gradient, curvature, point.probabilities)
-        self._chain = chain
-        self._linear = fit, Fit(tuple(rules), point.with_prior(precision), features, 0.0)
+        if sparse.issparse(fit.features):
+            features = sparse.hstack([fit.features, sparse.csc_array(slopes.T)], format="csr")
+            point = likelihood(features, problem.options, problem.counts, logits, away)
+        else:
+            features = np.vstack([fit.features.T, slopes]).T
+            point = dense_likelihood(features.T, problem.options, problem.counts, logits, away)
+        precision = block_diag(problem.precision(fit.rules), self._precision)
+        self._linear = fit, Fit(fit.rules, point.with_prior(precision), features, 0.0)
         return self._linear[1]
 
-    def climb(self, tolerance: float, steps: int = _STEPS) -> None:
+    def climb(self, tolerance: float, steps: int) -> None:
         """Gauss-Newton steps in the smooth numbers, until one promises less than `tolerance`."""
         for _ in range(steps if self._smooth else 0):
             point = self.linear().point
@@ -207,15 +202,21 @@ class Tuning:
 
     def round(self) -> None:
         """Keep the digits of each smooth number down to the first digit of its standard error."""
-        if self._smooth:
-            errors = np.sqrt(self.linear().covariance.diagonal())[len(self.fit.rules) :]
-            rounded = {}
-            for index, known, error in zip(self._smooth, self._ranges, errors, strict=True):
-                value = self.free[index].value
-                # A number that is barely determined still keeps one digit.
-                size = min(error, 1.0) * value if known.log else min(error, known.spread / 2)
-                rounded[index] = _to_digit(value, max(size, known.grain))
-            self.move(rounded)
+        if not self._smooth:
+            return
+        errors = np.sqrt(self.linear().covariance.diagonal())[len(self.fit.rules) :]
+        sizes = {}
+        for index, known, error in zip(self._smooth, self._ranges, errors, strict=True):
+            holder, value = self.free[index].holder, self.free[index].value
+            # A number that is barely determined still keeps one digit, and a ramp its two ends.
+            size = min(error, 1.0) * value if known.log else min(error, known.spread / 2)
+            size = max(size, known.grain)
+            sizes[index] = (
+                min(size, abs(holder.end - holder.start)) if isinstance(holder, Ramp) else size
+            )
+        for finer in (1, 10, 100):  # Where two rules would become the same.
+            if self.move({i: _to_digit(self.free[i].value, x / finer) for i, x in sizes.items()}):
+                return
 
     def place_thresholds(self, anywhere: bool) -> None:
         """Move each threshold to the roundest of its best places, nearby or `anywhere`."""
@@ -257,7 +258,7 @@ class Tuning:
         """(K,) the weights' errors, with the doubt about the smooth numbers; and a 95% interval
         for each of `free`. `group` (S,) tells whose each step is."""
         count = len(self.fit.rules)
-        errors = clustered_errors(self.problem, self.linear(), group, self._chain)
+        errors = clustered_errors(self.problem, self.linear(), group)
         reach = errors[count:] * stdtrit(max(len(np.unique(group)) - 1, 1), 0.975)
         found = {}
         # The numbers have been rounded, so their best values lie a step away.

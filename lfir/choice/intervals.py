@@ -9,18 +9,14 @@ from lfir.choice.problem import Fit, Problem
 from lfir.logic.packed import Array
 
 
-def clustered_errors(problem: Problem, fit: Fit, group: Array, chain: Array | None = None) -> Array:
-    """(K,) sandwich errors over the groups of the steps, and never below the model's own.
-
-    A `chain` (F, K) turns the fit's features into those of its parameters.
-    """
+def clustered_errors(problem: Problem, fit: Fit, group: Array) -> Array:
+    """(K,) sandwich errors over the groups of the steps, and never below the model's own."""
     options = problem.options
     p = fit.point.probabilities
     number = np.unique(group, return_inverse=True)[1][options.step]
     surprise = problem.counts - problem.visits[options.step] * p
     by_group = sparse.csr_array((surprise, (number, np.arange(len(p))))) @ fit.features
     by_group = by_group.toarray() if sparse.issparse(by_group) else by_group
-    by_group = by_group if chain is None else by_group @ chain
     spread = solve(fit.point.curvature, by_group.T)
     groups = len(by_group)
     sandwich = (spread**2).sum(1) * groups / max(groups - 1, 1)

@@ -54,6 +54,8 @@ class PersonalProblem(Problem):
         self._base: Array | float = 0.0
         self._evidence: dict[tuple[tuple[Rule, ...], bytes], float] = {}
         self._screened: tuple[Fit, Fit] | None = None
+        self._exact: tuple[Fit, Array] | None = None
+        self._forebears: dict[Rule, set[Rule]] = {}
 
     def values(self, rules: Sequence[Rule]) -> Array:
         """(P, K) the rules' values at the options."""
@@ -107,6 +109,28 @@ class PersonalProblem(Problem):
     def shift(self, rules: Sequence[Rule], weights: Array) -> Array:
         return weights @ self.innovations(rules)
 
+    def response(self, fit: Fit, nudged: Sequence[Rule]) -> Array:
+        """Where people differ on such a rule, their own weights on it move the logits too."""
+        spreads = self.spreads_for(fit.rules)
+        renamed = dict(zip(fit.rules, nudged, strict=True))
+        parts = tuple(x._replace(rule=renamed.get(x.rule, x.rule)) for x in spreads.parts)
+        if parts == spreads.parts:
+            return super().response(fit, nudged)
+        moved = self.run(nudged, fit.weights, spreads._replace(parts=parts))
+        return moved.log_policy - self._log_policy(fit)
+
+    def inherit(self, old: Rule, new: Rule) -> None:
+        super().inherit(old, new)
+        if new != old:
+            self._forebears[new] = {old, *self._forebears.get(old, ())}
+
+    def _log_policy(self, fit: Fit) -> Array:
+        """By the filter itself. The last fit's is kept."""
+        if self._exact is None or self._exact[0] is not fit:
+            spreads = self.spreads_for(fit.rules)
+            self._exact = fit, self.run(fit.rules, fit.weights, spreads).log_policy
+        return self._exact[1]
+
     def converge(
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
     ) -> Fit:
@@ -124,7 +148,8 @@ class PersonalProblem(Problem):
 
     def adopt(self, spreads: Spreads) -> None:
         self.spreads = spreads
-        self._linear = None
+        self._linear = self._exact = None
+        self._forebears = {}
 
     def carriers(self, rules: Sequence[Rule]) -> list[Rule]:
         """The rules on which people may differ.
@@ -137,12 +162,18 @@ class PersonalProblem(Problem):
         return [rule for rule in dict.fromkeys([*rules, *reference]) if not self.signs.get(rule, 0)]
 
     def spreads_for(self, rules: Sequence[Rule]) -> Spreads:
-        """The current spreads, for other rules. A new rule inherits from the one it resembles."""
+        """The current spreads, for other rules.
+
+        A new rule inherits from the one whose numbers were moved to make it, or that it resembles.
+        """
         carriers = self.carriers(rules)
         known = self._linear.rules if self._linear else rules
         heirs = [rule for rule in carriers if rule not in known and not rule.is_intercept]
         parts: dict[tuple[Rule, bool], Part] = {}
         for part in self.spreads.parts:
+            if part.rule not in carriers:
+                moved = (rule for rule in heirs if part.rule in self._forebears.get(rule, ()))
+                part = part._replace(rule=next(moved, part.rule))
             if part.rule not in carriers and heirs:
                 assert self._linear
                 p = np.exp(self._linear.filter.log_policy)
@@ -168,7 +199,7 @@ class PersonalProblem(Problem):
         key = fit.rules, fit.weights.tobytes()
         if key not in self._evidence:
             spreads = self.spreads_for(fit.rules)
-            found = self.counts @ self.run(fit.rules, fit.weights, spreads).log_policy
+            found = self.counts @ self._log_policy(fit)
             found -= fit.weights @ self.precision(fit.rules) @ fit.weights / 2
             self._evidence[key] = found - fit.occam - estimation.cost(self, fit.rules, spreads)
         return self._evidence[key]

@@ -231,6 +231,12 @@ class Problem:
         """(P,) what some weighted rules add to the logits."""
         return self.features(rules) @ weights
 
+    def response(self, fit: Fit, nudged: Sequence[Rule]) -> Array:
+        """(P,) how the logits move if the fit's rules give way to slightly different ones."""
+        changed = [index for index, rule in enumerate(nudged) if rule != fit.rules[index]]
+        before, after = ([rules[index] for index in changed] for rules in (fit.rules, nudged))
+        return self.shift(after, fit.weights[changed]) - self.shift(before, fit.weights[changed])
+
     def inherit(self, old: Rule, new: Rule) -> None:
         """A rule whose inner numbers were moved stays pinned, and keeps its sign."""
         if old in self.pinned and new not in self.pinned:

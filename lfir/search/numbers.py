@@ -11,8 +11,9 @@ from lfir.logic.parsing import Line
 from lfir.logic.states import States
 from lfir.logic.weighted import Fitted
 
-_PRECISE = 1e-3  # Nats.
-_PASSES = 2
+_PRECISE = 0.01  # Nats.
+_PASSES = 5
+_STEPS = 3  # In each pass; then the filter runs again.
 
 
 def _free(lines: Sequence[Line]) -> list[Parameter]:
@@ -56,15 +57,16 @@ def refined(
     if not (free := list(dict.fromkeys([*asked, *found]))):
         return fit, list(lines)
     tuning = Tuning(problem, fit, free)
-    for last in [False] * _PASSES + [True]:
+    for _ in range(_PASSES):
         before = tuning.fit
-        tuning.climb(_PRECISE)
+        tuning.climb(_PRECISE, _STEPS)
         tuning.place_thresholds(anywhere)
-        if last:
-            tuning.round()
-        if tuning.fit is not before:
-            again = problem.converge(tuning.fit.rules, tuning.fit.weights)
-            tuning.fit = problem.settle(again) if settle and not last else again
+        if tuning.fit is before:
+            break
+        again = problem.converge(tuning.fit.rules, tuning.fit.weights)
+        tuning.fit = problem.settle(again) if settle else again
+    tuning.round()
+    tuning.fit = problem.converge(tuning.fit.rules, tuning.fit.weights)
     rules = dict(zip(fit.rules, tuning.fit.rules, strict=True))
     return tuning.fit, _renewed(lines, rules, dict(zip(free, tuning.free, strict=True)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from lfir.choice.problem import Fit
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
-from lfir.logic.curves import Axis, curves, span
+from lfir.logic.curves import Axis, curves, height, span
 from lfir.logic.formula import Literal, Ramp, Rule
 from lfir.logic.parameters import form, rewritten
 from lfir.logic.thresholds import snap
@@ -21,6 +21,7 @@ Regrouping = tuple[list[Rule], dict[Rule, float]]
 """Rules to drop, and rules to add with their starting weights."""
 
 _ALIKE = 12.0  # The squared z-score below which two weights may be taken as one.
+_CANCELLED = 0.5  # Log-odds that one ramp may take back of another.
 
 
 def mergers(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
@@ -132,7 +133,8 @@ def without_cancelling(selector: Selector, screen: ScaleScreen, fit: Fit) -> Fit
 
 
 def _cancelling(selector: Selector, fit: Fit) -> tuple[Axis, list[Rule], list[Rule]] | None:
-    """A curve, its rules, and two that overlap and together vary less than either does alone."""
+    """A curve, its rules, and two that overlap and pull against each other: far, where they
+    overlap, or so that together they vary less than either does alone."""
     problem, weights = selector.problem, fit.weighted
     for axis, rules in curves(fit.rules[index] for index in selector.movable(fit)).items():
         where = problem.options.groundings[axis.action].where
@@ -140,8 +142,17 @@ def _cancelling(selector: Selector, fit: Fit) -> tuple[Axis, list[Rule], list[Ru
         for first, second in combinations(rules, 2):
             (a, b), (c, d) = span(first), span(second)
             overlap = (a < d and c < b) or not (first.scale or second.scale)
-            alone = min(added[first].var(), added[second].var())
-            if overlap and (added[first] + added[second]).var() < alone:
+            if not overlap:
+                continue
+            less = (added[first] + added[second]).var() < min(
+                added[x].var() for x in (first, second)
+            )
+            low, high = max(a, c), min(b, d)
+            rises = [
+                weights[x] * (height(x, high, False) - height(x, low, True))
+                for x in (first, second)
+            ]
+            if less or (low < high and min(max(rises), -min(rises)) > _CANCELLED):
                 return axis, rules, [first, second]
     return None
 

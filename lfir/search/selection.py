@@ -1,16 +1,17 @@
 """Adds, replaces and drops rules by their score: the marginal likelihood less the code length."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lfir.choice.inner import Tuning
 from lfir.choice.logit import tempered_gain
 from lfir.choice.problem import Fit, Problem
-from lfir.logic.formula import Rule, size
+from lfir.logic.formula import TRUE, Rule, size
 from lfir.logic.packed import Array
 from lfir.logic.parameters import OF_MEMORY, parameters
-from lfir.logic.predicates import Learned
+from lfir.logic.predicates import Holds, Learned
 from lfir.search.cost import Cost
 from lfir.search.proposals import Move
 
@@ -140,7 +141,7 @@ class Selector:
         tuning.climb(*_TUNED)
         if tuning.fit is not fit:
             tuning.round()
-        return max(fit, tuning.fit, key=self.score)
+        return max(fit, tuning.fit, key=lambda x: self.problem.evidence(x) - self.length(x.rules))
 
     def attempt(self, fit: Fit, rule: Rule, replaces: Rule | None) -> Fit | None:
         """The fit with a new rule, less whatever that makes needless, if this is better."""
@@ -158,7 +159,22 @@ class Selector:
             trial = self.tune(trial)
         trial = self.prune(trial, trial.rules[-1], tries=1 if replaces else 2)
         better = not self.crowded(trial) and self.improves(trial, fit)
-        return trial if better else None
+        return trial if better and self._learns(trial) else None
+
+    def _learns(self, fit: Fit) -> bool:
+        """False if the last rule's learned value would do about as well with a constant outcome.
+
+        Such a value only counts how often its action was taken, and would read as learning.
+        """
+        *others, rule = fit.rules
+        if not (rule.scale and isinstance(value := rule.scale.quantity, Learned)):
+            return True
+        constant = replace(value, target=Holds(TRUE), start=0.0)
+        if constant.arity != value.arity:
+            return True
+        twin = rule._replace(scale=rule.scale._replace(quantity=constant))
+        without = self.problem.fit([*others, twin], [*fit.weights[:-1], 0.0])
+        return fit.point.value - without.point.value > self.cost(rule)
 
     def regroup(self, fit: Fit, dropped: Sequence[Rule], added: dict[Rule, float]) -> Fit:
         """The fit with some rules exchanged for others, if that is better."""

@@ -1,5 +1,7 @@
 """Learners are found and their numbers fitted, and the rules come out in a form that reads well."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from benchmarks.synthetic.learners import COLUMNS, Learner, play
 from lfir.datamodules import EventsData, TableData
 from lfir.datamodules.facts.task import facts_task
 from lfir.irl.objectives import Likelihood
+from lfir.logic.curves import span
 from lfir.logic.parameters import form
 from lfir.logic.parsing import parse_rule, parse_rules
 from lfir.logic.printing import short_text
@@ -36,6 +39,13 @@ def log_of(learner, people=20, trials=60):
 
 def discovered(model):
     return [rule for rule in model.rules if not rule.rule.is_intercept]
+
+
+def idle(task):
+    """A search that has had no round."""
+    return Discovery(
+        task, Request(Likelihood(), SearchSettings(), parse_rules(""), None, True, 0, 1)
+    )
 
 
 def fitted(task, text="", rounds=0, l2=0.05, people="auto"):
@@ -142,6 +152,23 @@ def test_a_habit_is_not_taken_for_learning():
     assert form(rule.rule) == parse_rule("choose(X) <- fading(? steps, action = X)")
 
 
+def test_growing_used_to_an_action_is_not_taken_for_learning():
+    """A value learned from any positive number says this well, as long as it starts at 0."""
+    rng = np.random.default_rng(0)
+    used, rows = np.zeros((60, 3)), []
+    for trial in range(60):
+        action = (5 * used + rng.gumbel(size=used.shape)).argmax(1)
+        used[range(60), action] += 0.05 * (1 - used[range(60), action])
+        columns = {"id": range(60), "trial": trial, "action": np.array([*"abc"])[action]}
+        rows.append(pd.DataFrame(columns | {"ms": rng.uniform(100, 900, 60).round()}))
+    columns = {"episode": "id", "time": "trial", "action": "action", "outcomes": ["ms"]}
+    search = idle(TableData(pd.concat(rows), **columns).task).policy[0].search
+    selector, fit = search.selector, search.problem.refit(search.current, search.spreads)
+    rule = parse_rule("choose(X) <- learned(ms, when action = X, rate 0.05)")
+    assert selector.improves(search.problem.fit([*fit.rules, rule], [*fit.weights, 0]), fit)
+    assert selector.attempt(fit, rule, None) is None
+
+
 def test_values_are_carried_across_episodes_where_people_carry_them():
     frame = log_of(Learner(rate=0.2))
     frame["block"] = frame.block * 100 + frame.trial // 5
@@ -190,8 +217,7 @@ def acting(logit_of, **columns):
 
 def reported(task, *bodies):
     """The texts that a fit ends with, if its search had found these bodies."""
-    request = Request(Likelihood(), SearchSettings(), parse_rules(""), None, True, 0, 1)
-    search = Discovery(task, request)
+    search = idle(task)
     search.policy[0].search.best |= {parse_rule(f"act <- {body}"): 0.0 for body in bodies}
     return sorted(short_text(rule.rule) for rule in discovered(conclude(search, 0).model))
 
@@ -216,6 +242,16 @@ def test_thresholds_that_cancel_become_a_band():
         lambda f: -2 + 4 * ((f.x > 50) & (f.x <= 60)), x=lambda r: r.integers(0, 100, 6000)
     )
     assert reported(task, "x > 50", "x > 60") == ["act <- x <= 60 and x > 50"]
+
+
+def test_ramps_that_pull_against_each_other_are_laid_end_to_end():
+    def logit(frame):
+        return -2 + 8 * np.clip(frame.x / 60, 0, 1) - 7 * np.clip((frame.x - 30) / 70, 0, 1)
+
+    task = acting(logit, x=lambda rng: rng.integers(0, 100, 6000))
+    found = reported(task, "ramp(x, 0, 60)", "ramp(x, 30, 100)")
+    spans = sorted(span(parse_rule(text)) for text in found)
+    assert len(spans) > 1 and all(a[1] <= b[0] for a, b in pairwise(spans))
 
 
 def test_a_slope_on_tiny_values_is_told_as_its_whole_effect():
