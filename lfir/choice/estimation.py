@@ -89,7 +89,7 @@ def promises(
     for batch in problem.batches(rules):
         sums = []
         for drifts, some in groupby(half_lives, math.isfinite):
-            values = problem.features(batch).T.toarray() if drifts else problem.innovations(batch)
+            values = problem.rows(batch) if drifts else problem.innovations(batch)
             features = centred(values, options, policy)
             scores = np.ascontiguousarray(features[:, timeline.chosen] * per_chance)
             information = np.add.reduceat(features**2, options.starts[:-1], axis=1) * decided

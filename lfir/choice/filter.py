@@ -149,11 +149,11 @@ def _follow(
             centre[:] = 0.0
             pull[:] = 0.0
             for i in range(count):
-                moved[i] = 0.0
                 for a in range(parts):
-                    value = values[first + i, a]
-                    for b in range(parts if value else 0):
-                        moved[i, b] += value * covariance[a, b]
+                    product = 0.0
+                    for b in range(parts):
+                        product += values[first + i, b] * covariance[a, b]
+                    moved[i, a] = product
                 share = plain[first + i] / total
                 for a in range(parts):
                     centre[a] += share * values[first + i, a]

@@ -134,7 +134,14 @@ class Tuning:
             if _direction(before) != _direction(after):
                 return False
             self.problem.inherit(before, after)
-        if len(set(rules)) < len(rules):
+        ramps = (
+            (renamed(self.free[i]).holder, x)
+            for i, x in zip(self._smooth, self._ranges, strict=True)
+        )
+        narrow = (
+            isinstance(x, Ramp) and abs(x.end - x.start) < 0.99 * known.grain for x, known in ramps
+        )
+        if len(set(rules)) < len(rules) or any(narrow):
             return False
         if tuple(rules) != old:
             self.fit = self.problem.fit(rules, self.fit.weights if start is None else start)

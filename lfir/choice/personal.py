@@ -59,12 +59,19 @@ class PersonalProblem(Problem):
 
     def values(self, rules: Sequence[Rule]) -> Array:
         """(P, K) the rules' values at the options."""
-        return self.features(rules).toarray(order="C")
+        return np.ascontiguousarray(self.rows(rules).T)
+
+    def rows(self, rules: Sequence[Rule]) -> Array:
+        """(K, P) the same, rule by rule."""
+        found = np.zeros((len(rules), len(self.options)))
+        for row, (where, values) in zip(found, map(self.fires, rules), strict=True):
+            row[where if len(where) < len(row) else slice(None)] = values
+        return found
 
     def run(self, rules: Sequence[Rule], weights: Array, spreads: Spreads) -> Filter:
         """The filter under some mean weights."""
         values = self.values([part.rule for part in spreads.parts])
-        scores = self.features(rules) @ weights
+        scores = weights @ self.rows(rules)
         return Filter(self.timeline, scores, values, spreads.variances, spreads.decays)
 
     def batches(self, rules: Sequence[Rule]) -> list[Sequence[Rule]]:
@@ -75,7 +82,7 @@ class PersonalProblem(Problem):
     def innovations(self, rules: Sequence[Rule]) -> Array:
         """(K, P) what a unit of each weight adds to the logits."""
         if not self._linear:
-            return self.features(rules).T.toarray()
+            return self.rows(rules)
         _, base, known = self._linear
         if len(known) * len(self.options) > _CACHED_ENTRIES:
             known.clear()
