@@ -346,7 +346,9 @@ class Model:
         told = [narrator.step(step, decision) for step, decision in decisions]
         glosses = [f"# {gloss}" for rule in self.rules for gloss in self.schema.glosses(rule.rule)]
         preface = [*definition_lines(self.definitions), *dict.fromkeys(glosses)]
-        return Explanation(title, told, found, preface)
+        names = self.definitions
+        short = {rule_text(x, names): short_text(x, names) for x in _trees(self.rules)}
+        return Explanation(title, told, found, preface, short)
 
     def _rewards(self) -> list[Rule]:
         if not self.reward_rules:

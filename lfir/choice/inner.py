@@ -6,8 +6,7 @@ A threshold has no derivative, and its likelihood is scanned instead.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -17,84 +16,17 @@ from scipy.special import stdtrit
 from lfir.choice.intervals import clustered_errors
 from lfir.choice.logit import Point, dense_likelihood, likelihood, solve
 from lfir.choice.problem import Fit, Problem
-from lfir.logic import predicates as p
+from lfir.choice.profiles import gain_of, scan, within_reach
+from lfir.choice.ranges import Range, range_of, values_behind
 from lfir.logic.formula import Ramp, Rule
 from lfir.logic.packed import Array
-from lfir.logic.parameters import Parameter, parameters, unknowns, with_values
-from lfir.logic.states import States
-from lfir.logic.thresholds import Thresholds, in_order, snap
+from lfir.logic.parameters import Holder, Parameter, with_values
+from lfir.logic.thresholds import Thresholds, snap
 from lfir.logic.weighted import Fitted
 
-SLOWEST_RATE = 0.005
-"""Below it a value is a plain sum of outcomes, and only its weight would still grow."""
-_LOG_SPREAD = 1.5  # Of a rate's or half-life's prior: 95% of it lies within a factor of 20.
 _NUDGE = 1e-4  # Of the prior's spread.
 _BACKTRACKS = 3
-_THRESHOLD_DROP = -math.log(1 - math.sqrt(0.95))  # Bounds a 95% interval, in nats (Hansen, 2000).
 _COARSE = np.linspace(0.05, 0.95, 10)
-
-
-class Range(NamedTuple):
-    """Where a number may lie, and its normal prior. With `log`, that is on its logarithm.
-
-    It is never written more finely than its `grain`.
-    """
-
-    low: float
-    high: float
-    usual: float
-    spread: float
-    log: bool = False
-    grain: float = 0.0
-
-    def coordinate(self, value: float) -> float:
-        return math.log(value) if self.log else value
-
-    def value(self, coordinate: float) -> float:
-        return min(max(math.exp(coordinate) if self.log else coordinate, self.low), self.high)
-
-
-_OF_MEMORY = {
-    "rate": Range(SLOWEST_RATE, 1.0, 0.2, _LOG_SPREAD, log=True),
-    "half-life": Range(0.2, math.log(2) / SLOWEST_RATE, 3.0, _LOG_SPREAD, log=True),
-    "forgetting": Range(0.0, 1.0, 0.05, 1.0),
-}
-
-
-def _ordered(parameter: Parameter, states: States) -> Array:
-    """The sorted values of the quantity in whose units a number is."""
-    holder = parameter.holder
-    assert isinstance(holder, p.Learned | p.Compare | Ramp)
-    found = in_order(
-        states.values(holder.target if isinstance(holder, p.Learned) else holder.quantity)
-    )
-    return found if len(found) else np.zeros(1)
-
-
-def range_of(parameter: Parameter, states: States) -> Range:
-    if parameter.kind in _OF_MEMORY:
-        return _OF_MEMORY[parameter.kind]
-    values = _ordered(parameter, states)
-    low, high = float(values[0]), float(values[-1])
-    if parameter.kind == "start":
-        low, high = min(low, 0.0), max(high, 0.0)
-    share = {"ramp start": 0.25, "ramp end": 0.75}.get(parameter.kind, 0.5)
-    usual = float(values.mean() if parameter.kind == "start" else np.quantile(values, share))
-    if isinstance(parameter.holder, Ramp):  # Halfway out, so that the two ends never meet.
-        usual = (usual + (low if share < 0.5 else high)) / 2
-    known = Thresholds.of(values) if isinstance(parameter.holder, Ramp) else None
-    return Range(low, high, usual, high - low or 1.0, grain=known.resolution if known else 0.0)
-
-
-def guessed(rules: Sequence[Rule], states: States) -> tuple[list[Rule], list[Parameter]]:
-    """The rules with a first guess for each `?`, and the parameters that those have become."""
-    rules, free = list(rules), list(unknowns(rules))
-    for index in range(len(free)):
-        # A little off, so that the term differs from any that the user wrote with a number.
-        guess = range_of(free[index], states).usual * (1 + 1e-9)
-        rules, renamed = with_values(rules, {free[index]: guess})
-        free = list(map(renamed, free))
-    return rules, free
 
 
 class Tuning:
@@ -134,14 +66,11 @@ class Tuning:
             if _direction(before) != _direction(after):
                 return False
             self.problem.inherit(before, after)
-        ramps = (
-            (renamed(self.free[i]).holder, x)
-            for i, x in zip(self._smooth, self._ranges, strict=True)
-        )
-        narrow = (
-            isinstance(x, Ramp) and abs(x.end - x.start) < 0.99 * known.grain for x, known in ramps
-        )
-        if len(set(rules)) < len(rules) or any(narrow):
+        for index, known in zip(self._smooth, self._ranges, strict=True):
+            holder = renamed(self.free[index]).holder
+            if _width(holder) < 0.99 * known.grain:
+                return False
+        if len(set(rules)) < len(rules):
             return False
         if tuple(rules) != old:
             self.fit = self.problem.fit(rules, self.fit.weights if start is None else start)
@@ -153,20 +82,21 @@ class Tuning:
         if self._linear and self._linear[0] is self.fit:
             return self._linear[1]
         fit, problem = self.fit, self.problem
-        slopes = np.zeros((len(self._smooth), len(problem.options)))
-        each = zip(slopes, self._smooth, self._ranges, self._coordinates, strict=True)
-        for slope, index, known, at in each:
+        mostly_zero = sparse.issparse(fit.features)
+        slopes = []
+        for index, known, at in zip(self._smooth, self._ranges, self._coordinates, strict=True):
             nudge = _NUDGE * known.spread * (-1 if self.free[index].value >= known.high else 1)
             value = math.exp(at + nudge) if known.log else at + nudge
             nudged, _ = with_values(fit.rules, {self.free[index]: value})
-            slope[:] = problem.response(fit, nudged) / nudge
+            slope = problem.response(fit, nudged) / nudge
+            slopes.append(sparse.csc_array(slope[:, None]) if mostly_zero else slope)
         logits = np.log(np.maximum(fit.point.probabilities, 1e-300))
         away = np.concatenate([fit.weights, self._coordinates - self._usual])
-        if sparse.issparse(fit.features):
-            features = sparse.hstack([fit.features, sparse.csc_array(slopes.T)], format="csr")
+        if mostly_zero:
+            features = sparse.hstack([fit.features, *slopes], format="csr")
             point = likelihood(features, problem.options, problem.counts, logits, away)
         else:
-            features = np.vstack([fit.features.T, slopes]).T
+            features = np.vstack([fit.features.T, *slopes]).T
             point = dense_likelihood(features.T, problem.options, problem.counts, logits, away)
         precision = block_diag(problem.precision(fit.rules), self._precision)
         self._linear = fit, Fit(fit.rules, point.with_prior(precision), features, 0.0)
@@ -218,9 +148,7 @@ class Tuning:
             # A number that is barely determined still keeps one digit, and a ramp its two ends.
             size = min(error, 1.0) * value if known.log else min(error, known.spread / 2)
             size = max(size, known.grain)
-            sizes[index] = (
-                min(size, abs(holder.end - holder.start)) if isinstance(holder, Ramp) else size
-            )
+            sizes[index] = min(size, _width(holder))
         for finer in (1, 10, 100):  # Where two rules would become the same.
             if self.move({i: _to_digit(self.free[i].value, x / finer) for i, x in sizes.items()}):
                 return
@@ -228,7 +156,7 @@ class Tuning:
     def place_thresholds(self, anywhere: bool) -> None:
         """Move each threshold to the roundest of its best places, nearby or `anywhere`."""
         for index in (i for i in range(len(self.free)) if i not in self._smooth):
-            ordered = _ordered(self.free[index], self.problem.states)
+            ordered = values_behind(self.free[index], self.problem.states)
             if not (thresholds := Thresholds.of(ordered)):
                 continue
             start = best = self.fit, self.free
@@ -237,29 +165,11 @@ class Tuning:
                 if self.move({index: cut}) and self.fit.point.value > best[0].point.value:
                     best = self.fit, self.free
             self.fit, self.free = best
-            gain = self._gain(self.free[index])
-            profile = _profile(gain, np.unique(ordered), self.free[index].value)
+            gain = gain_of(self.problem, self.fit, self.free[index])
+            profile = scan(gain, np.unique(ordered), self.free[index].value)
             top = max(profile, key=profile.__getitem__)
             cuts = (snap(top, grid) for grid in thresholds.grids())
             self.move({index: next((x for x in cuts if gain(x) > profile[top] - 0.5), top)})
-
-    def _gain(self, threshold: Parameter) -> Callable[[float], float]:
-        """What other values of a threshold add to the log-likelihood, with all else as it is."""
-        fit, problem = self.fit, self.problem
-        reading = [i for i, rule in enumerate(fit.rules) if threshold in parameters([rule])]
-        rules, weights = [fit.rules[i] for i in reading], fit.weights[reading]
-        present = problem.shift(rules, weights)
-
-        def gain(value: float) -> float:
-            shift = problem.shift(with_values(rules, {threshold: value})[0], weights) - present
-            where = np.flatnonzero(shift)
-            shift = shift[where].clip(-50, 50)
-            steps, number = np.unique(problem.options.step[where], return_inverse=True)
-            mass = np.bincount(number, fit.point.probabilities[where] * np.expm1(shift))
-            normaliser = np.log(np.maximum(1 + mass, 1e-300))
-            return float(problem.counts[where] @ shift - problem.visits[steps] @ normaliser)
-
-        return gain
 
     def intervals(self, group: Array) -> tuple[Array, list[tuple[float, float]]]:
         """(K,) the weights' errors, with the doubt about the smooth numbers; and a 95% interval
@@ -275,40 +185,20 @@ class Tuning:
             found[index] = min(known.value(at - half), value), max(known.value(at + half), value)
         for index, parameter in enumerate(self.free):
             if index not in found:
-                distinct = np.unique(_ordered(parameter, self.problem.states))
-                profile = _profile(self._gain(parameter), distinct, parameter.value)
-                found[index] = _within_reach(profile, parameter.value)
+                distinct = np.unique(values_behind(parameter, self.problem.states))
+                profile = scan(
+                    gain_of(self.problem, self.fit, parameter), distinct, parameter.value
+                )
+                found[index] = within_reach(profile, parameter.value)
         return errors[:count], [found[index] for index in range(len(self.free))]
+
+
+def _width(holder: Holder) -> float:
+    return abs(holder.end - holder.start) if isinstance(holder, Ramp) else math.inf
 
 
 def _direction(rule: Rule) -> float:
     return np.sign(rule.scale.end - rule.scale.start) if isinstance(rule.scale, Ramp) else 0.0
-
-
-def _profile(gain: Callable[[float], float], distinct: Array, value: float) -> dict[float, float]:
-    """The gain at a threshold's value and at ever further ones, until it has fallen far."""
-    found = {value: 0.0}
-    middle = int(np.searchsorted(distinct, value, side="right")) - 1
-    for way in (-1, 1):
-        away = 0
-        while True:
-            away = max(away + 1, round(away * math.sqrt(2)))
-            place = min(max(middle + way * away, 0), len(distinct) - 1)
-            cut = float(distinct[place])
-            found[cut] = gain(cut)
-            if not 0 < place < len(distinct) - 1:
-                break
-            if found[cut] < max(found.values()) - 3 * _THRESHOLD_DROP:
-                break
-    return found
-
-
-def _within_reach(profile: Mapping[float, float], value: float) -> tuple[float, float]:
-    """Out to the first cut on each side that the data rules out. It always holds `value`."""
-    cuts = sorted(profile)
-    least = max(profile.values()) - _THRESHOLD_DROP
-    inside = [i for i, cut in enumerate(cuts) if profile[cut] >= least or cut == value]
-    return cuts[max(inside[0] - 1, 0)], cuts[min(inside[-1] + 1, len(cuts) - 1)]
 
 
 def _to_digit(value: float, size: float) -> float:

@@ -10,7 +10,7 @@ from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import anchor_reward
 from lfir.irl.verdict import RARE, Policy, failed_checks, rare_anchor_share
 from lfir.logic.formula import REACH, Rule
-from lfir.logic.printing import formula_text, rule_text
+from lfir.logic.printing import formula_text, rule_text, short_text
 from lfir.logic.state_rules import state_rule
 
 _FEW = 10
@@ -115,10 +115,10 @@ def _discount_notes(fit: Fit, by_discount: dict[float, Any]) -> list[str]:
     flipped = [r for r, w in zip(fit.rules, weights.T, strict=True) if w.min() < 0 < w.max()]
     if not flipped:
         return [f"No weight changes sign {span}."]
-    return [f"The sign of {rule_text(rule)} changes {span}." for rule in flipped]
+    return [f"The sign of {short_text(rule)} changes {span}." for rule in flipped]
 
 
 def _vague_notes(problem: RewardProblem, fit: Fit) -> list[str]:
     errors = np.sqrt(fit.covariance.diagonal()) * problem.units(fit.rules)
     vague = [rule for rule, error in zip(fit.rules, errors, strict=True) if error > 2]
-    return [f"The demonstrations barely identify the weight of {rule_text(r)}." for r in vague]
+    return [f"The demonstrations barely identify the weight of {short_text(r)}." for r in vague]

@@ -12,7 +12,7 @@ from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.planning import plan
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import agreement
-from lfir.logic.printing import rule_text
+from lfir.logic.printing import short_text
 from lfir.logic.weighted import WeightedRule
 
 RARE = 0.02
@@ -132,7 +132,7 @@ def _history(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
         return None
     strongest = max(beyond, key=lambda rule: added.fit([rule], [0.0]).point.value)
     return (
-        f"History matters: rules that see more than the state, such as {rule_text(strongest)}, "
+        f"History matters: rules that see more than the state, such as {short_text(strongest)}, "
         f"take {-gain / before:.0%} off the reward's log loss. Make that history a column."
     )
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from lfir.choice.inner import Tuning, described, guessed
+from lfir.choice.inner import Tuning, described
 from lfir.choice.problem import Fit, Problem
+from lfir.choice.ranges import guessed
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.logic.parameters import OF_MEMORY, Parameter, parameters

@@ -7,11 +7,12 @@ import numpy as np
 from lfir.choice import estimation, laplace
 from lfir.choice.intervals import clustered_errors, intervals
 from lfir.choice.personal import PersonalProblem
-from lfir.choice.problem import EXACT, Fit
+from lfir.choice.problem import EXACT, Fit, Problem, observed
 from lfir.choice.spreads import Spreads
 from lfir.data.demonstrations import Demonstrations, whole_groups
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
+from lfir.logic.parameters import parameters
 from lfir.logic.parsing import Line
 from lfir.search.discovery import Discovery
 from lfir.search.finish import finish, sizes
@@ -63,9 +64,7 @@ class FinalPolicy:
             spreads = Spreads()
         self.search = search
         self.fit, self.estimate, self.lines = self._estimated(rules, spreads, request.discover)
-        self.numbers, self._errors = with_intervals(
-            search.problem, self.fit, self.lines, seen.group
-        )
+        self.numbers, self._errors = with_intervals(*self._unmerged(), self.lines, seen.group)
         if request.discover and not self.estimate.spreads.parts:
             self.path = [fit.weighted for fit in sizes(search, self.fit)]
 
@@ -87,6 +86,15 @@ class FinalPolicy:
         # People can differ on the reference action, whose mean weight is 0.
         rules |= {part.rule: 0.0 for part in spreads.parts if part.rule not in rules}
         return fit, Estimate(rules, spreads), lines
+
+    def _unmerged(self) -> tuple[Problem, Fit]:
+        """The fit on steps that each belong to one group, if it has numbers that need intervals."""
+        found, seen = self.search.problem, self.discovery.task.seen
+        if found.options.steps == len(seen) or not parameters(self.fit.rules):
+            return found, self.fit
+        problem = Problem(observed(seen, self.decision), found.actions, found.intercepts, found.l2)
+        problem.pinned, problem.signs = found.pinned, found.signs
+        return problem, problem.converge(self.fit.rules, self.fit.weights, EXACT)
 
     def given(self) -> Estimate:
         """The user's rules alone, fitted as the final ones are."""

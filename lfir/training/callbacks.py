@@ -8,6 +8,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from lfir.logic.formula import Rule
+from lfir.logic.parameters import form
 from lfir.report.terminal import rule_tables
 
 
@@ -18,7 +20,7 @@ class Progress(Callback):
         self.console = Console(stderr=True)
         self.began = time.monotonic()
         self.live = Live(console=self.console, transient=True, auto_refresh=False)
-        self.shown: set[str] = set()
+        self.shown: set[Rule] = set()
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.is_global_zero and self.console.is_terminal:
@@ -47,9 +49,9 @@ class Progress(Callback):
             return
         self.console.print(status, soft_wrap=True)
         for rule in model.reward_rules or model.rules:
-            if str(rule) not in self.shown:
+            if form(rule.rule) not in self.shown:
                 self.console.print(Text(f"  new: {rule!r}"), soft_wrap=True)
-        self.shown = {str(rule) for rule in model.reward_rules or model.rules}
+        self.shown = {form(rule.rule) for rule in model.reward_rules or model.rules}
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         self.live.stop()

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
+from rich.console import Console
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
@@ -19,6 +20,7 @@ from lfir.logic.parameters import form
 from lfir.logic.parsing import parse_rule, parse_rules
 from lfir.logic.printing import short_text
 from lfir.logic.weighted import WeightedRule
+from lfir.report.terminal import rule_tables
 from lfir.report.wording import curve_sentences
 from lfir.search.conclusion import conclude
 from lfir.search.discovery import Discovery, Request
@@ -115,6 +117,16 @@ def test_fitted_numbers_are_stored_and_only_a_fit_fills_in_a_free_one(textbook):
         model.with_rules("a <- true").learned_values(textbook[0])
 
 
+def test_what_people_read_has_no_true_per_and_what_programs_read_keeps_it(textbook):
+    frame, model, _ = textbook
+    told = model.explain(frame, episode=0)
+    console = Console(record=True, width=200)
+    console.print(*rule_tables(model))
+    for shown in (repr(model), repr(told), told.to_html(), console.export_text()):
+        assert "learned(payoff" in shown and "true per" not in shown
+    assert {x.rule for x in told.steps[-1].taken.contributions} <= {*map(str, model.rules)}
+
+
 def test_a_written_number_stays_while_a_free_one_beside_it_is_fitted():
     task = TableData(log_of(Learner(rate=0.3, forgetting=0.15)), **COLUMNS).task
     model = fitted(task, "positive choose(X) <- learned(payoff, rate 0.3, forgetting ?)", rounds=1)
@@ -135,6 +147,21 @@ def test_free_thresholds_and_ramp_ends_are_found_with_intervals_around_the_truth
         low, high = numbers[kind].interval
         assert low <= min(true, numbers[kind].value) <= max(true, numbers[kind].value) <= high
         assert high - low < width
+
+
+def test_rows_that_repeat_get_the_same_intervals_as_rows_that_do_not():
+    """Equal rows are merged for speed, unless a further column tells them apart."""
+    rng = np.random.default_rng(0)
+    z = rng.integers(0, 40, 4000)
+    act = rng.random(4000) < expit(-2 + 4 * np.clip((z - 10) / 20, 0, 1))
+    frame = pd.DataFrame({"id": range(4000), "z": z, "act": act})
+    tasks = [
+        TableData(some, episode="id", action=["act"], **WHOLE).task
+        for some in (frame, frame.assign(noise=rng.normal(size=4000)))
+    ]
+    merged, apart = (discovered(fitted(x, "act <- ramp(z, ?, ?)", l2=0))[0] for x in tasks)
+    assert merged.parameters == apart.parameters
+    assert merged.standard_error == pytest.approx(apart.standard_error, rel=1e-3)
 
 
 @pytest.mark.parametrize(

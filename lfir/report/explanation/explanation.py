@@ -1,7 +1,8 @@
 """What `Model.explain` returns."""
 
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from lfir.report.explanation.page import render_episode
 from lfir.report.explanation.steps import Choice, ExplainedStep
@@ -20,6 +21,11 @@ class Explanation:
     steps: list[ExplainedStep]
     trees: list[tuple[str, float]]
     definitions: list[str]
+    short: Mapping[str, str] = field(default_factory=dict)
+
+    def worded(self, rule: str) -> str:
+        """A rule's text as it is shown."""
+        return self.short.get(rule, rule)
 
     @property
     def note(self) -> str:
@@ -34,7 +40,7 @@ class Explanation:
         def told(label: str, choice: Choice) -> list[str]:
             lines = [f"  {label} {choice.action}, probability {choice.probability:.3g}"]
             for part in choice.contributions:
-                lines.append(f"    {part.amount:+6.2f}  {part.rule}")
+                lines.append(f"    {part.amount:+6.2f}  {self.worded(part.rule)}")
                 lines += [f"              {fact}" for fact in part.because]
             return lines
 
@@ -47,7 +53,9 @@ class Explanation:
                 if step.weights:
                     person = ", ".join(f"{name} {x:.2f}" for name, x in step.person.items())
                     lines.append(f"  So far: {person}." * bool(person) + "  This person's weights:")
-                    lines += [f"    {x:+6.3g}  {rule}" for rule, x in step.weights.items()]
+                    lines += [
+                        f"    {x:+6.3g}  {self.worded(rule)}" for rule, x in step.weights.items()
+                    ]
             last = step.episode, step.step
             lines += told("Taken:", step.taken)
             lines += told("Runner-up:", step.runner_up) if step.runner_up else []
