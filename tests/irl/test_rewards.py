@@ -22,7 +22,7 @@ def frame():
 
 @pytest.fixture(scope="module")
 def model(frame):
-    return fit(frame, **REWARD)
+    return fit(frame, **REWARD, patience=None)
 
 
 def test_a_far_sighted_experts_reward_is_recovered_where_the_policy_misleads(model, frame):
