@@ -80,7 +80,7 @@ def kernel() -> str:
         grammar.decode(tree).body for tree in sample_uniformly(grammar, [(0,)] * 60_000, rng).trees
     )
     bodies = [body for body in sampled if f.size(body) == 10][:1000]
-    p = problem.fit([], []).point.probabilities
+    p = problem.fit([], []).point.policy
     facts = {
         k: torch.tensor(np.moveaxis(unpack(data.states.truth(k), steps), -1, 0))
         .float()

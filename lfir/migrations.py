@@ -77,6 +77,8 @@ def upgraded_config(config: Document) -> Document:
     whole = "seed_everything" in config and isinstance(model, dict) and parts <= model.keys()
     if whole and "people" not in config["model"]:  # Format 1 gave everyone the same weights.
         config = config | {"model": config["model"] | {"people": "same"}}
+    if whole and isinstance(data, dict) and str(data.get("class_path")).endswith(".TableData"):
+        config = config | {"data": (data := data | {"init_args": _with_codes(init_args(data))})}
     if isinstance(data, dict) and str(data.get("class_path")) in RENAMED:
         config = config | {"data": data | {"class_path": RENAMED[data["class_path"]]}}
     return config
@@ -158,6 +160,13 @@ def _arguments_beside(checkpoint: Path | None) -> Document:
 
 
 # From format 2 to 3
+
+
+def _with_codes(table: Document) -> Document:
+    """Before the option `levels` existed, numbers in the action column were always codes."""
+    if "levels" in table or not isinstance(table.get("action"), str):
+        return table
+    return table | {"categorical": [*(table.get("categorical") or ()), table["action"]]}
 
 
 def _drop_shift(checkpoint: Document) -> None:

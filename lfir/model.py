@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lfir.choice import text as people_text
+from lfir.choice.forecasts import chances
 from lfir.choice.kinds import Kinds
 from lfir.choice.population import Population
 from lfir.data.demonstrations import Demonstrations, Options, total
@@ -36,6 +37,7 @@ from lfir.migrations import FORMAT
 from lfir.report.explanation.explanation import Explanation
 from lfir.report.explanation.narration import Narrator, pick_decisions
 from lfir.report.learning import learned_columns
+from lfir.report.predictions import best_guesses, quantiles
 from lfir.report.templating import render
 
 TableLike: TypeAlias = pd.DataFrame | str | Path
@@ -169,24 +171,35 @@ class Model:
             needed[column].add(label)
         return needed
 
+    @property
+    def graded(self) -> list[str]:
+        """The amounts, and the levels whose order some rule uses."""
+        heads = {rule.action for rule in self.rules}
+        return [name for name in self.schema.signature.ordered if name in heads]
+
     def save(self, path: str | Path) -> None:
         """Write a JSON file that `lfir.load` opens."""
         write_text(path, self.to_json())
 
     def log_policy(self, data: Demonstrations) -> list[Array]:
-        """Per decision, (P,) the log-probability of each option of a task's steps."""
+        """Per decision, (P,) the log-probability of each option of a task's steps.
+
+        For an amount it is the score of each head, which `lfir.choice.forecasts` reads.
+        """
         if self.population:
             return self.population.follow(self.rules, data).log_policy
         options = [decision.options for decision in data.decisions]
-        return [some.log_softmax(total(self.rules, data.states, some)) for some in options]
+        return [some.log_policy(total(self.rules, data.states, some)) for some in options]
+
+    def _log_policies(self, log: Log) -> list[Array]:
+        if self.population:
+            return self.log_policy(log.demonstrations(partial=True))
+        return [some.log_policy(total(self.rules, log.states, some)) for some in log.options]
 
     def probabilities(self, log: Log) -> pd.DataFrame:
         """`predict_proba` for data that the schema has read."""
-        if self.population:
-            personal = self.log_policy(log.demonstrations(partial=True))
-            return log.frame([np.exp(log_p) for log_p in personal], illegal=0.0)
-        values = [np.exp(o.log_softmax(total(self.rules, log.states, o))) for o in log.options]
-        return log.frame(values, illegal=0.0)
+        pairs = zip(log.options, self._log_policies(log), strict=True)
+        return log.frame([chances(*pair, log.states) for pair in pairs], illegal=0.0)
 
     def predict_proba(self, frame: TableLike) -> pd.DataFrame:
         """Each action's probability for each row, from that row and earlier ones of its episode.
@@ -194,6 +207,27 @@ class Model:
         Where people differ, the earlier choices of the row's group set the weights.
         """
         return _indexed(self.probabilities(self.read(frame)), frame)
+
+    def predict(self, frame: TableLike) -> pd.Series | pd.DataFrame:
+        """Each row's likeliest action; of an amount or of levels, the median.
+
+        Several action columns give a DataFrame. In long format, each row of a choice has the name
+        of its likeliest alternative.
+        """
+        found = _indexed(self.guesses(self.read(frame)), frame)
+        return found.iloc[:, 0] if len(found.columns) == 1 else found
+
+    def guesses(self, log: Log) -> pd.DataFrame:
+        """`predict` for data that the schema has read."""
+        columns = self.schema.signature.outcomes
+        return best_guesses(log, self._log_policies(log), columns, self.graded)
+
+    def predict_quantiles(
+        self, frame: TableLike, shares: Sequence[float] = (0.1, 0.5, 0.9)
+    ) -> pd.DataFrame:
+        """For each row, the amount or level that is not exceeded with each of some chances."""
+        log = self.read(frame)
+        return _indexed(quantiles(log, self._log_policies(log), [*shares]), frame)
 
     def read(self, data: TableLike | Sequence[Mapping[str, Any]], whole: bool = False) -> Log:
         """What the policy needs of some data; with `whole`, all else that is known too."""
@@ -233,7 +267,7 @@ class Model:
         if any(map(about_states, rules)):
             raise InputError("This reward depends on where a move leads. Call transition_reward.")
         log = self.schema.read(frame, rules)
-        values = [self._action_reward(log.states, options) for options in log.options]
+        values = [self._action_reward(log.states, options.discrete) for options in log.options]
         return _indexed(log.frame(values, illegal=np.nan), frame)
 
     def transition_reward(self, facts: Situation, action: str, next_facts: Situation) -> float:
@@ -368,7 +402,7 @@ def _terms(rules: Iterable[Rule], formulas: Iterable[Formula | None]) -> list[Te
 def _only_decision(log: Log) -> Options:
     if len(log.options) > 1:
         raise InputError("Planning needs a reward that was fitted for one action column.")
-    return log.options[0]
+    return log.options[0].discrete
 
 
 def _indexed(result: pd.DataFrame, data: object) -> pd.DataFrame:

@@ -108,6 +108,15 @@ def test_the_learning_page_recovers_its_rates():
     assert names["signals"].payoff_error.abs().between(0, 1).all()
 
 
+def test_the_amounts_page_states_its_protocol():
+    names = follow("docs/amounts.md")
+    stated = {"dose <- true": 6, "dose <- steroids": 4, "dose <- true per (glucose - 150)": 0.05}
+    found = weights(names["model"])
+    assert {rule: found[rule] for rule in stated} == pytest.approx(stated, rel=0.05)
+    assert found["no_dose <- glucose <= 150"] > 10
+    assert abs(names["median"] - names["log"].dose).mean() < 0.7
+
+
 def test_the_planning_example_solves_its_large_problem(capsys):
     follow("docs/example-planning.md")
     assert "The rules alone sufficed" in capsys.readouterr().out

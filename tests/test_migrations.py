@@ -11,7 +11,7 @@ import yaml
 
 import lfir
 from lfir.datamodules import TableData
-from lfir.migrations import FORMAT, RENAMED, upgrade_checkpoint
+from lfir.migrations import FORMAT, RENAMED, upgrade_checkpoint, upgraded_config
 from lfir.search.discovery import Discovery
 from lfir.training import checkpoints
 from lfir.training.command import Command
@@ -95,3 +95,11 @@ def test_a_run_that_took_missed_trials_for_an_action_predicts_them_but_is_not_te
     for command in ("test", "fit"):
         message = refusal(capsys, command, f"--ckpt_path={LAST}")
         assert "if 'NA' marks a missed trial, start a new run" in message
+
+
+def test_a_stored_config_keeps_numbered_actions_as_codes():
+    from_release = yaml.safe_load((STORED / "format2/run/config.yaml").read_text())
+    table = upgraded_config(from_release)["data"]["init_args"]
+    assert table["action"] in table["categorical"]
+    from_release["data"]["init_args"]["levels"] = None
+    assert not upgraded_config(from_release)["data"]["init_args"]["categorical"]

@@ -37,7 +37,10 @@ def test_a_stored_run_predicts_as_it_did_and_resumes(version):
 
 @pytest.mark.parametrize(
     ("version", "name"),
-    [*((2, x) for x in ("kinds", "reader", "long", "wide", "events")), (3, "own"), (3, "reader")],
+    [
+        *((2, x) for x in ("kinds", "reader", "long", "wide", "events")),
+        *((3, x) for x in ("own", "reader", "amounts")),
+    ],
 )
 def test_a_stored_model_of_each_shape_predicts_as_it_did(version, name):
     folder = FOLDER / f"format{version}_models"

@@ -16,7 +16,7 @@ import numpy as np
 
 from lfir.choice import prior
 from lfir.choice.filter import Filter, persistence
-from lfir.choice.logit import Point, centred, dense_likelihood, maximise, solve
+from lfir.choice.logit import Point, maximise, solve
 from lfir.choice.problem import Fit
 from lfir.choice.spreads import Part, Spreads
 from lfir.logic.formula import Rule
@@ -53,7 +53,7 @@ def cost(problem: PersonalProblem, rules: Sequence[Rule], spreads: Spreads) -> f
 def estimate(problem: PersonalProblem, fit: Fit, drift: bool) -> tuple[Array, Spreads]:
     """The mean weights and the spreads, starting from a converged fit and the problem's spreads."""
     climb = _Climber(problem, fit.rules)
-    best = _Climbed(fit.weights, problem.spreads, fit.point.probabilities, fit.evidence)
+    best = _Climbed(fit.weights, problem.spreads, fit.point.policy, fit.evidence)
     if best.spreads.parts:
         best = _pruned(climb, climb(best.weights, best.spreads))
     tried = {(rule, True) for rule in problem.carriers(fit.rules) if not drift}
@@ -84,14 +84,14 @@ def promises(
     """
     options, timeline = problem.options, problem.timeline
     decided = problem.visits > 0
-    per_chance = decided / np.sqrt(np.maximum(policy[timeline.chosen], 1e-300))
+    surprise = problem.per_visit(problem.distribution.surprise(policy))
     found = [np.zeros((len(half_lives), 3, 0))]
     for batch in problem.batches(rules):
         sums = []
         for drifts, some in groupby(half_lives, math.isfinite):
             values = problem.rows(batch) if drifts else problem.innovations(batch)
-            features = centred(values, options, policy)
-            scores = np.ascontiguousarray(features[:, timeline.chosen] * per_chance)
+            features = problem.distribution.centred(values, policy, weighted=False)
+            scores = np.add.reduceat(values * surprise, options.starts[:-1], axis=1)
             information = np.add.reduceat(features**2, options.starts[:-1], axis=1) * decided
             sums += [persistence(timeline, scores, information, 0.5 ** (1 / x)) for x in some]
         found.append(np.array(sums))
@@ -183,6 +183,7 @@ class _Climber:
     def point(self, weights: Array, spreads: Spreads, tolerance: float) -> Point:
         """Where the climb ends."""
         problem, count, parts = self.problem, len(self.rules), spreads.parts
+        distribution = problem.distribution
         own = slice(count, count + len(parts))
         values = problem.values([part.rule for part in parts])
         sizes = problem.units([part.rule for part in parts]) ** 2
@@ -200,17 +201,16 @@ class _Climber:
         def run(*x: float) -> Filter:
             decays = np.where(drifts, 0.5 ** (np.exp(-abs(x[-1])) / SHORTEST_HALF_LIFE), 1.0)
             scores = self.features @ x[:count]
-            return Filter(problem.timeline, scores, values, x[own] / sizes, decays)
+            return distribution.follow(problem.timeline, scores, values, x[own] / sizes, decays)
 
         def value(x: Array) -> float:
-            return float(problem.counts @ run(*x).log_policy - x @ precision @ x / 2 - pull @ x)
+            return float(distribution.value(run(*x).log_policy) - x @ precision @ x / 2 - pull @ x)
 
         def at(x: Array) -> Point:
             base = run(*x)
             slopes = [self._slope(name, x, i, run) for i, name in enumerate(names, count)]
             jacobian = np.vstack([base.innovations(self.features.copy()), *slopes])
-            point = dense_likelihood(jacobian, problem.options, problem.counts, base.log_policy, x)
-            point = point.with_prior(precision)
+            point = distribution.point(jacobian, base.log_policy, x).with_prior(precision)
             return point._replace(
                 value=point.value - float(pull @ x), gradient=point.gradient - pull
             )
@@ -242,7 +242,7 @@ class _Climber:
         kept = tuple(Part(*part[:2], *map(float, rest)) for part, *rest in found if rest[0] > 0)
         spreads = Spreads(kept, half_life)
         precision = problem.precision(self.rules)
-        evidence = problem.counts @ np.log(np.maximum(point.probabilities, 1e-300))
+        evidence = problem.distribution.value(problem.distribution.log_policy(point.policy))
         evidence -= weights @ precision @ weights / 2 + self.cost(spreads)
         evidence -= problem.occam(self.rules, point.curvature[:count, :count], precision)
-        return _Climbed(weights, spreads, point.probabilities, float(evidence))
+        return _Climbed(weights, spreads, point.policy, float(evidence))

@@ -15,6 +15,7 @@ Near even odds this is the usual k u (MacKay, 1992). In the tails it is u + v / 
 which is exact there, as rare actions need.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ from lfir.logic.kernel import compiled
 from lfir.logic.packed import Array
 
 _LOWEST = -25.0  # Log-odds. Below them, 1 - p of the likeliest option is lost to rounding.
-_MOST_LEARNED = 0.95  # The share of a variance that one choice may remove. It keeps C positive.
+MOST_LEARNED = 0.95
+"""The share of a variance that one choice may remove. It keeps C positive."""
 
 
 class Timeline(NamedTuple):
@@ -65,6 +67,7 @@ class Filter:
         values: (P, M) the value of each part's rule.
         variances: (M,) of each part, over people and time.
         decays: (M,) the share of each part that is left after a step; 1 if it lasts.
+        follow: The compiled loop, if not the softmax's.
 
     Attributes:
         log_policy: (P,) each option's log-probability, given the person's earlier steps.
@@ -73,12 +76,17 @@ class Filter:
     """
 
     def __init__(
-        self, timeline: Timeline, scores: Array, values: Array, variances: Array, decays: Array
+        self,
+        timeline: Timeline,
+        scores: Array,
+        values: Array,
+        variances: Array,
+        decays: Array,
+        follow: Callable[..., tuple[Array, ...]] | None = None,
     ) -> None:
         self._given = timeline, np.ascontiguousarray(values), decays
-        self.log_policy, self.before, self.after, *self._response = _follow(
-            *self._given, scores, variances
-        )
+        found: tuple[Array, ...] = (follow or _follow)(*self._given, scores, variances)
+        self.log_policy, self.before, self.after, *self._response = found
 
     def innovations(self, features: Array) -> Array:
         """(C, P) what a unit of weight on each of some features (P, C) adds to `log_policy`.
@@ -200,7 +208,7 @@ def _follow(
                         shift = slope[first + i] * moved[i, a] - pull[a]
                         gain[first + i, a] = chance[i] * shift
                         learned += chance[i] * shift * (slope[first + i] * lead[i, a] - centre[a])
-                guard = _MOST_LEARNED / max(learned, _MOST_LEARNED)
+                guard = MOST_LEARNED / max(learned, MOST_LEARNED)
                 for a in range(parts):
                     mean[a] += gain[first + taken, a] / chance[taken]
                     factor = guard * surprise * moved[taken, a]

@@ -14,7 +14,7 @@ from scipy.linalg import block_diag
 from scipy.special import stdtrit
 
 from lfir.choice.intervals import clustered_errors
-from lfir.choice.logit import Point, dense_likelihood, likelihood, solve
+from lfir.choice.logit import Point, solve
 from lfir.choice.problem import Fit, Problem
 from lfir.choice.profiles import gain_of, scan, within_reach
 from lfir.choice.ranges import Range, range_of, values_behind
@@ -90,14 +90,13 @@ class Tuning:
             nudged, _ = with_values(fit.rules, {self.free[index]: value})
             slope = problem.response(fit, nudged) / nudge
             slopes.append(sparse.csc_array(slope[:, None]) if mostly_zero else slope)
-        logits = np.log(np.maximum(fit.point.probabilities, 1e-300))
+        logits = problem.distribution.log_policy(fit.point.policy)
         away = np.concatenate([fit.weights, self._coordinates - self._usual])
         if mostly_zero:
             features = sparse.hstack([fit.features, *slopes], format="csr")
-            point = likelihood(features, problem.options, problem.counts, logits, away)
         else:
             features = np.vstack([fit.features.T, *slopes]).T
-            point = dense_likelihood(features.T, problem.options, problem.counts, logits, away)
+        point = problem.distribution.point(features if mostly_zero else features.T, logits, away)
         precision = block_diag(problem.precision(fit.rules), self._precision)
         self._linear = fit, Fit(fit.rules, point.with_prior(precision), features, 0.0)
         return self._linear[1]
@@ -209,7 +208,7 @@ def _to_digit(value: float, size: float) -> float:
 def described(parameter: Parameter, interval: tuple[float, float]) -> Fitted:
     """For the reader: with the interval's ends rounded outward."""
     low, high = interval
-    grid = 10.0 ** math.floor(math.log10((high - low) / 4 or 1.0))
+    grid = 10.0 ** math.floor(math.log10((high - low) / 20 or 1.0))
     ends = (
         snap(math.floor(low / grid + 1e-9) * grid, grid),
         snap(math.ceil(high / grid - 1e-9) * grid, grid),

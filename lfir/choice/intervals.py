@@ -12,9 +12,9 @@ from lfir.logic.packed import Array
 def clustered_errors(problem: Problem, fit: Fit, group: Array) -> Array:
     """(K,) sandwich errors over the groups of the steps, and never below the model's own."""
     options = problem.options
-    p = fit.point.probabilities
+    p = fit.point.policy
     number = np.unique(group, return_inverse=True)[1][options.step]
-    surprise = problem.counts - problem.visits[options.step] * p
+    surprise = problem.distribution.surprise(p)
     by_group = sparse.csr_array((surprise, (number, np.arange(len(p))))) @ fit.features
     by_group = by_group.toarray() if sparse.issparse(by_group) else by_group
     spread = solve(fit.point.curvature, by_group.T)

@@ -25,14 +25,14 @@ class Point(NamedTuple):
         value: What is maximised, in nats.
         gradient: (K,).
         curvature: (K, K) the negative Hessian.
-        probabilities: (P,) the policy.
+        policy: (P,) each option's chance; for an amount, each head's score.
     """
 
     weights: Array
     value: float
     gradient: Array
     curvature: Array
-    probabilities: Array
+    policy: Array
 
     def with_prior(self, precision: Array) -> Point:
         """With the log density of a normal prior around 0 added, up to a constant."""
@@ -141,7 +141,7 @@ def dense_likelihood(
     """As `likelihood`, for features (K, P) with few zeros."""
     none = sparse.csr_array((len(options), 0))
     point = likelihood(none, options, counts, logits, weights[:0])
-    p = point.probabilities
+    p = point.policy
     visits = options.per_step(counts)
     gradient = features @ (counts - visits[options.step] * p)
     around = centred(features, options, p, visits)
@@ -225,12 +225,13 @@ class Derivatives(NamedTuple):
 
     With f the further rule's feature and E the mean under the policy at a step, its gradient is
     the sum of f times `surprise`. Its curvature with a feature g is the sum over the steps of
-    `visits` times E[f g] - E[f] E[g].
+    `visits` times E[f g] - E[f] E[g]. The first of those two is the sum of `information` times f g.
 
     Attributes:
         step: (P,) each option's step.
-        p: (P,) the policy.
+        p: (P,) the policy; 0 where the options do not compete.
         surprise: (P,) how often each option was chosen, less how often the policy expects.
+        information: (P,) how often the policy expects it.
         visits: (S,) how often each step counts.
         rows: The fitted rules' features (P, K) row by row: where each row starts,
         rule: the rule of each entry,
@@ -241,6 +242,7 @@ class Derivatives(NamedTuple):
     step: Array
     p: Array
     surprise: Array
+    information: Array
     visits: Array
     rows: Array
     rule: Array
@@ -258,9 +260,9 @@ def derivatives(
 ) -> Derivatives:
     """For fitted features (P, K) and their policy (P,)."""
     visits = options.per_step(counts)
-    surprise = counts - visits[options.step] * p
-    stored = features.indptr, features.indices, features.data
-    return Derivatives(options.step, p, surprise, visits, *stored, step_means(features, options, p))
+    expected = visits[options.step] * p
+    stored = features.indptr, features.indices, features.data, step_means(features, options, p)
+    return Derivatives(options.step, p, counts - expected, expected, visits, *stored)
 
 
 @compiled
@@ -274,7 +276,7 @@ def _covariances(
         for a in range(bounds[c], bounds[c + 1]):
             i = where[a]
             step = at.step[i]
-            weighted = at.visits[step] * at.p[i] * values[a]
+            weighted = at.information[i] * values[a]
             mass += at.p[i] * values[a]
             own[c] += weighted * values[a]
             for entry in range(at.rows[i], at.rows[i + 1]):
@@ -296,11 +298,12 @@ def candidate_terms(candidates: sparse.csc_array, at: Derivatives) -> tuple[Arra
 
 @compiled
 def hat_terms(
-    values: Array, knots: Array, where: Array, at: Derivatives
+    values: Array, knots: Array, where: Array, sizes: Array, at: Derivatives
 ) -> tuple[Array, Array, Array]:
     """As `candidate_terms`, for the B hat functions of a quantity's `values` at some options.
 
-    The curvature is the whole matrix (B, B). Every hat is 0 where the value is missing.
+    Each hat is multiplied by `sizes`, and is 0 where the value is missing. The curvature is the
+    whole matrix (B, B).
     """
     gradient = np.zeros(len(knots))
     own = np.zeros((len(knots), len(knots)))
@@ -316,10 +319,11 @@ def hat_terms(
             for knot in knots[1:-1]:
                 b += values[a] >= knot
             upper = min(max((values[a] - knots[b]) / (knots[b + 1] - knots[b]), 0.0), 1.0)
-            weighted = at.visits[step] * at.p[i]
-            own[b, b + 1] += weighted * upper * (1 - upper)
-            own[b + 1, b] += weighted * upper * (1 - upper)
-            for hat, height in ((b, 1 - upper), (b + 1, upper)):
+            weighted = at.information[i]
+            lower, upper = (1 - upper) * sizes[a], upper * sizes[a]
+            own[b, b + 1] += weighted * upper * lower
+            own[b + 1, b] += weighted * upper * lower
+            for hat, height in ((b, lower), (b + 1, upper)):
                 gradient[hat] += at.surprise[i] * height
                 mass[hat] += at.p[i] * height
                 own[hat, hat] += weighted * height * height

@@ -67,7 +67,8 @@ class Own(Population):
         return sorted(self.spreads, key=repr)
 
     def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
-        from lfir.choice.filter import Filter, Timeline  # Other models predict without Numba.
+        from lfir.choice.distributions import distribution_of  # Other models need no Numba.
+        from lfir.choice.filter import Timeline
 
         ordered = self._ordered
         before = np.zeros((len(data), len(ordered)))
@@ -84,14 +85,15 @@ class Own(Population):
                 if size and rule.action in options.groundings
             ]
             if not parts:
-                log_policy.append(options.log_softmax(scores))
+                log_policy.append(options.log_policy(scores))
                 continue
             owner, variances, decays = map(np.array, zip(*parts, strict=True))
             values = np.zeros((len(options), len(parts)))
             for column, index in enumerate(owner):
                 where, found = feature(ordered[index], data.states, options)
                 values[where, column] = found
-            run = Filter(Timeline.of(data, number), scores, values, variances, decays)
+            distribution = distribution_of(data.states, options, data.counts(number))
+            run = distribution.follow(Timeline.of(data, number), scores, values, variances, decays)
             log_policy.append(run.log_policy)
             before += run.before @ np.eye(len(ordered))[owner]
             after += run.after @ np.eye(len(ordered))[owner]

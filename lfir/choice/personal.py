@@ -8,7 +8,7 @@ from scipy import sparse
 
 from lfir.choice import estimation
 from lfir.choice.filter import Filter, Timeline
-from lfir.choice.logit import Point, centred, dense_likelihood, likelihood
+from lfir.choice.logit import Point
 from lfir.choice.problem import ROUGH, Fit, Problem, observed, ruled_actions
 from lfir.choice.spreads import Part, Spreads
 from lfir.data.demonstrations import Demonstrations
@@ -72,7 +72,9 @@ class PersonalProblem(Problem):
         """The filter under some mean weights."""
         values = self.values([part.rule for part in spreads.parts])
         scores = weights @ self.rows(rules)
-        return Filter(self.timeline, scores, values, spreads.variances, spreads.decays)
+        return self.distribution.follow(
+            self.timeline, scores, values, spreads.variances, spreads.decays
+        )
 
     def batches(self, rules: Sequence[Rule]) -> list[Sequence[Rule]]:
         """Some rules, in parts whose values take little memory."""
@@ -108,8 +110,7 @@ class PersonalProblem(Problem):
         features = self.innovations(rules)
 
         def at(weights: Array) -> Point:
-            logits = weights @ features + self._base
-            return dense_likelihood(features, self.options, self.counts, logits, weights)
+            return self.distribution.point(features, weights @ features + self._base, weights)
 
         return features.T, at
 
@@ -142,7 +143,7 @@ class PersonalProblem(Problem):
         self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH
     ) -> Fit:
         spreads = self.spreads_for(rules)
-        weights = np.array(start, float)
+        weights = self._started(rules, np.array(start, float))
         for _ in range(_RELINEARISED):
             self.linearise(rules, weights, spreads)
             fit = super().converge(rules, weights, tol)
@@ -162,9 +163,11 @@ class PersonalProblem(Problem):
         """The rules on which people may differ.
 
         One with a fixed sign is the same for all, so that the sign holds for each person. Among
-        three actions or more, people also differ on the one that needs no intercept.
+        three actions or more, people also differ on the one that needs no intercept, and among
+        levels on how high they go.
         """
         plain = [Rule(action) for action in self.options.actions]
+        plain += [Rule(levels.heads[0]) for levels in self.options.levels]
         reference = [rule for rule in plain if rule not in self.intercepts] * (len(plain) > 2)
         return [rule for rule in dict.fromkeys([*rules, *reference]) if not self.signs.get(rule, 0)]
 
@@ -183,8 +186,9 @@ class PersonalProblem(Problem):
                 part = part._replace(rule=next(moved, part.rule))
             if part.rule not in carriers and heirs:
                 assert self._linear
-                p = np.exp(self._linear.filter.log_policy)
-                own, *others = centred(self.innovations([part.rule, *heirs]), self.options, p)
+                p = self.distribution.policy(self._linear.filter.log_policy)
+                features = self.innovations([part.rule, *heirs])
+                own, *others = self.distribution.centred(features, p, weighted=False)
                 shared, sizes = np.array([[x @ own, x @ x + 1e-300] for x in others]).T
                 heir = int((shared**2 / sizes).argmax())
                 if shared[heir] ** 2 / sizes[heir] > own @ own / 2:
@@ -206,32 +210,30 @@ class PersonalProblem(Problem):
         key = fit.rules, fit.weights.tobytes()
         if key not in self._evidence:
             spreads = self.spreads_for(fit.rules)
-            found = self.counts @ self._log_policy(fit)
+            found = self.distribution.value(self._log_policy(fit))
             found -= fit.weights @ self.precision(fit.rules) @ fit.weights / 2
             self._evidence[key] = found - fit.occam - estimation.cost(self, fit.rules, spreads)
         return self._evidence[key]
 
     def differing(self, fit: Fit, rules: Sequence[Rule]) -> Array:
-        gains = estimation.promises(self, fit.point.probabilities, rules, [np.inf])[0, 0]
+        gains = estimation.promises(self, fit.point.policy, rules, [np.inf])[0, 0]
         return gains * [not self.signs.get(rule, 0) for rule in rules]
 
     def unsettled(self, fit: Fit) -> float:
         scan = [np.inf, *estimation.half_lives(self)]
-        promised = estimation.promises(
-            self, fit.point.probabilities, self.carriers(fit.rules), scan
-        )
+        promised = estimation.promises(self, fit.point.policy, self.carriers(fit.rules), scan)
         return float(promised[:, 0].max(0).sum())
 
     def candidate_terms(self, fit: Fit, rules: Sequence[Rule]) -> tuple[Array, Array, Array]:
         if not self._linear:
             return super().candidate_terms(fit, rules)
-        p = fit.point.probabilities
-        surprise = self.counts - self.visits[self.options.step] * p
-        fitted = centred(fit.features.T, self.options, p, self.visits)
+        p = fit.point.policy
+        surprise = self.distribution.surprise(p)
+        fitted = self.distribution.centred(fit.features.T, p)
         terms = []
         for batch in self.batches(rules):
             features = self.innovations(batch)
-            some = centred(features, self.options, p, self.visits)
+            some = self.distribution.centred(features, p)
             terms.append((features @ surprise, np.einsum("cp,cp->c", some, some), some @ fitted.T))
         gradient, own, cross = map(np.concatenate, zip(*terms, strict=True))
         return gradient, own, cross
@@ -245,8 +247,8 @@ class PersonalProblem(Problem):
             return fit
         if self._screened is None or self._screened[0] is not fit:
             features = self.features(fit.rules).tocsr()
-            logits = np.log(np.maximum(fit.point.probabilities, 1e-300))
-            point = likelihood(features, self.options, self.counts, logits, fit.weights)
+            logits = self.distribution.log_policy(fit.point.policy)
+            point = self.distribution.point(features, logits, fit.weights)
             point = point.with_prior(self.precision(fit.rules))
             self._screened = fit, Fit(fit.rules, point, features, fit.occam)
         return self._screened[1]

@@ -5,32 +5,29 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from lfir.choice import prior
+from lfir.choice.distributions import distribution_of
 from lfir.choice.logit import (
     Derivatives,
     Point,
     by_rule,
     candidate_terms,
-    derivatives,
-    likelihood,
     maximise,
     solve,
     tempered_gain,
 )
 from lfir.choice.spreads import Spreads
+from lfir.data.amounts import CENTRE, NOISE, head_of
 from lfir.data.demonstrations import Demonstrations, Feature, Options, feature
 from lfir.logic.formula import ANY_ACTION, Action, Rule, Slope
 from lfir.logic.packed import Array
 from lfir.logic.states import States
-
-Sums = Callable[[Array, float], Array]
-"""Takes a mass per option and a lift; returns the kernel's four sums for a batch of rules."""
 
 _CACHED_ENTRIES = 10_000_000
 _LARGEST_WEIGHT = 12.0  # Keeps the kernel's products within float64.
@@ -38,6 +35,21 @@ _FLAT = 1e-3  # A precision that only keeps a weight finite.
 _REESTIMATES = 12
 ROUGH = 5e-3
 EXACT = 1e-10
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The kernel's four sums for a batch of rules with one head, from a mass (P,) and a lift."""
+
+    head: Action
+    kernel: Callable[[Array, float], Array]
+
+    def __call__(self, mass: Array, lift: float = 0.0) -> Array:
+        return self.kernel(mass, lift)
+
+    def of(self, values: Array) -> Array:
+        """For each rule, the sum of some values (P,) over the options on which it holds."""
+        return self.kernel(values, 0.0)[:, 1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +106,8 @@ def ruled_actions(data: Demonstrations, decision: int) -> tuple[list[Action], li
     """
     made = data.decisions[decision]
     actions = made.options.actions
+    if made.options.amount:
+        return [*actions], [*map(Rule, actions)]
     taken = np.bincount(made.options.kind[made.chosen], data.weight, len(actions))
     reference = actions[0 if made.binary else int(taken.argmax())]
     legal = [action for action in actions if len(made.options.groundings[action].where)]
@@ -101,7 +115,7 @@ def ruled_actions(data: Demonstrations, decision: int) -> tuple[list[Action], li
     plain_pair = len(actions) == 2 and not any(action.arity for action in actions)
     heads = others if plain_pair else legal
     shared = [ANY_ACTION] * (made.options.alternatives and ANY_ACTION not in heads)
-    return heads + shared, [Rule(action) for action in others]
+    return [*heads, *made.options.graded, *shared], [Rule(action) for action in others]
 
 
 class Problem:
@@ -135,7 +149,8 @@ class Problem:
         self.pinned: set[Rule] = set()
         self.variances = (np.inf, np.inf)
         self.spreads = Spreads()
-        self.visits = self.options.per_step(self.counts)
+        self.distribution = distribution_of(*train)
+        self.visits = self.distribution.visits
         self.offset: Array | float = 0.0
         self._features: dict[Rule, Feature] = {}
         self._entries = 0
@@ -150,8 +165,7 @@ class Problem:
     def derivatives(self, fit: Fit) -> Derivatives:
         """For scoring further rules against a fit. The last fit's are kept."""
         if self._derivatives is None or self._derivatives[0] is not fit:
-            p = fit.point.probabilities
-            self._derivatives = fit, derivatives(fit.features, self.options, self.counts, p)
+            self._derivatives = fit, self.distribution.derivatives(fit.features, fit.point.policy)
         return self._derivatives[1]
 
     def candidate_terms(self, fit: Fit, rules: Sequence[Rule]) -> tuple[Array, Array, Array]:
@@ -183,15 +197,34 @@ class Problem:
         """(P, K) what a unit of each weight adds to the logits."""
         return by_rule([self.fires(rule) for rule in rules], len(self.options))
 
+    @cached_property
+    def _amounts(self) -> tuple[float, float]:
+        """The mean and the standard deviation of the amounts, apart from any that are none."""
+        amount = self.options.amount
+        assert amount
+        values = np.nan_to_num(self.states.numbers(amount.name))
+        weight = self.visits * ((values != 0) | (not amount.none)) + 1e-9
+        mean = np.average(values, weights=weight)
+        return mean, max(np.average((values - mean) ** 2, weights=weight) ** 0.5, amount.grain)
+
+    def unit_of(self, head: Action) -> float:
+        """What makes a head's weights like log-odds: a level counts by the spread of the levels,
+        and an amount by how few of its standard deviations it is."""
+        if self.options.graded.get(head) != head.name:
+            return 1.0
+        spreads = [float(np.std(x.values)) for x in self.options.levels if x.name == head.name]
+        return spreads[0] if spreads else 1 / self._amounts[1]
+
     def units(self, rules: Sequence[Rule]) -> Array:
-        """The typical size of each slope where it is not 0; 1 for other rules."""
-        for rule in rules:
-            if isinstance(rule.scale, Slope) and rule not in self._units:
-                values = self.fires(rule).values
-                self._units[rule] = (
-                    np.sqrt(values @ values / max(np.count_nonzero(values), 1)) or 1.0
-                )
-        return np.array([self._units.get(rule, 1.0) for rule in rules])
+        """The typical size of each slope where it is not 0, and 1 for other rules; in `unit_of`."""
+        for rule in (rule for rule in rules if rule not in self._units):
+            self._units[rule] = self.unit_of(rule.action)
+            if isinstance(rule.scale, Slope):
+                where, values = self.fires(rule)
+                sizes = self.options.sizes(rule.action, self.states)
+                counted = values != 0 if sizes is None else (values != 0) * sizes[where] ** 2
+                self._units[rule] *= np.sqrt(values @ values / (counted.sum() or 1)) or 1.0
+        return np.array([self._units[rule] for rule in rules])
 
     @property
     def ridge(self) -> float:
@@ -201,6 +234,7 @@ class Problem:
     def _families(self, rules: Sequence[Rule]) -> list[prior.Family]:
         found = np.array([not (x.is_intercept or x in self.pinned) for x in rules], bool)
         intercepts = np.array([x.is_intercept and x not in self.pinned for x in rules], bool)
+        intercepts &= [x.action not in self.options.graded for x in rules] or False
         intercepts &= intercepts.sum() >= 3  # Shrinking fewer does not pay (James and Stein, 1961).
         shapes = np.diag(found * self.units(rules) ** 2), prior.among_intercepts(intercepts)
         return list(map(prior.Family, shapes, self.variances))
@@ -216,7 +250,7 @@ class Problem:
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
         def at(weights: Array) -> Point:
             scores = features @ weights + self.offset
-            return likelihood(features, self.options, self.counts, scores, weights)
+            return self.distribution.point(features, scores, weights)
 
         return at
 
@@ -258,11 +292,20 @@ class Problem:
     ) -> Fit:
         precision = self.precision(rules)
         signs = np.array([self.signs.get(rule, 0) for rule in rules])
-        first = np.array(start, float)
+        first = self._started(rules, np.array(start, float))
         point = maximise(
             lambda w: at(w).with_prior(precision), first, signs, self.units(rules), tol
         )
         return Fit(tuple(rules), point, features, self.occam(rules, point.curvature, precision))
+
+    def _started(self, rules: Sequence[Rule], weights: Array) -> Array:
+        """An amount may lie far from 0, so its centre and noise start at the data's instead."""
+        if amount := self.options.amount:
+            mean, spread = self._amounts
+            for role, usual in ((CENTRE, mean), (NOISE, np.log(spread))):
+                own = np.array([x == Rule(head_of(amount.name, role)) for x in rules], bool)
+                weights[own & (weights == 0)] = usual
+        return weights
 
     def occam(self, rules: Sequence[Rule], curvature: Array, precision: Array) -> float:
         """The nats that it costs to state some weights, and the variances of their prior."""
@@ -328,54 +371,73 @@ class Problem:
     def without(self, fit: Fit, index: int) -> Array:
         """(P,) the policy with one rule's weight set to zero."""
         where, values = self.fires(fit.rules[index])
-        p = fit.point.probabilities.copy()
+        p = fit.point.policy.copy()
+        if self.options.amount:
+            p[where] -= fit.weights[index] * values
+            return p
         p[where] *= np.exp(np.clip(-fit.weights[index] * values, -50, 50))
         return p / self.options.per_step(p)[self.options.step]
 
     def residual(self, fit: Fit, index: int | None = None) -> Array:
         """(P,) the gradient for a unit of weight on each option, as if rule `index` were gone."""
-        p = fit.point.probabilities if index is None else self.without(fit, index)
-        return self.counts - self.visits[self.options.step] * p
+        p = fit.point.policy if index is None else self.without(fit, index)
+        return self.distribution.surprise(p)
+
+    def per_visit(self, values: Array) -> Array:
+        """(P,) as the kernel takes them, since it multiplies by the visits."""
+        return values / np.maximum(self.visits, 1e-12)[self.options.step]
+
+    def gains_by_step(self, policy: Array, head: Action, weight: float) -> Array:
+        """(S,) what a rule with a `graded` head would add to the log-likelihood if it held."""
+        scores = self.distribution.log_policy(policy)
+        moved = scores + weight * self.fires(Rule(head)).dense(len(scores))
+        return self.distribution.by_step(moved) - self.distribution.by_step(scores)
 
     def addition_gains(self, fit: Fit) -> Callable[[Sums], Array]:
         """Estimates what each rule of a batch would gain if added."""
+        graded = cache(lambda head: self.interaction_gains(fit, Rule(head)))
 
         def gains(sums: Sums) -> Array:
-            hits, mass, squares, _ = sums(fit.point.probabilities, 0.0).T
+            if sums.head in self.options.graded:
+                return graded(sums.head)(sums)
+            hits, mass, squares, _ = sums(fit.point.policy).T
             return tempered_gain(hits - mass, mass - squares + self.ridge + 0.1)
 
         return gains
 
     def interaction_gains(self, fit: Fit, rule: Rule) -> Callable[[Sums], Array]:
-        """Estimates what a scaled rule would gain from a further weight under each condition.
+        """Estimates what a rule would gain from a further weight under each condition.
 
         Of the curvature H of the whole rule, a condition with h leaves h (1 - h / H) unexplained.
         """
         at = self.derivatives(fit)
-        index = fit.rules.index(rule)
-        values = self.fires(rule).dense(len(at.p))
-        information = at.visits[at.step] * at.p
-        if rule.action.arity:
-            values = values - at.means[at.step, index]
+        values = self.fires(rule).dense(len(at.p)) / self.units([rule])[0]
+        if rule.action.arity or rule.action in self.options.graded:
+            values = values - self.options.per_step(at.p * values)[at.step]
+            curvature = at.information * values**2
         else:
-            information = information * (1 - at.p)
-        per_visit = 1 / np.maximum(at.visits, 1e-12)[at.step] / self.units([rule])[0]
-        gradient = at.surprise * values * per_visit
-        curvature = information * values**2 * per_visit / self.units([rule])[0]
-        whole = curvature @ at.visits[at.step] + 1e-9
+            curvature = at.information * (1 - at.p) * values**2
+        whole = curvature.sum() + 1e-9
+        gradient, curvature = map(self.per_visit, (at.surprise * values, curvature))
 
         def gains(sums: Sums) -> Array:
-            part = sums(curvature, 0.0)[:, 1]
-            return tempered_gain(
-                sums(gradient, 0.0)[:, 1], part * (1 - part / whole) + self.ridge + 1e-3 * whole
-            )
+            part = sums.of(curvature)
+            fresh = part * (1 - part / whole) + self.ridge + 1e-3 * whole
+            return tempered_gain(sums.of(gradient), fresh)
 
         return gains
 
     def replacement_gains(self, fit: Fit, index: int) -> Callable[[Sums], Array]:
         """The gain, up to a constant, of each rule of a batch in one rule's place and weight."""
-        weight = float(np.clip(fit.weights[index], -_LARGEST_WEIGHT, _LARGEST_WEIGHT))
         p = self.without(fit, index)
+        if (head := fit.rules[index].action) in self.options.graded:
+            where, step, *_ = self.options.groundings[head]
+            by_option = np.zeros(len(p))
+            shares = self.gains_by_step(p, head, fit.weights[index]) / np.bincount(step)
+            by_option[where] = shares[step]
+            by_option = self.per_visit(by_option)
+            return lambda sums: sums.of(by_option)
+        weight = float(np.clip(fit.weights[index], -_LARGEST_WEIGHT, _LARGEST_WEIGHT))
 
         def gains(sums: Sums) -> Array:
             hits, _, _, normaliser = sums(p, np.expm1(weight)).T

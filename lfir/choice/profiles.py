@@ -17,15 +17,12 @@ def gain_of(problem: Problem, fit: Fit, threshold: Parameter) -> Callable[[float
     reading = [i for i, rule in enumerate(fit.rules) if threshold in parameters([rule])]
     rules, weights = [fit.rules[i] for i in reading], fit.weights[reading]
     present = problem.shift(rules, weights)
+    scores = problem.distribution.log_policy(fit.point.policy)
+    level = problem.distribution.by_step(scores)
 
     def gain(value: float) -> float:
         shift = problem.shift(with_values(rules, {threshold: value})[0], weights) - present
-        where = np.flatnonzero(shift)
-        shift = shift[where].clip(-50, 50)
-        steps, number = np.unique(problem.options.step[where], return_inverse=True)
-        mass = np.bincount(number, fit.point.probabilities[where] * np.expm1(shift))
-        normaliser = np.log(np.maximum(1 + mass, 1e-300))
-        return float(problem.counts[where] @ shift - problem.visits[steps] @ normaliser)
+        return float((problem.distribution.by_step(scores + shift) - level).sum())
 
     return gain
 

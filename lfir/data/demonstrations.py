@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lfir.data.amounts import CENTRE, Amount, Levels, last_of
 from lfir.data.episodes import draw_whole
 from lfir.errors import InputError
 from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Rule, is_narrow
@@ -39,6 +40,10 @@ class Options:
         alternatives: Whether each option is itself an object, the first of its `args`. Rules
             about `ANY_ACTION` then bear on all options.
         anchor: If given, rules about `OTHERS` bear on the options of every other action.
+        levels: The orders among the actions, if they have any.
+        amount: Given if the decision is an amount. Its heads then take the place of actions, and
+            a step's options are no alternatives; see `discrete`.
+        prefix: Goes before the name of each level or bin, where a step has several decisions.
     """
 
     actions: tuple[Action, ...]
@@ -47,6 +52,9 @@ class Options:
     args: Array
     alternatives: bool = False
     anchor: Action | None = None
+    levels: tuple[Levels, ...] = ()
+    amount: Amount | None = None
+    prefix: str = ""
 
     @classmethod
     def from_mask(
@@ -58,6 +66,40 @@ class Options:
         args = np.zeros((len(kind), 2), np.int16)
         args[:, 0] = kind * alternatives
         return cls(tuple(actions), starts, kind, args, alternatives)
+
+    @classmethod
+    def of_amount(cls, amount: Amount, steps: int, prefix: str = "") -> Options:
+        every = np.ones((steps, len(amount.heads)), bool)
+        return replace(cls.from_mask(amount.heads, every), amount=amount, prefix=prefix)
+
+    @cached_property
+    def discrete(self) -> Options:
+        """These options; for an amount, its bins as ordered levels."""
+        if not self.amount:
+            return self
+        bins = self.amount.bins
+        actions = [Action(self.prefix + name) for name in bins]
+        options = Options.from_mask(actions, np.ones((self.steps, len(bins)), bool))
+        widths = np.diff(self.amount.edges) / self.amount.grain
+        levels = Levels(self.amount.name, tuple(bins.values()), widths=tuple(widths.round()))
+        return replace(options, levels=(levels,), prefix=self.prefix)
+
+    @cached_property
+    def graded(self) -> dict[Action, str]:
+        """The heads that belong to an amount or to levels, each with the name of that."""
+        if self.amount:
+            return dict.fromkeys(self.actions, self.amount.name)
+        return {head: levels.name for levels in self.levels for head in levels.heads}
+
+    def sizes(self, head: Action, states: States) -> Array | None:
+        """(P,) what a rule with a head of some levels is multiplied by; None for other heads."""
+        for levels in (x for x in self.levels if head in x.heads):
+            values = np.array(levels.values)
+            if head != levels.heads[CENTRE]:
+                return 1.0 * (values[self.kind] == last_of(levels.name, states)[self.step])
+            values -= values[self.actions.index(self.anchor)] if self.anchor else 0.0
+            return values[self.kind]
+        return None
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -81,10 +123,14 @@ class Options:
             indices[ANY_ACTION] = np.arange(len(self), dtype=np.int32)
         if self.anchor:
             indices[OTHERS] = np.flatnonzero(~self.of_actions([self.anchor])).astype(np.int32)
-        return {
+        found = {
             action: Groundings(index, self.step[index], *self.objects(index)[:2])
             for action, index in indices.items()
         }
+        for head in (head for levels in self.levels for head in levels.heads):
+            none = np.zeros(len(self), int)
+            found[head] = Groundings(np.arange(len(self), dtype=np.int32), self.step, none, none)
+        return found
 
     def rows(self) -> Array:
         """(P, 1 + A) each option as a simulator takes it: the action's number, and its objects."""
@@ -105,6 +151,10 @@ class Options:
     def log_softmax(self, logits: Array) -> Array:
         shifted = logits - np.maximum.reduceat(logits, self.starts[:-1])[self.step]
         return shifted - np.log(self.per_step(np.exp(shifted)))[self.step]
+
+    def log_policy(self, scores: Array) -> Array:
+        """(P,) from summed weights, each option's log-probability. An amount's need no change."""
+        return scores if self.amount else self.log_softmax(scores)
 
     def best(self, scores: Array) -> Array:
         """(S,) the first option with the highest score at each step."""
@@ -137,6 +187,12 @@ class Feature(NamedTuple):
 
 def feature(rule: Rule, states: States, options: Options) -> Feature:
     """Where a rule fires, and how strongly."""
+    where, values = _fired(rule, states, options)
+    sizes = options.sizes(rule.action, states)
+    return Feature(where, values if sizes is None else values * sizes[where])
+
+
+def _fired(rule: Rule, states: States, options: Options) -> Feature:
     if rule.action not in options.groundings:
         return Feature(np.zeros(0, np.int32), np.zeros(0))
     index, step, first, second = options.groundings[rule.action]
@@ -185,7 +241,7 @@ class Decision:
 
     Attributes:
         options: What could be chosen.
-        chosen: (S,) the option that was.
+        chosen: (S,) the option that was. For an amount it is the first; the states hold the value.
         binary: Whether this is a yes/no decision, whose first action is "no" and has no rules.
     """
 
@@ -204,7 +260,22 @@ class Decision:
 
     @property
     def name(self) -> str:
-        return self.options.actions[1].name if self.binary else "action"
+        if self.binary:
+            return self.options.actions[1].name
+        return self.options.prefix.removesuffix("=") or "action"
+
+    def taken(self, name: str, states: States) -> Array:
+        """(S,) the amount, or the level in one of the orders, that was chosen."""
+        for levels in (x for x in self.options.levels if x.name == name):
+            return np.array(levels.values)[self.options.kind[self.chosen]]
+        return np.nan_to_num(states.numbers(name))
+
+    def discrete(self, states: States) -> Decision:
+        """This decision; for an amount, that among its bins."""
+        if not (amount := self.options.amount):
+            return self
+        options = self.options.discrete
+        return Decision(options, options.starts[:-1] + amount.bin_of(states.numbers(amount.name)))
 
     @property
     def position(self) -> Array:
@@ -250,6 +321,11 @@ class Demonstrations:
     def episode(self) -> Array:
         """(S,) the episode's number."""
         return self.states.episode
+
+    @cached_property
+    def discrete(self) -> Demonstrations:
+        """With each amount as a choice among its bins."""
+        return replace(self, decisions=tuple(x.discrete(self.states) for x in self.decisions))
 
     def counts(self, decision: int) -> Array:
         """(P,) the step's weight on each chosen option."""

@@ -57,6 +57,7 @@ def invent(
         inventor.relation(name)
     inventor.alternatives()
     inventor.pairs()
+    inventor.targets()
     inventor.sum_up_the_past()
     facts = facts or Vocabulary({})
     return replace(
@@ -153,10 +154,28 @@ class _Inventor:
         likeness = [self._likeness(*pair) for pair in pairs]
         for index in np.argsort(likeness, kind="stable")[::-1][:_MOST_PAIRS]:
             if likeness[index] >= 0:
-                self._compare(p.Difference(*pairs[index]))
+                self._compare(*pairs[index])
         for column in columns if self.signature.relations else ():
             if column.per_object:
-                self._compare(p.Difference(column, column, apart=True))
+                self._compare(column, column, apart=True)
+
+    def targets(self) -> None:
+        """For an amount, how far each number of its kind lies from the last one that was taken.
+
+        A weight on that is the share of the way that the amount moves toward the number.
+        """
+        columns = self.train.states.columns
+        for name in (x for x in self.signature.ordered if x in columns and self.spans):
+            last = p.Last(p.Column(name), memory=self.memories[0])
+            if name not in self.signature.numbers:
+                self._quantity(last, (0.2, 0.5, 0.8))
+                continue
+            for other in [x for x in self.thresholds if isinstance(x, p.Column) and x.name != name]:
+                if self._likeness(p.Column(name), other) >= 0:
+                    known = other.name not in self.signature.outcomes
+                    target = other if known else p.Last(other, memory=last.memory)
+                    self._quantity(p.Difference(target, last), (0.2, 0.8))
+                    self._quantity(p.Distance(target, last), (0.5,))
 
     def sum_up_the_past(self) -> None:
         """Counts, shares, fading means and the time since, of choices first and of other events."""
@@ -237,6 +256,9 @@ class _Inventor:
         gaps = quantity not in self.complete
         from_zero = isinstance(quantity, p.OfPast | p.Pair) or (quantity.arity and not gaps)
         origin = 0.0 if from_zero else thresholds.origin(ordered, gaps)
+        if isinstance(quantity, p.Last) and self.signature.ordered:
+            # At a first step the origin stands in for it, and an amount takes that at its word.
+            origin = next(iter(thresholds.at(ordered, [0.5])), origin)
         if ((ordered > ordered[0]) & (ordered < ordered[-1])).any():  # Else it is a step.
             self.scales.append(Slope(quantity, (0, 1)[: quantity.arity], origin))
         ops = (">", "<=") if gaps and isinstance(quantity, p.Column) else (">",)
@@ -309,13 +331,12 @@ class _Inventor:
         words = [set(re.findall(r"[^\W_\d]+", x.name.lower())) for x in (first, second)]
         return abs(float(np.corrcoef(a, b)[0, 1])) + bool(words[0] & words[1])
 
-    def _compare(self, difference: p.Difference) -> None:
+    def _compare(self, first: p.Column, second: p.Column, apart: bool = False) -> None:
+        difference = p.Difference(first, second, apart)
         self._quantity(difference, (0.2, 0.8))
         self._offer((p.Compare(difference, op, 0.0) for op in "<>"), difference.arity)
-        first = difference.first
-        second = difference.second
         if self.thresholds[first].low >= 0 and self.thresholds[second].low >= 0:
-            self._quantity(p.Ratio(first, second, difference.apart), (0.2, 0.5, 0.8))
+            self._quantity(p.Ratio(first, second, apart), (0.2, 0.5, 0.8))
             if first != second:  # The same thresholds, but another slope.
                 self._quantity(p.Ratio(second, first), ())
 

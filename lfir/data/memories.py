@@ -53,7 +53,7 @@ def learnable(
     """
     states = train.states
     actions = {action.name for made in train.decisions for action in made.options.actions}
-    decided = {*signature.outcomes[:1], *actions}
+    decided = {*signature.outcomes[:1], *actions, *signature.ordered}
     outcomes = [name for name in signature.outcomes if name not in decided]
     found: list[Quantity] = []
     for name in outcomes:
@@ -92,11 +92,14 @@ def _changes(train: Demonstrations, following: p.Next) -> bool:
 
 
 def taken(train: Demonstrations, signature: Signature) -> dict[Action, list[Formula]]:
-    """By head, the tests that say when its action was taken; for yes/no, also when it was not."""
+    """By head, the tests that say when its action was taken; for yes/no, also when it was not.
+
+    An amount or a level is taken at every step.
+    """
+    found: dict[Action, list[Formula]] = {Action(name): [f.TRUE] for name in signature.ordered}
     if signature.alternatives:
         chosen = signature.taken(ANY_ACTION)
-        return {ANY_ACTION: [chosen]} if chosen else {}
-    found = {}
+        return found | {ANY_ACTION: [chosen]} if chosen else found
     for made in train.decisions:
         for action in made.options.actions[made.binary :]:
             if test := signature.taken(action):

@@ -47,7 +47,11 @@ class Log(ABC):
 
     @abstractmethod
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
-        """A value per option (P,) of each decision, laid out in the order of the source."""
+        """A value per `discrete` option of each decision, laid out in the order of the source."""
+
+    def by_step(self, values: Mapping[str, Array]) -> pd.DataFrame:
+        """A column for each of some values per step (S,), with rows as `frame` has them."""
+        raise InputError("Only a table with a row per step has this. Call predict_proba.")
 
     @abstractmethod
     def keys(self) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """ICU-Sepsis (Choudhary, Gupta and Thomas, 2024): an MDP estimated from MIMIC-III."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,6 +27,8 @@ _ACTIONS = [f"fluid{fluid}_vaso{vaso}" for fluid in range(5) for vaso in range(5
 class IcuSepsisData(PreparedTable):
     """Stays sampled from the clinicians' estimated policy. Features are standardised.
 
+    An action is a pair of doses from 0 to 4. The heads `fluid` and `vaso` are about those.
+
     Args:
         stays: How many to sample.
         seed: For the sample. By default it follows `seed_everything`.
@@ -46,6 +49,10 @@ class IcuSepsisData(PreparedTable):
             terminal="ends",
             state="state",
         )
+        doses = dict(zip(_ACTIONS, np.ndindex(5, 5), strict=True))
+        heads = enumerate(("fluid", "vaso"))
+        levels = {head: {name: float(x[i]) for name, x in doses.items()} for i, head in heads}
+        self.roles = replace(self.roles, levels=levels)
         self.admissible = admissible
         self.stays = stays
         self.seed = self.seed if seed is None else seed

@@ -124,4 +124,4 @@ class AdversarialProblem(Problem):
 
     def comparable_evidence(self, fit: Fit) -> float:
         """At equilibrium every discriminator is at chance, so restarts compare by likelihood."""
-        return float(self.counts @ np.log(np.maximum(fit.point.probabilities, 1e-300))) - fit.occam
+        return float(self.counts @ np.log(np.maximum(fit.point.policy, 1e-300))) - fit.occam

@@ -12,13 +12,19 @@ from lfir.errors import InputError, nearest
 from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.endings import ended_by, ending_actions
 from lfir.irl.goals import find_goal
-from lfir.irl.mdp import ONE_MOVE, Destinations, Mdp, RewardScale, counts_by_split
+from lfir.irl.mdp import (
+    NO_ACTION,
+    ONE_MOVE,
+    Destinations,
+    Mdp,
+    RewardScale,
+    anchor_among,
+    counts_by_split,
+)
 from lfir.irl.table_mdp import TableProcess, rows_by_state
 from lfir.logic.formula import GOAL, Action
 from lfir.logic.packed import Array
 from lfir.logic.state_rules import by_facts_alone, state_rule, tally
-
-_NO_ACTION = ("none", "no", "no order", "no_order")
 
 
 def build_mdp(task: Task, decision: int, scale: RewardScale, about: str = "auto") -> Mdp:
@@ -26,7 +32,13 @@ def build_mdp(task: Task, decision: int, scale: RewardScale, about: str = "auto"
     if about == "states" and len(task.data.decisions) > 1:
         raise InputError("A reward about states needs one action column. Fit them one by one.")
     if task.successors and not task.simulation:
-        return _of_table(task, task.successors, decision, scale, about == "states")
+        return _of_table(
+            replace(task, data=task.data.discrete),
+            task.successors,
+            decision,
+            scale,
+            about == "states",
+        )
     if not task.simulation and not task.arrivals:
         raise InputError(
             "A reward needs a table with one row per decision, a relational log or a simulator. "
@@ -123,14 +135,14 @@ def _anchor(decision: Decision, name: str | None) -> Action:
     options = decision.options
     names = [action.name for action in options.actions]
     if decision.binary:
-        if str(name).lower() not in _NO_ACTION:
+        if str(name).lower() not in NO_ACTION:
             raise InputError("With yes/no columns, pass --model.anchor_action none.")
         return options.actions[0]
-    if name not in names:
+    if not (anchor := anchor_among(options, name)):
         raise InputError(
             f"--model.anchor_action must name the action whose reward is 0, not {name!r}. "
             + nearest(name or "", names)
         )
-    if lacking := options.steps - len(options.groundings[Action(name)].where):
+    if lacking := options.steps - len(options.groundings[anchor].where):
         raise InputError(f"{name!r} is not legal in {lacking} step(s). Choose another anchor.")
-    return Action(name)
+    return anchor

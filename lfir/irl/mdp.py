@@ -20,6 +20,7 @@ from lfir.logic.states import States
 from lfir.logic.vocabulary import Vocabulary
 
 ONE_MOVE = "simulated one move ahead"
+NO_ACTION = ("none", "no", "no order", "no_order", "0", "0.0")
 
 
 class RewardScale(NamedTuple):
@@ -81,6 +82,11 @@ class Mdp:
         return self.transitions == ONE_MOVE
 
     @property
+    def per_unit(self) -> list[Action]:
+        """The heads that pay for each unit of an amount or level."""
+        return [levels.heads[0] for levels in self.options.levels]
+
+    @property
     def on_anchor(self) -> Array:
         return self.options.kind == self.options.actions.index(self.anchor)
 
@@ -107,7 +113,9 @@ class Mdp:
             return "this reward is about actions. Pass --model.reward_about states."
         if rule.action == OTHERS and not self.anchor:
             return "this reward has no anchor. Write the rule once for each action."
-        if rule.action not in (*self.options.actions, OTHERS) and not about_states(rule):
+        if rule.action not in (*self.options.actions, *self.per_unit, OTHERS) and not about_states(
+            rule
+        ):
             return "a reward rule is about one action. Write it once for each."
         if any(term.looks_back for term in rule.terms):
             return "a reward depends on the present state alone. Make that history a column."
@@ -115,6 +123,17 @@ class Mdp:
             if name in self.outside:
                 return f"{name!r} is not part of the state. Use a column that the state determines."
         return None
+
+
+def anchor_among(options: Options, name: str | None) -> Action | None:
+    """The action of that name. Among levels or amounts, "none" and "0" both mean the value 0."""
+    for action in options.actions:
+        if action.name.removeprefix(options.prefix) == name:
+            return action
+    if len(options.levels) == 1 and str(name).lower() in NO_ACTION:
+        values = options.levels[0].values
+        return options.actions[values.index(0)] if 0 in values else None
+    return None
 
 
 def counts_by_split(task: Task, options: Options, chosen: Array) -> dict[str, Array]:

@@ -48,14 +48,18 @@ class RewardProblem(Problem):
         legal = [a for a in mdp.options.actions if len(mdp.options.groundings[a].where)]
         actions = [action for action in legal if action != mdp.anchor]
         train = Observed(mdp.states, mdp.options, counts)
-        heads = actions + [OTHERS] * bool(mdp.anchor and len(actions) > 1)
+        heads = actions + mdp.per_unit + [OTHERS] * bool(mdp.anchor and len(actions) > 1)
         super().__init__(train, heads, _costs(mdp, actions, discount), l2)
         self.mdp = mdp
+        self._unanchored = len(actions)
         self.start = policy
         self.discount = discount
         # Shaping makes very different rewards nearly equivalent, which fools the cheap scores.
         self.thoroughness = 6 if len(self.options) < _SMALL else 1
         self._most_lost = 0.05 * counts.sum()
+        # A bin is taken as often as all the amounts in it, which is no reward.
+        widths = next((x.widths for x in self.options.levels if x.widths), None)
+        self._breadth = np.log(widths)[self.options.kind] if widths else 0.0
         self._first = self.options.starts[:-1][self.options.step]
 
     def _feature(self, rule: Rule) -> Feature:
@@ -69,9 +73,9 @@ class RewardProblem(Problem):
         self._policy = policy
         self._mean = averaging(self.options, policy)
         self._future = self.mdp.dynamics.future(policy, self.discount)
-        entropy = self.options.per_step(entr(policy))
+        entropy = self.options.per_step(entr(policy) + policy * self._breadth)
         later = self._future.after(entropy)
-        self.offset = self._relative(later)
+        self.offset = self._relative(later + self._breadth)
         self._sums: dict[Rule, Feature] = {}
         self._errors: dict[Rule | None, Array] = {}
         if self.mdp.dynamics.halves:
@@ -118,7 +122,7 @@ class RewardProblem(Problem):
         if not self.mdp.dynamics.halves:
             return 1.0
         weights = np.append(fit.weights, 1)
-        cells = self.mdp.dynamics.cells * len(set(self.actions) - {OTHERS})
+        cells = self.mdp.dynamics.cells * self._unanchored
         return 1 + float(weights @ self._error_products(fit.rules) @ weights) / cells
 
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
@@ -153,7 +157,7 @@ class RewardProblem(Problem):
             self._follow(policy)
             fit = self.fit(rules, start, tol)
             start = fit.weights
-            change = fit.point.probabilities - policy
+            change = fit.point.policy - policy
             distance = np.abs(change).max()
             if distance < min(tol**0.5, 0.02):
                 break
@@ -164,7 +168,7 @@ class RewardProblem(Problem):
 
     def _gradient(self, fit: Fit) -> tuple[Array, Array]:
         """(P,) the gradient and rough curvature for a unit of reward on each option."""
-        p = fit.point.probabilities
+        p = fit.point.policy
         step = self.options.step
         surprise = self.counts - self.visits[step] * p
         adjoint = self._future.transposed(surprise)
@@ -183,15 +187,24 @@ class RewardProblem(Problem):
 
     def addition_gains(self, fit: Fit) -> Callable[[Sums], Array]:
         gradient, curvature = self._gradient(fit)
-        return lambda sums: tempered_gain(sums(gradient, 0)[:, 1], sums(curvature, 0)[:, 1] + 0.1)
+
+        def gains(sums: Sums) -> Array:
+            sizes = self._sizes(sums.head) / self.unit_of(sums.head)
+            return tempered_gain(sums.of(gradient * sizes), sums.of(curvature * sizes**2) + 0.1)
+
+        return gains
+
+    def _sizes(self, head: Action) -> Array | float:
+        sizes = self.options.sizes(head, self.states)
+        return 1.0 if sizes is None else sizes
 
     def replacement_gains(self, fit: Fit, index: int) -> Callable[[Sums], Array]:
         """Second order in the options on which old and new rule differ, so linear in the new."""
         gradient, curvature = self._gradient(fit)
         old = self.fires(fit.rules[index]).dense(len(self.options))
-        weight = fit.weights[index]
-        change = weight * gradient - weight**2 / 2 * curvature * (1 - 2 * old)
-        return lambda sums: sums(change, 0)[:, 1]
+        weight, sizes = fit.weights[index], self._sizes(fit.rules[index].action)
+        change = sizes * (weight * gradient - weight**2 / 2 * curvature * (sizes - 2 * old))
+        return lambda sums: sums.of(change)
 
 
 def _costs(mdp: Mdp, actions: Sequence[Action], discount: float) -> list[Rule]:
@@ -211,4 +224,4 @@ def _costs(mdp: Mdp, actions: Sequence[Action], discount: float) -> list[Rule]:
 
 
 def log_likelihood(counts: Array, fit: Fit) -> float:
-    return float(counts @ np.log(np.maximum(fit.point.probabilities, 1e-300)))
+    return float(counts @ np.log(np.maximum(fit.point.policy, 1e-300)))

@@ -13,7 +13,7 @@ from lfir.datamodules.facts.records import Step, scene_of, step_from
 from lfir.datamodules.facts.scenes import Domain, pack_scenes
 from lfir.errors import InputError
 from lfir.irl.dynamics import MatrixDynamics
-from lfir.irl.mdp import RewardScale
+from lfir.irl.mdp import RewardScale, anchor_among
 from lfir.irl.planning import plan
 from lfir.logic.formula import GOAL, Formula
 from lfir.logic.packed import Array
@@ -32,8 +32,7 @@ def action_reward(
 ) -> Array:
     """(P,) what the rules about actions pay in a table."""
     name = scale and scale.anchor_action
-    named = [action for action in options.actions if action.name == name]
-    return total(rules, states, replace(options, anchor=named[0] if named else None))
+    return total(rules, states, replace(options, anchor=anchor_among(options, name)))
 
 
 def _step(state: Situation, legal: Iterable[str], place: str) -> Step:

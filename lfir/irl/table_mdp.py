@@ -89,7 +89,8 @@ class TableProcess:
         legal = np.ones((rows.steps, len(self.options.actions)), bool)
         legal[state] = False
         legal[state[self.options.step], self.options.kind] = True
-        options = replace(Options.from_mask(self.options.actions, legal), anchor=self.anchor)
+        options = Options.from_mask(self.options.actions, legal)
+        options = replace(options, anchor=self.anchor, levels=self.options.levels)
         dynamics = given_dynamics(options, matrix, "--data.transitions")
         features = [name for name in self.features if name in rows.columns]
         return self._mdp(rows, dynamics, "known", self._places(state, options), features)

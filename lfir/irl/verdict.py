@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from lfir.choice.forecasts import chances
 from lfir.choice.problem import Fit, Observed, Problem, observed
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.planning import plan
 from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.irl.soft import agreement
+from lfir.logic.packed import Array
 from lfir.logic.printing import short_text
 from lfir.logic.weighted import WeightedRule
 
@@ -33,6 +35,12 @@ class Policy(NamedTuple):
     decision: int
     train: Demonstrations
     test: Demonstrations | None
+
+    def on(self, steps: Demonstrations) -> tuple[Observed, Array]:
+        """Some steps' discrete choices, and (P,) the rules' chance of each option."""
+        options = steps.decisions[self.decision].options
+        log_policy = options.log_policy(total(self.rules, steps.states, options))
+        return observed(steps.discrete, self.decision), chances(options, log_policy, steps.states)
 
 
 def failed_checks(problem: RewardProblem, fit: Fit, policy: Policy) -> list[str]:
@@ -59,8 +67,7 @@ def verdict(failures: Sequence[str], anchored: bool, discounted: bool = True) ->
 
 def rare_anchor_share(policy: Policy, name: str) -> float:
     """The share of training steps in which the policy rules give the anchor almost no chance."""
-    states, options, counts = observed(policy.train, policy.decision)
-    chance = np.exp(options.log_softmax(total(policy.rules, states, options)))
+    (_, options, counts), chance = policy.on(policy.train)
     on_anchor = options.kind == [action.name for action in options.actions].index(name)
     return float(np.average(chance[on_anchor] < RARE, weights=options.per_step(counts)))
 
@@ -83,8 +90,8 @@ def _poor_fit(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
     if problem.mdp.from_train is None:  # The process may hold only a sample of the steps.
         direct = -counts @ np.log(np.maximum(problem.start, 1e-300)) / counts.sum()
     else:
-        states, options, chosen = observed(steps, policy.decision)
-        direct = -chosen @ options.log_softmax(total(policy.rules, states, options)) / chosen.sum()
+        (*_, chosen), chance = policy.on(steps)
+        direct = -chosen @ np.log(np.maximum(chance, 1e-300)) / chosen.sum()
     implied = -log_likelihood(counts, fit) / counts.sum()
     if implied - direct < max(_FAR_WORSE * direct, _LEAST_LOSS):
         return None
@@ -99,8 +106,7 @@ def _poor_ranking(problem: RewardProblem, fit: Fit, policy: Policy) -> str | Non
     """A measure of progress claims only which moves are best, and not by what odds."""
     counts = problem.mdp.counts["test"] if problem.mdp.counts["test"].any() else problem.counts
     implied, direct = (
-        agreement(problem.options, counts, chances)
-        for chances in (fit.point.probabilities, problem.start)
+        agreement(problem.options, counts, some) for some in (fit.point.policy, problem.start)
     )
     if implied >= (1 - _FAR_WORSE) * direct:
         return None
@@ -115,11 +121,11 @@ def _history(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
     """Whether the policy rules that see beyond the state add to the reward's own policy."""
     mdp = problem.mdp
     beyond = [x.rule for x in policy.rules if mdp.sees_beyond_state(x.rule)]
-    implied = np.log(np.maximum(fit.point.probabilities, 1e-300))
+    implied = np.log(np.maximum(fit.point.policy, 1e-300))
     if mdp.from_train is None:
         steps = Observed(mdp.states, mdp.options, problem.counts)
     else:
-        steps, implied = observed(policy.train, policy.decision), implied[mdp.from_train]
+        steps, implied = observed(policy.train.discrete, policy.decision), implied[mdp.from_train]
     beyond = [rule for rule in beyond if rule.action in steps.options.groundings]
     if not beyond:
         return None

@@ -47,12 +47,14 @@ _QUANTITIES: dict[str, Callable[[_Call], Quantity]] = {
     "steps_since": lambda call: p.Since(call.test(), "steps", memory=call.memory()),
     "hours_since": lambda call: p.Since(call.test(), "hours", memory=call.memory()),
     "learned": lambda call: call.learned(),
+    "distance": lambda call: call.distance(),
 }
 _TARGETS: dict[str, Callable[[p.Column], Quantity]] = {"sign": p.Sign, "next": p.Next}
 # An example of each function that takes more than one argument.
 _USAGE = {
     "within": "within(3 steps, fever)",
     "fading": "fading(3 steps, fever)",
+    "distance": "distance(target, last(dose))",
     "ramp": "ramp(age, 60, 80)",
     "learned": "learned(payoff, rate 0.3), with ? for a rate that is to be fitted",
 }
@@ -179,7 +181,7 @@ class FormulaReader:
             quantity, args = self._quantity(left, slots)
             bound = self.value(right.children[0], fitted=op != "=")
             return Literal(p.Compare(quantity, str(op), bound), args)
-        quantity, args = self._pair(p.Difference, left, right, slots)
+        quantity, args = self.pair(p.Difference, left, right, slots)
         return Literal(p.Compare(quantity, str(op), 0.0), args)
 
     def _test(self, tree: Any, slots: Slots) -> Formula:
@@ -193,7 +195,7 @@ class FormulaReader:
     def _quantity(self, tree: Any, slots: Slots) -> tuple[Quantity, Args]:
         if tree.data in ("minus", "ratio"):
             kind = p.Difference if tree.data == "minus" else p.Ratio
-            return self._pair(kind, tree.children[0], tree.children[1], slots)
+            return self.pair(kind, tree.children[0], tree.children[1], slots)
         if (function := _function(tree, slots)) in _QUANTITIES:
             return self._applied(_QUANTITIES[function], tree, slots)
         return self.column(tree, slots)
@@ -205,9 +207,9 @@ class FormulaReader:
             self.fail(token.column, f"{call.token}(...) takes no {word!r}. Remove it.")
         return self._checked(made, tree), call.args
 
-    def _pair(self, kind: type[p.Pair], left: Any, right: Any, slots: Slots) -> tuple[p.Pair, Args]:
-        first, mine = self.column(left, slots)
-        second, theirs = self.column(right, slots)
+    def pair(self, kind: type[p.Pair], left: Any, right: Any, slots: Slots) -> tuple[p.Pair, Args]:
+        first, mine = self._quantity(left, slots)
+        second, theirs = self._quantity(right, slots)
         args = tuple(dict.fromkeys(mine + theirs))
         return kind(first, second, len(args) == 2), args
 
@@ -253,7 +255,7 @@ class FormulaReader:
 
     def is_numeric(self, tree: Any) -> bool:
         """Whether a word or a call names a numeric column."""
-        return bool(self.signature and self.text(tree.children[0]) in self.signature.numbers)
+        return bool(self.signature and not self.signature.number_fault(self.text(tree.children[0])))
 
     def key(self, token: Token) -> p.Column:
         """The column of `for each`."""
@@ -379,6 +381,12 @@ class _Call:
         if "for each" not in self.settings:
             return p.Memory(None, across)
         return p.Memory(self.reader.key(self.settings.pop("for each")[1]), across)
+
+    def distance(self) -> p.Pair:
+        if self.closure or len(self.unread) != 2:
+            self.reader.misused(self.token)
+        pair, self.args = self.reader.pair(p.Distance, self.unread[0], self.unread[1], self.slots)
+        return pair
 
     def learned(self) -> p.Learned:
         target = self._target(self._last())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from lfir.errors import nearest
 from lfir.logic import predicates as p
-from lfir.logic.formula import ANY_ACTION, Action, Formula, Literal
+from lfir.logic.formula import ANY_ACTION, TRUE, Action, Formula, Literal
 from lfir.logic.terms import Term
 
 
@@ -25,6 +25,7 @@ class Signature:
         alternatives: Whether the objects are a table's alternatives, which `choose(X)` is about.
         relations: The facts of a relational log, which are never missing.
         parameters: By action, what a PDDL domain calls its arguments.
+        ordered: The heads that say how much. Each is also the name of its column, if it has one.
     """
 
     actions: Mapping[str, int]
@@ -38,6 +39,7 @@ class Signature:
     alternatives: bool = False
     relations: Sequence[str] = ()
     parameters: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    ordered: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
@@ -57,6 +59,8 @@ class Signature:
         """The test that an earlier step's choice was this action, if the language has one."""
         if action is None or not self.outcomes:
             return None
+        if action.name in self.ordered:
+            return TRUE
         decision = self.outcomes[0]
         if action.name in self.outcomes and self.facts.get(action.name) == action.arity <= 2:
             return Literal(p.Fact(action.name), (0, 1)[: action.arity])
@@ -88,6 +92,8 @@ class Signature:
 
     def number_fault(self, name: str) -> str | None:
         """Why a column cannot be used as a number, if it cannot."""
+        if name in self.ordered:
+            return None
         if name in self.categories:
             return f'{name!r} is a category, not a numeric column. Test it as in {name} = "value".'
         if name not in self.numbers:

@@ -34,6 +34,7 @@ class States:
         tuples: By name, the facts of over two arguments, as rows (n, 1 + arity): step, objects.
         group: (S,) the person whose episode it is. Without it, each episode is a person's only one.
         clock: (S,) puts a person's steps in order. Equal values keep the order that they have.
+        levels: For each column of ordered labels, the number that each label stands for.
     """
 
     episode: Array
@@ -46,6 +47,7 @@ class States:
     tuples: Mapping[str, Array] = field(default_factory=dict)
     group: Array | None = None
     clock: Array | None = None
+    levels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_named_tests(self.tests)
@@ -105,7 +107,7 @@ class States:
         found = {f"present {tests}": self.present, **self.facts, **self.tuples}
         found[f"identity {self.identity.names}"] = self.identity.codes
         for name, cells in self.columns.items():
-            found[f"{name} {cells.names if isinstance(cells, Labels) else ''}"] = self.numbers(name)
+            found[f"{name} {cells.names if isinstance(cells, Labels) else ''}"] = _floats(cells)
         return found if self.hours is None else found | {"the hours": self.hours}
 
     def readable(self, names: Iterable[str], history: bool = True) -> set[str]:
@@ -118,13 +120,13 @@ class States:
         return known
 
     def numbers(self, name: str) -> Array:
-        """A column as floats; of labels, their codes; of a fact or named test, 1 where it holds."""
+        """A column as floats. Labels give their levels or else their codes; a fact, 1 or 0."""
         if name not in self.columns:
             return 1.0 * unpack(self.truth(p.Fact(name)), self.steps)
         cells = self.columns[name]
-        if isinstance(cells, Labels):
-            return np.where(cells.codes < 0, np.nan, cells.codes)
-        return cells
+        if isinstance(cells, Labels) and (levels := self.levels.get(name)):
+            return np.array([*(levels.get(x, np.nan) for x in cells.names), np.nan])[cells.codes]
+        return _floats(cells)
 
     def labels(self, quantity: Quantity) -> Labels | None:
         """The labels of a categorical column, whose `values` are their codes."""
@@ -207,6 +209,10 @@ class States:
         self._cache[key] = computed
         self._cached_bytes += computed.nbytes
         return computed
+
+
+def _floats(cells: Array | Labels) -> Array:
+    return np.where(cells.codes < 0, np.nan, cells.codes) if isinstance(cells, Labels) else cells
 
 
 def evaluate(formula: Formula, states: States, known: dict[Formula, Array] | None = None) -> Array:

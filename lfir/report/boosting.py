@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from lfir.data.amounts import last_of
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
-from lfir.logic.formula import ANY_ACTION
+from lfir.logic.formula import ANY_ACTION, Action, Rule
 from lfir.logic.packed import Array, Labels, unpack
 from lfir.logic.predicates import Category, Column, Past
 from lfir.logic.terms import Predicate, Term
+from lfir.report.amounts import Errors
+from lfir.search.effects import decision_of
 
 _MOST_STEPS = 20_000
 _MOST_INPUTS = 300
@@ -24,7 +27,12 @@ def can_boost(task: Task) -> bool:
     actions = [decision.options.actions for decision in task.data.decisions]
     named = all(len(some) <= _MOST_ACTIONS and ANY_ACTION not in some for some in actions)
     plain = not any(action.arity for some in actions for action in some)
-    return named and plain and not task.vocabulary.relational and bool(_inputs(task))
+    amounts = any(decision.options.amount for decision in task.data.decisions)
+    return named and plain and not amounts and has_inputs(task)
+
+
+def has_inputs(task: Task) -> bool:
+    return not task.vocabulary.relational and bool(_inputs(task))
 
 
 def _inputs(task: Task) -> list[Term]:
@@ -77,6 +85,43 @@ def boosted_policy(task: Task, test: Demonstrations) -> list[Array]:
         peer = _fit(_peer(leaves, trees), seen, x_seen, number)
         found.append(_log_policy(peer, test, x_test, number))
     return found
+
+
+def boosted_errors(task: Task, test: Demonstrations, name: str) -> Errors:
+    """For an amount, those of boosted quantiles.
+
+    They start from the last amount if that helps on the validation steps.
+    """
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    terms, number = _inputs(task), decision_of(Rule(Action(name)), test)
+    usual = np.median(task.seen.decisions[number].taken(name, task.seen.states))
+
+    def target(steps: Demonstrations, carried: bool) -> Array:
+        taken = steps.decisions[number].taken(name, steps.states)
+        return taken - np.nan_to_num(last_of(name, steps.states), nan=usual) if carried else taken
+
+    def boosted(seen: Demonstrations, new: Demonstrations, share: float, carried: bool) -> Array:
+        """How far the quantile lies above each new amount."""
+        seen = seen.sample(_MOST_STEPS)
+        x, decided = _matrix(terms, seen), seen.weight > 0
+        usable = ~np.isnan(x[decided]).all(0)
+        y, y_new = target(seen, carried), target(new, carried)
+        # Where many amounts tie, the quantile loss has no slope to follow.
+        y = y + np.random.default_rng(0).normal(0, 1e-3 * y.std(), len(y))
+        peer = HistGradientBoostingRegressor(
+            "quantile", quantile=share, max_iter=_TREES[-1], early_stopping=True, random_state=0
+        )
+        peer.fit(x[decided][:, usable], y[decided], seen.weight[decided])
+        return peer.predict(_matrix(terms, new)[:, usable]) - y_new
+
+    carried = False
+    if (held := task.part("validation")) and task.vocabulary.spans and name in test.states.columns:
+        carried = min(
+            (False, True), key=lambda x: abs(boosted(task.train, held, 0.5, x)) @ held.weight
+        )
+    low, median, high = (boosted(task.seen, test, share, carried) for share in (0.1, 0.5, 0.9))
+    return Errors(abs(median), 1.0 * ((low <= 0) & (high >= 0)))
 
 
 def _peer(leaves: int, trees: int) -> Any:

@@ -1,8 +1,10 @@
 """Each rule's card in the report: its effect, its text and tree, and the evidence for it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from lfir.data.demonstrations import Options
 from lfir.data.task import Task
 from lfir.logic.formula import GAIN, OTHERS, REACH, TRUE, Rule
 from lfir.logic.predicates import Compare
@@ -10,6 +12,7 @@ from lfir.logic.printing import head_text, short_text
 from lfir.logic.sentences import effect
 from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
+from lfir.report import amounts
 from lfir.report.evidence import evidence
 from lfir.report.raw_rates import against_raw_rates
 from lfir.report.trees import Branch, tree
@@ -41,12 +44,25 @@ def _quantity(term: Term) -> Term:
     return term.quantity if isinstance(term, Compare) else term
 
 
+def _graded(rule: WeightedRule, task: Task) -> Options | None:
+    """The options of a rule whose head belongs to an amount or to levels."""
+    every = (made.options for made in task.data.decisions)
+    return next((options for options in every if rule.rule.action in options.graded), None)
+
+
+def _by_weight(rule: WeightedRule, task: Task, reward: bool = False) -> str:
+    if options := _graded(rule, task):
+        return amounts.sentence(rule.rule, rule.weight, options, reward)
+    return effect(rule.rule, rule.weight, reward)
+
+
 def reward_cards(conclusion: Conclusion, task: Task) -> list[Card]:
     cards = []
+    task = replace(task, data=task.data.discrete)
     for rule in conclusion.model.reward_rules:
         facts = {"Standard error": f"{rule.standard_error or 0:.2g}"}
         facts |= {} if rule.rule.action.special else evidence(rule.rule, task)
-        cards.append(_card(rule, conclusion, effect(rule.rule, rule.weight, reward=True), facts))
+        cards.append(_card(rule, conclusion, _by_weight(rule, task, reward=True), facts))
     return cards
 
 
@@ -80,14 +96,18 @@ def policy_cards(
         if given and not inner.is_intercept:
             facts["Source"] = "your rules" if inner in given else "discovered"
         found = shown_effect(rule, conclusion)
-        sentence = effect_sentence(inner, found) if found else effect(inner, rule.weight)
+        graded = _graded(rule, task)
+        sentence = _by_weight(rule, task)
+        if found and not (graded and graded.amount and found.of):  # There the weight says it.
+            event = amounts.event(inner.action, graded) if graded else None
+            sentence = effect_sentence(inner, found, event)
         others = [x.rule for x in model.rules if x is not rule and x.action == rule.action]
         if inner in together:
             sentence += f" {together[inner]}"
         elif inner.scale and any(inner.scale.quantity in map(_quantity, x.terms) for x in others):
             sentence += " Other rules add to this."
         card = _card(rule, conclusion, sentence, facts) | {"doubts": doubts(rule, conclusion)}
-        if reason := against_raw_rates(rule, model.rules, sample):
+        if not graded and (reason := against_raw_rates(rule, model.rules, sample)):
             card["glosses"].append(reason)
         cards.append(card)
     return cards

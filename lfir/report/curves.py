@@ -1,4 +1,7 @@
-"""An action's chance along the quantities that matter most, in bins of 10 groups or more."""
+"""An action's chance, or a mean amount, along the quantities that matter most.
+
+Each bin holds 10 groups or more.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lfir.choice.forecasts import forecasts, ordered
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.episodes import draw_whole
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.curves import Axis
-from lfir.logic.formula import Ramp, Rule
+from lfir.logic.formula import Action, Ramp, Rule
 from lfir.logic.packed import Array
 from lfir.logic.printing import number_text
 from lfir.model import Model
@@ -29,10 +33,15 @@ _ALONE_POINTS = 12
 
 
 class Cell(NamedTuple):
-    """The rules' mean chance of some options, and their observed rate unless it is hidden."""
+    """The rules' mean chance of some options, and their observed rate unless it is hidden.
+
+    For an amount or levels, both are its means, and `middle` holds the observed 10th and 90th
+    percentiles.
+    """
 
     predicted: float
     observed: float | None
+    middle: tuple[float, float] | None = None
 
 
 class Point(NamedTuple):
@@ -50,6 +59,7 @@ class Curve(NamedTuple):
     points: list[Point]
     categorical: bool
     alone: list[tuple[float, float]]
+    of_amount: bool
 
 
 class Map(NamedTuple):
@@ -75,6 +85,12 @@ class Curves:
         self.model = model
         self.data = data
         self._policy = model.log_policy(data)
+        self._graded = {k: x for made in data.decisions for k, x in made.options.graded.items()}
+        self._means = {
+            name: (forecast.mean(), taken)
+            for made, log_policy in zip(data.decisions, self._policy, strict=True)
+            for name, (forecast, taken) in ordered(made, log_policy, data.states).items()
+        }
         self._cuts: dict[Axis, set[float]] = {}
         weights = defaultdict[Axis, float](float)
         for rule in (weighted.rule for weighted in model.rules):
@@ -87,6 +103,8 @@ class Curves:
     def _axes(self, rule: Rule) -> dict[Axis, list[float]]:
         found: dict[Axis, list[float]] = {}
         slots = set(range(rule.action.arity))
+        if rule.action in self._graded:  # All the heads of an amount meet in one picture.
+            rule = rule._replace(action=Action(self._graded[rule.action]))
         if scale := rule.scale:
             ends = [scale.start, scale.end] if isinstance(scale, Ramp) else []
             found[Axis(rule.action, scale.quantity, scale.args)] = ends
@@ -103,8 +121,10 @@ class Curves:
     def _options(self, axis: Axis) -> tuple[int, Array]:
         """The decision, and the action's options at the steps where something was decided."""
         number = decision_of(Rule(axis.action), self.data)
-        where, step, *_ = self.data.decisions[number].options.groundings[axis.action]
-        return number, where[self.data.weight[step] > 0]
+        options = self.data.decisions[number].options
+        where = options.groundings[axis.action].where
+        where = options.starts[:-1] if axis.action in self._graded else where
+        return number, where[self.data.weight[options.step[where]] > 0]
 
     def _values(self, axis: Axis) -> Array:
         number, where = self._options(axis)
@@ -121,6 +141,11 @@ class Curves:
             return None
         chosen = decision.chosen[step] == where
         weight = self.data.weight[step]
+        if axis.action in self._graded:
+            mean, taken = (x[step] for x in self._means[axis.action.name])
+            low, high = np.quantile(taken, [0.1, 0.9])
+            means = (float(np.average(x, weights=weight)) for x in (mean, taken))
+            return Cell(next(means), next(means), (float(low), float(high)))
         shown = rate(chosen, self.data.group[step]) != HIDDEN
         predicted = float(np.average(np.exp(self._policy[number][where]), weights=weight))
         return Cell(predicted, float(np.average(chosen, weights=weight)) if shown else None)
@@ -168,7 +193,7 @@ class Curves:
             if len(points) > 1 and len(found) < _MOST_CURVES:
                 categorical = labelled or len(points) == 2
                 alone = [] if categorical else self._alone(axis, points)
-                found.append(Curve(axis, points, categorical, alone))
+                found.append(Curve(axis, points, categorical, alone, axis.action in self._graded))
         return found
 
     def _alone(self, axis: Axis, points: Sequence[Point]) -> list[tuple[float, float]]:
@@ -197,13 +222,17 @@ class Curves:
         for value in grid:
             columns = {**data.states.columns, axis.quantity.name: np.full(len(data), value)}
             scores = total(self.model.rules, replace(data.states, columns=columns), options)
-            chance = np.exp(options.log_softmax(scores + personal)[where])
-            found.append((float(value), float(np.average(chance, weights=data.weight[step]))))
+            log_policy = options.log_policy(scores + personal)
+            if axis.action in self._graded:
+                mean = forecasts(options, log_policy, data.states)[axis.action.name].mean()[step]
+            else:
+                mean = np.exp(log_policy[where])
+            found.append((float(value), float(np.average(mean, weights=data.weight[step]))))
         return found
 
     def map(self) -> Map | None:
         """Over the two strongest quantities of the first action that has two."""
-        for first in self.axes:
+        for first in (axis for axis in self.axes if axis.action not in self._graded):
             for second in (x for x in self.axes if x.action == first.action and x != first):
                 across, up = (self._bins(axis, _MAP_BINS) for axis in (first, second))
                 cells = [[self._cell(first, a & b) for a in across.values()] for b in up.values()]

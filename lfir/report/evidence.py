@@ -1,11 +1,12 @@
 """The counts behind each rule. Anything that rests on fewer than 10 groups is withheld."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from lfir.data.demonstrations import Decision, Demonstrations, feature, logits
+from lfir.choice.forecasts import chances, log_chances
+from lfir.data.demonstrations import Demonstrations, feature, logits
 from lfir.data.task import Task
 from lfir.logic.formula import TRUE, Literal, Ramp, Rule, Scale
 from lfir.logic.packed import Array
@@ -13,6 +14,7 @@ from lfir.logic.predicates import Compare
 from lfir.logic.printing import number_text
 from lfir.logic.thresholds import in_order
 from lfir.model import Model
+from lfir.report.amounts import holds_at, observations
 from lfir.search.effects import decision_of
 
 FEWEST = 10
@@ -73,21 +75,15 @@ def evidence(rule: Rule, task: Task) -> dict[str, str]:
 
     Where a step can hold several of the action's options, a rate says which of the two it counts.
     """
+    if rule.action in task.data.decisions[decision_of(rule, task.data)].options.graded:
+        return _graded(rule, task)
     fires, chosen, step, group = cases = _cases(rule, task.data)
-    steps = np.unique(step[fires])
-    elsewhere = np.delete(task.data.group, steps)
-    support = HIDDEN
-    if not few(group[fires]) and not few(elsewhere):
-        episodes = len(np.unique(task.data.episode[steps]))
-        exact = not 0 < len(np.unique(task.data.episode)) - episodes < FEWEST
-        support = f"{len(steps):,} steps in {f'{episodes:,}' if exact else 'nearly all'} episodes"
-    found = {"Applies to": support}
+    found = {"Applies to": _support(np.unique(step[fires]), task.data)}
     rates = _sides(cases)
     if rule.is_intercept:
         return {"Chosen where it is allowed": _followed(cases)}
     if rule.scale and rule.body == TRUE:
-        cut = _middle(rule.scale, task)
-        above = Literal(Compare(rule.scale.quantity, ">", cut), rule.scale.args)
+        cut, above = _upper_half(rule.scale, task)
         rates = _sides(_cases(Rule(rule.action, above), task.data))
         chosen_is = "Options chosen" if rule.action.arity else "Chosen"
         found = {f"{chosen_is} above {number_text(cut)}": rates[0]}
@@ -104,34 +100,64 @@ def evidence(rule: Rule, task: Task) -> dict[str, str]:
     return found
 
 
-def _middle(scale: Scale, task: Task) -> float:
-    """Where to divide a slope's or a ramp's cases."""
+def _support(steps: Array, data: Demonstrations) -> str:
+    if few(data.group[steps]) or few(np.delete(data.group, steps)):
+        return HIDDEN
+    episodes = len(np.unique(data.episode[steps]))
+    exact = not 0 < len(np.unique(data.episode)) - episodes < FEWEST
+    return f"{len(steps):,} steps in {f'{episodes:,}' if exact else 'nearly all'} episodes"
+
+
+def _graded(rule: Rule, task: Task) -> dict[str, str]:
+    """For a head of an amount or of levels: raw means, or rates, with the rule and without."""
+    data, decision = task.data, decision_of(rule, task.data)
+    values, counted = observations(rule.action, data, decision)
+    holds = holds_at(rule, data, decision)
+    if rule.is_intercept:
+        return {}
+    found = {"Applies to": _support(np.flatnonzero(holds & counted), data)}
+    if values is None:
+        return found
+    what, where = "Rate" if values.dtype == bool else "Mean", "when it applies"
+    if rule.scale and rule.body == TRUE:
+        cut, above = _upper_half(rule.scale, task)
+        holds = holds_at(Rule(rule.action, above), data, decision)
+        found, where = {}, f"above {number_text(cut)}"
+    sides = []
+    for side in (holds & counted, ~holds & counted):
+        if values.dtype == bool or not side.any():
+            sides.append(rate(values[side], data.group[side]))
+        else:
+            sides.append(HIDDEN if few(data.group[side]) else f"{values[side].mean():.3g}")
+    sides = [HIDDEN] * 2 if HIDDEN in sides else sides
+    return found | {f"{what} {where}": sides[0], f"{what} otherwise": sides[1]}
+
+
+def _upper_half(scale: Scale, task: Task) -> tuple[float, Literal]:
+    """Where to divide a slope's or a ramp's cases, and the test for those above."""
     if isinstance(scale, Ramp):
-        return float(f"{(scale.start + scale.end) / 2:.10g}")
-    ordered = in_order(task.data.states.values(scale.quantity))
-    return scale.origin or float(f"{np.median(ordered) if len(ordered) else 0:.2g}")
+        cut = float(f"{(scale.start + scale.end) / 2:.10g}")
+    else:
+        ordered = in_order(task.data.states.values(scale.quantity))
+        cut = scale.origin or float(f"{np.median(ordered) if len(ordered) else 0:.2g}")
+    return cut, Literal(Compare(scale.quantity, ">", cut), scale.args)
 
 
-def log_loss(
-    rules: Sequence[Rule],
-    weights: Array | Sequence[float],
-    data: Demonstrations,
-    decision: Decision,
-) -> float:
-    scores = logits(rules, weights, data.states, decision.options)
-    return -float(
-        np.average(decision.options.log_softmax(scores)[decision.chosen], weights=data.weight)
-    )
+def log_loss(rules: Mapping[Rule, float], data: Demonstrations, decision: int) -> float:
+    options = data.decisions[decision].options
+    log_policy = options.log_policy(logits([*rules], [*rules.values()], data.states, options))
+    return -float(np.average(log_chances(data, decision, log_policy), weights=data.weight))
 
 
 def calibration(model: Model, data: Demonstrations) -> list[tuple[float, float]]:
     """Predicted and observed rates, in bins that are merged until both outcomes are common."""
     parts = []
     for number, log_p in enumerate(model.log_policy(data)):
-        options = data.decisions[number].options
+        p = chances(data.decisions[number].options, log_p, data.states)
+        options = data.decisions[number].options.discrete
         shown = (options.kind >= data.decisions[number].binary) & (data.weight[options.step] > 0)
-        taken = data.counts(number) > 0
-        parts.append((np.exp(log_p[shown]), taken[shown], data.group[options.step][shown]))
+        taken = data.discrete.counts(number) > 0
+        parts.append((p[shown], taken[shown], data.group[options.step][shown]))
     p, chosen, group = map(np.concatenate, zip(*parts, strict=True))
     bins = np.minimum((p * 10).astype(int), 9)
     points = []

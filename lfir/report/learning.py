@@ -25,9 +25,11 @@ def _axes(rule: Rule) -> Iterator[Axis]:
 
 def _laid_out(values: Array, axis: Axis, log: Log) -> pd.DataFrame:
     """Values (..., S) at the options of one head, as `log.frame` lays those out."""
+    if any(axis.action in options.graded for options in log.options):
+        return log.by_step({axis.action.name: values})
     at_options = []
     for options in log.options:
-        at_options.append(np.full(len(options), np.nan))
+        at_options.append(np.full(len(options.discrete), np.nan))
         if axis.action in options.groundings:
             where = options.groundings[axis.action].where
             objects = options.objects(where)

@@ -28,6 +28,8 @@ _FIGURES = {
     "log_loss": ("Log loss", "Average surprise at the action taken, in nats. Lower is better."),
     "stranger_log_loss": ("Log loss for a stranger", "With nothing known of earlier steps."),
     "accuracy": ("Accuracy", "How often the likeliest action was the one taken."),
+    "mean_error": ("Mean error", "How far the predicted median lies from what was done."),
+    "coverage": ("Coverage", "How often the predicted 80% interval holds what was done."),
     "auroc": ("AUROC", "0.5 is chance and 1 a perfect ranking; the mean over actions."),
     "auprc": ("AUPRC", "Average precision; chance is the action's own rate."),
     "calibration_error": ("Calibration error", "Mean gap between predicted and observed rates."),
@@ -78,6 +80,7 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure, discover
         rewardable=bool(task.successors or task.simulation or task.arrivals),
         anchor=anchor and ("not acting" if task.data.decisions[0].binary else anchor),
         scores=scores,
+        amounts=[x.options.amount.name for x in task.data.decisions if x.options.amount],
         quality=scores and quality_sentence(scores),
         folds=len(conclusion.folds),
         solved=[row for row in _figures(model.metrics) if row[0].startswith("Solved")],
@@ -130,14 +133,18 @@ def _pictures(curves: Curves) -> list[dict[str, Any]]:
     """Each with its numbers as a table, whose first row is the header."""
     found = []
     for curve in curves.curves():
+        title, number = _title(curve.axis), _rate
+        if curve.of_amount:
+            title = f"The mean {curve.axis.action.name}; bars hold the middle 80% of the observed"
+            number = "{:.3g}".format
         rows = [[curve.axis.name, "The rules", "Observed"]]
-        rows += [[point.label, *map(_rate, point.cell)] for point in curve.points]
-        found.append({"title": _title(curve.axis), "svg": pictures.along(curve), "rows": rows})
+        rows += [[point.label, *map(number, point.cell[:2])] for point in curve.points]
+        found.append({"title": title, "svg": pictures.along(curve), "rows": rows})
     if grid := curves.map():
         rows = [[*(axis.name for axis in grid.axes), "The rules", "Observed"]]
         for up, row in zip(grid.labels[1], grid.cells, strict=True):
             cells = zip(grid.labels[0], row, strict=True)
-            rows += [[across, up, *map(_rate, cell)] for across, cell in cells if cell]
+            rows += [[across, up, *map(_rate, cell[:2])] for across, cell in cells if cell]
         title = f"{_title(grid.axes[0])}: the rules (observed)"
         found.append({"title": title, "svg": pictures.over(grid), "rows": rows})
     return found
@@ -192,15 +199,15 @@ def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
 
 def _charts(conclusion: Conclusion, test: Demonstrations) -> list[dict[str, Any]]:
     charts = []
-    pairs = zip(conclusion.paths, test.decisions, strict=False)
-    for path, decision in sorted(pairs, key=lambda pair: -len(pair[0]))[:_MOST_PATHS]:
-        losses = sorted(
-            (len(s), evidence.log_loss(list(s), list(s.values()), test, decision)) for s in path
-        )
+    for number, path in sorted(enumerate(conclusion.paths), key=lambda x: -len(x[1]))[:_MOST_PATHS]:
+        decision = test.decisions[number]
+        losses = sorted((len(rules), evidence.log_loss(rules, test, number)) for rules in path)
         if len(losses) > 1:
             labels = ("number of rules", "held-out log loss")
             rows = [labels, *((str(size), f"{loss:.4f}") for size, loss in losses)]
-            title = "What each further rule buys" + f": {decision.name}" * decision.binary
+            title = "What each further rule buys" + f": {decision.name}" * (
+                decision.name != "action"
+            )
             charts.append(
                 {"title": title, "svg": pictures.line(losses, labels, False), "rows": rows}
             )

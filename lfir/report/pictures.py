@@ -60,7 +60,7 @@ def _wrapped(text: str, width: int = 50) -> str:
 
 @_svg
 def along(curve: Curve) -> Figure:
-    """The rules' chance along one quantity, and the observed rates."""
+    """The rules' chance or mean along one quantity, and what was observed."""
     figure, axes = _axes()
     points = curve.points
     xs = np.arange(len(points)) if curve.categorical else [point.x for point in points]
@@ -74,8 +74,14 @@ def along(curve: Curve) -> Figure:
         axes.plot(*zip(*curve.alone, strict=True), "--", color=_GREY, label="this column alone")
     observed = np.array([point.cell.observed for point in points], float)
     axes.plot(xs, observed, "o", color=_ORANGE, markersize=4, label="observed", clip_on=False)
-    axes.set(xlabel=_wrapped(curve.axis.name), ylim=(0, None))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel=_wrapped(curve.axis.name))
+    if curve.of_amount:
+        low, high = np.array([point.cell.middle for point in points]).T
+        axes.vlines(xs, low, high, color=_ORANGE, alpha=0.35, linewidth=3)
+        axes.set(ylabel=_wrapped(curve.axis.action.name, 32))
+    else:
+        axes.set(ylim=(0, None))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handlelength=1.5)
     return figure
 

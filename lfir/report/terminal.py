@@ -13,7 +13,7 @@ from lfir.report.people import People, describe_people
 from lfir.report.wording import change, curve_sentences, doubts, shown_effect
 from lfir.search.findings import Conclusion
 
-_COLUMNS = ("log_loss", "auroc", "auprc", "calibration_error")
+_COLUMNS = ("log_loss", "auroc", "auprc", "calibration_error", "mean_error", "coverage")
 
 
 def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]], words: int) -> Table:
@@ -40,8 +40,9 @@ def rule_tables(model: Model, conclusion: Conclusion | None = None) -> list[Rend
         weight = "* " * (rule.rule in differing) + f"{rule.weight:+.3g}"
         marks += f"\n  fitted: {', '.join(map(str, rule.parameters))}" * bool(rule.parameters)
         rows.append((weight, chance, short_text(rule.rule, names) + marks))
+    header = "mean or chance" if model.graded else "chance"
     shown: list[RenderableType] = [
-        _table("What the expert does", ("weight", "chance", "rule"), rows, 2)
+        _table("What the expert does", ("weight", header, "rule"), rows, 2)
     ]
     shown += [Text(f" {x}") for x in dict.fromkeys(curve_sentences(model.rules).values())]
     if model.reward_rules:

@@ -36,11 +36,13 @@ def shown_effect(rule: WeightedRule, conclusion: Conclusion) -> Effect | None:
 
 
 def change(effect: Effect) -> str:
+    if effect.of:
+        return f"{effect.low:.3g} to {effect.high:.3g}"
     return f"{percent(effect.low)} to {percent(effect.high)}"
 
 
-def effect_sentence(rule: Rule, effect: Effect) -> str:
-    """Such as: When x is above 2, the chance of treat goes from 10% to 40%."""
+def effect_sentence(rule: Rule, effect: Effect, event: str | None = None) -> str:
+    """Such as: When x is above 2, the chance of treat, or of an `event`, goes from 10% to 40%."""
     what = (
         "choosing X"
         if rule.action == ANY_ACTION
@@ -54,7 +56,8 @@ def effect_sentence(rule: Rule, effect: Effect) -> str:
         causes.append(scaling(rule))
     elif effect.amount:
         causes.append(f"if {subject(rule)} is {number_text(effect.amount)} higher")
-    text = f"{' and '.join(causes)}, the chance of {what} {verb} from {change(effect)}"
+    what = f"mean {effect.of}" if effect.of else f"chance of {event or what}"
+    text = f"{' and '.join(causes)}, the {what} {verb} from {change(effect)}"
     if effect.rival:
         text += (
             f", chiefly {'at the expense' if verb == 'rises' else 'in favour'} of {effect.rival}"

@@ -21,7 +21,7 @@ from lfir.model import Model
 from lfir.search.discovery import Discovery
 from lfir.search.effects import effect_of, shown_steps
 from lfir.search.findings import Conclusion
-from lfir.search.finish import finish, shortest
+from lfir.search.finish import finish, per_unit, shortest
 from lfir.search.kinds import KindFit, Prior
 from lfir.search.plainness import plainest
 from lfir.search.policy import Estimate, FinalPolicy
@@ -151,7 +151,7 @@ def _reward(
     last = discovery.reward_search(problem, decision)
     rules = search.best
     if discovery.request.discover:
-        rules = plainest(last, shortest(last, finish(last, search)))
+        rules = plainest(last, shortest(last, per_unit(last, finish(last, search))))
     fit = problem.converge(list(rules), list(rules.values()), EXACT)
     task = discovery.task
     against = Policy(policy, decision, task.train, task.part("test"))

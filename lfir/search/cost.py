@@ -55,7 +55,7 @@ def is_plain(rule: Rule) -> bool:
     """Whether a rule is one term, with no more than one test of the past inside."""
     subjects = [*map(_subject, rule.terms)]
     inside = [x.test for x in subjects if isinstance(x, p.OfPast)]
-    return len(subjects) == 1 and all(isinstance(test, Literal) for test in inside)
+    return len(subjects) == 1 and all(f.size(test) == 1 for test in inside)
 
 
 def _form(term: Term) -> Hashable:

@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from lfir.choice.problem import Fit
-from lfir.logic.formula import Rule
+from lfir.choice.spreads import Spreads
+from lfir.data.amounts import NOISE
+from lfir.logic.formula import TRUE, Rule, negate
+from lfir.logic.predicates import past
 from lfir.search.proposals import Proposer
 from lfir.search.selection import Selector
 
@@ -61,6 +64,22 @@ class Differences:
         if (changed := self.selector.prune(self.selector.add(trial, offered))) is not trial:
             trial = self.problem.settle(changed)
         better = self.selector.settled_score(trial) > score and not self.selector.crowded(trial)
+        return trial if better else self.problem.refit(fit.weighted, spreads)
+
+    def with_first_noise(self, fit: Fit) -> Fit:
+        """Try the spreads afresh beside a rule that a first amount is harder to predict.
+
+        Rules on the last amount say nothing there, and a wide spread can stand in for that.
+        """
+        amount, spreads = self.problem.options.amount, self.problem.spreads
+        if not (amount and self.proposer.vocabulary.spans):
+            return fit
+        score = self.selector.settled_score(fit)
+        first = Rule(amount.heads[NOISE], negate(past(TRUE)))
+        trial = self.problem.settle(self.problem.refit(fit.weighted | {first: 0.0}, Spreads()))
+        if (pruned := self.selector.prune(trial)) is not trial:
+            trial = self.problem.settle(pruned)
+        better = self.selector.settled_score(trial) > score
         return trial if better else self.problem.refit(fit.weighted, spreads)
 
     def without_stand_ins(self, fit: Fit) -> Fit:

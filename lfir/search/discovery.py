@@ -1,6 +1,6 @@
 """All the searches of one fit: one per decision for the policy, then one each for the reward."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lfir.choice.forecasts import chances
 from lfir.choice.personal import MOST_ACTIONS, PersonalProblem
 from lfir.choice.problem import Problem
-from lfir.data.demonstrations import Demonstrations, logits, whole_groups
+from lfir.data.demonstrations import Demonstrations, Options, logits, whole_groups
 from lfir.data.merging import merge_identical
 from lfir.data.task import Task
 from lfir.errors import InputError, nearest
@@ -19,7 +20,7 @@ from lfir.irl.mdp import Mdp, RewardScale
 from lfir.irl.objectives import Likelihood
 from lfir.irl.reward import RewardProblem
 from lfir.irl.support import Support
-from lfir.logic.formula import ANY_ACTION, OTHERS, REACH, Rule
+from lfir.logic.formula import ANY_ACTION, OTHERS, REACH, Action, Rule
 from lfir.logic.packed import Array
 from lfir.logic.parsing import Line, RuleFile
 from lfir.logic.printing import rule_text
@@ -29,6 +30,7 @@ from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.search.cost import is_recorded
 from lfir.search.numbers import refined, with_guesses
+from lfir.search.orders import order_is_better, single_levels
 from lfir.search.proposals import Move, Sampled
 from lfir.search.sampling import TreeSampler
 from lfir.search.search import MOST_ROUNDS, PATIENCE, Search, Weighted
@@ -74,6 +76,7 @@ class Discovery:
             if name not in names:
                 raise InputError(f"--model.search.forbid: no {name!r}. {nearest(name, names)}")
         self._check_monotone()
+        self._check_amounts()
         task.check([x.rule for x in request.given.lines], request.discover, request.settings.forbid)
         self.decisions = range(len(self.task.data.decisions))
         self.mdps = [
@@ -91,6 +94,7 @@ class Discovery:
         self.sample = train.sample(self.limit)
         if self._personal(train, self.own) and self.merged(self.sample) is self.sample:
             self.sample = whole_groups(train, min(self.limit, int(_MOST_FOLLOWED / width)))
+        self._barred = [self._barred_heads(decision) for decision in self.decisions]
         for decision in self.decisions:
             self._fit_free_numbers(decision)
         self.policy = [
@@ -113,6 +117,20 @@ class Discovery:
             return request.people != "same"
         with_a_past = bool(task.schema.signature.history) or task.vocabulary.relational
         return with_a_past and request.discover and not request.reward
+
+    def _barred_heads(self, decision: int) -> Collection[Action]:
+        """Those that a decision's policy rules are not sought for."""
+        options = self.sample.decisions[decision].options
+        if not (options.levels and self.request.discover):
+            return ()
+        steps = self.merged(self.sample)
+
+        def search(barred: Collection[Action]) -> Search:
+            problem = Likelihood(self.request.objective.l2).problem(steps, decision, None)
+            problem.actions = tuple(head for head in problem.actions if head not in barred)
+            return self._search(problem, self.task.vocabulary, [], proposing=False)
+
+        return single_levels(options) if order_is_better(search, options) else ()
 
     def _replace_given(self, lines: list[Line]) -> None:
         self.request = replace(self.request, given=replace(self.request.given, lines=lines))
@@ -143,13 +161,22 @@ class Discovery:
                             f"--model.search.{option}: no {kind} {name!r}. {nearest(name, known)}"
                         )
 
+    def _check_amounts(self) -> None:
+        request = self.request
+        if request.people in ("kinds", "reader") or type(request.objective) is not Likelihood:
+            for amount in filter(None, (made.options.amount for made in self.task.data.decisions)):
+                raise InputError(
+                    f"{amount.name!r} is an amount, which takes neither kinds, a reader nor "
+                    "another objective. Remove that option, or list it in --data.categorical."
+                )
+
     def _check_given_rewards(self) -> None:
         for line in self.request.given.lines:
             if line.reward and not self.mdps:
                 raise InputError("--model.rules has reward rules. Pass --model.discount as well.")
-            for mdp in self.mdps if line.reward else ():
-                if fault := mdp.fault(line.rule):
-                    raise InputError(f"--model.rules, reward {rule_text(line.rule)}: {fault}")
+            faults = [mdp.fault(line.rule) for mdp in self.mdps if line.reward]
+            if faults and all(faults):
+                raise InputError(f"--model.rules, reward {rule_text(line.rule)}: {faults[0]}")
 
     @cached_property
     def support(self) -> Support | None:
@@ -158,10 +185,11 @@ class Discovery:
         if not successors or [mdp.transitions for mdp in self.mdps] not in (["known"], ["counted"]):
             return None
         columns = [name for name in successors.features if name not in self.mdps[0].outside]
-        return Support.of(self.task.seen, columns)
+        return Support.of(self.task.seen.discrete, columns)
 
     def given(self, decision: int, reward: bool) -> list[Line]:
-        actions = [*self.task.data.decisions[decision].options.groundings, OTHERS]
+        made = self.mdps[decision] if reward else self.task.data.decisions[decision]
+        actions = [*made.options.groundings, OTHERS]
         lines = [
             x
             for x in self.request.given.lines
@@ -194,6 +222,7 @@ class Discovery:
             problem: Problem = PersonalProblem(data, decision, request.objective.l2, request.drift)
         else:
             problem = request.objective.problem(steps, decision, task.simulation)
+        problem.actions = tuple(x for x in problem.actions if x not in self._barred[decision])
         return self._search(problem, self.task.vocabulary, self.given(decision, False), proposing)
 
     def _search(
@@ -232,6 +261,11 @@ class Discovery:
         policy = self.policy[decision].search.best
         if problem.mdp.arrivals:
             return StateSearch(problem, settings, self._with_bonus(problem, given), policy)
+        if any(x.rule.is_intercept and x.rule.action in problem.mdp.per_unit for x in given):
+            problem.intercepts = ()  # A cost for each level would leave none for each unit.
+        if self._barred[decision] or self.task.data.decisions[decision].options.amount:
+            single = single_levels(problem.options)
+            problem.actions = tuple(head for head in problem.actions if head not in single)
         search = self._search(problem, problem.mdp.vocabulary, given)
         search.offered = _as_rewards(policy, problem) if settings.edits else ()
         return search
@@ -251,8 +285,13 @@ class Discovery:
         train = self.task.train
         direct = mdp.from_train is None
         states = mdp.states if direct else train.states
-        options = mdp.options if direct else train.decisions[decision].options
-        p = np.exp(options.log_softmax(logits(list(rules), list(rules.values()), states, options)))
+        options = train.decisions[decision].options
+        if direct:
+            amount = options.amount
+            options = Options.of_amount(amount, states.steps) if amount else mdp.options
+        scores = logits(list(rules), list(rules.values()), states, options)
+        p = np.maximum(chances(options, options.log_policy(scores), states), 1e-300)
+        options = options.discrete
         if mdp.from_train is not None:
             usual = np.bincount(options.kind, p, len(options.actions)) / options.steps + 1e-9
             p = np.bincount(mdp.from_train, p, len(mdp.options)) + 0.01 * usual[mdp.options.kind]

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from lfir.data.demonstrations import Demonstrations, feature, whole_groups
-from lfir.logic.formula import Ramp, Rule
+from lfir.data.amounts import CENTRE, NOISE
+from lfir.data.demonstrations import Demonstrations, Options, feature, whole_groups
+from lfir.logic.formula import Action, Ramp, Rule
 from lfir.logic.packed import Array
 from lfir.logic.weighted import WeightedRule
 
@@ -26,6 +27,8 @@ class Effect(NamedTuple):
         rival: The action that gives up, or takes over, most of the difference; if it has a name.
         groups: How many groups the cases come from.
         size: The typical change in chance over all steps, by which rules can be ranked.
+        of: For a rule on how much, the name of the amount or level. `low` and `high` are then its
+            means, and `size` is in four of its standard deviations, about its whole range.
     """
 
     low: float
@@ -34,6 +37,7 @@ class Effect(NamedTuple):
     rival: str | None
     groups: int
     size: float
+    of: str | None = None
 
 
 def shown_steps(data: Demonstrations, personal: bool) -> Demonstrations:
@@ -54,6 +58,10 @@ def round_amount(spread: float) -> float:
     )
 
 
+def _noise(options: Options) -> Action | None:
+    return options.amount.heads[NOISE] if options.amount else None
+
+
 def effect_of(
     weighted: WeightedRule, data: Demonstrations, log_policy: Sequence[Array]
 ) -> Effect | None:
@@ -66,7 +74,6 @@ def effect_of(
     number = decision_of(rule, data)
     decision = data.decisions[number]
     options = decision.options
-    p = np.exp(log_policy[number])
     where = feature(rule._replace(scale=None), data.states, options).where
     where = where[data.weight[options.step[where]] > 0]
     amount = None
@@ -74,9 +81,12 @@ def effect_of(
         objects = options.objects(where)
         values = data.states.values_at(scale.quantity, scale.args, options.step[where], objects)
         where, values = where[~np.isnan(values)], values[~np.isnan(values)]
-    if rule.is_intercept or not len(where):
+    if rule.is_intercept or not len(where) or rule.action == _noise(options):
         return None
-    step, chance = options.step[where], p[where]
+    if rule.action in options.graded:  # Such a rule holds on a whole step.
+        first = np.unique(options.step[where], return_index=True)[1]
+        where, values = where[first], values[first] if scale else first
+    step = options.step[where]
     if isinstance(rule.scale, Ramp):
         along = data.states.factor(rule.scale, step, options.objects(where))
         shifts: tuple[Array | float, ...] = -weight * along, weight * (1 - along)
@@ -86,11 +96,21 @@ def effect_of(
         shifts = 0.0, weight * amount
     else:
         step = np.unique(step)
-        chance = np.bincount(options.step[where], p[where])[step]
         shifts = -weight, 0.0
+    counts, groups = data.weight[step], len(np.unique(data.group[step]))
+    if name := options.graded.get(rule.action):
+        low, high = (
+            _graded(rule.action, options, log_policy[number], data, step, x) for x in shifts
+        )
+        name = name if name == rule.action.name else None
+        spread = 4 * decision.taken(name, data.states).std() if name else 1.0
+        size = float(counts @ abs(high - low) / data.weight.sum() / (spread or 1.0))
+        means = (float(np.average(x, weights=counts)) for x in (low, high))
+        return Effect(next(means), next(means), amount, None, groups, size, name)
+    p = np.exp(log_policy[number])
+    chance = p[where] if scale else np.bincount(options.step[where], p[where])[step]
     scores = logit(chance.clip(_TINY, 1 - _TINY))
     low, high = (expit(scores + shift) for shift in shifts)
-    counts = data.weight[step]
     moved = counts * abs(high - low)
     rival = None
     if not decision.binary and rule.action in options.actions and len(options.actions) > 1:
@@ -101,4 +121,24 @@ def effect_of(
         rival = leader.name if leader != rule.action else None
     means = (float(np.average(x, weights=counts)) for x in (low, high))
     size = float(moved.sum() / data.weight.sum())
-    return Effect(next(means), next(means), amount, rival, len(np.unique(data.group[step])), size)
+    return Effect(next(means), next(means), amount, rival, groups, size)
+
+
+def _graded(
+    head: Action,
+    options: Options,
+    log_policy: Array,
+    data: Demonstrations,
+    step: Array,
+    shift: Array | float,
+) -> Array:
+    """At some steps, what a head of an amount or of levels is about, once its score has moved."""
+    if amount := options.amount:
+        score = log_policy[options.groundings[head].where][step] + shift
+        return score if amount.role(head) == CENTRE else expit(score)
+    sizes = options.sizes(head, data.states)
+    assert sizes is not None
+    shifts = np.zeros(options.steps)
+    shifts[step] = shift
+    p = np.exp(options.log_softmax(log_policy + shifts[options.step] * sizes))
+    return options.per_step(p * sizes)[step]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from lfir.choice.problem import Fit
+from lfir.logic.formula import OTHERS, Rule
 from lfir.logic.parameters import OF_MEMORY, RAMP_ENDS, form
 from lfir.search.regrouping import without_cancelling
 from lfir.search.search import Search
@@ -21,6 +22,7 @@ def finish(search: Search, earlier: Search, adding: bool = False) -> Fit:
     selector = search.selector
     offered = [*earlier.archive, *earlier.elites]
     fit = problem.settle(problem.refit(earlier.best, earlier.best_spreads))
+    fit = search.differences.with_first_noise(fit) if adding else fit
     rows = problem.direct and not search.vocabulary.relational and adding
     for _ in range(_PASSES if rows or problem.personal else 1):
         start = fit.rules
@@ -50,6 +52,24 @@ def sizes(search: Search, fit: Fit) -> Iterator[Fit]:
     while weakest := selector.weakest(fit):
         fit = max((selector.without(fit, index) for _, index in weakest[:2]), key=selector.score)
         yield fit
+
+
+def per_unit(search: Search, fit: Fit) -> Fit:
+    """A reward with a cost for each unit in place of one for each level, if that scores higher.
+
+    It may also cost something to give any at all.
+    """
+    problem = search.problem
+    units = [Rule(levels.heads[0]) for levels in problem.options.levels]
+    if not units or problem.pinned.intersection(problem.intercepts):
+        return fit
+    kept = {rule: w for rule, w in fit.weighted.items() if rule not in problem.intercepts}
+    fits = [fit]
+    for costs in [units, [*units, Rule(OTHERS)]][: 1 + (OTHERS in problem.actions)]:
+        rules = dict.fromkeys(costs, 0.0) | kept
+        fits.append(problem.converge([*rules], [*rules.values()]))
+    best = max(fits, key=search.selector.score)
+    return problem.converge(best.rules, best.weights)
 
 
 def shortest(search: Search, fit: Fit) -> Fit:

@@ -22,6 +22,7 @@ class Monotone(Mapping[Rule, int]):
         wishes: By column, 1 or -1 for each action that must rise or fall with it.
         tests: The named tests.
         marks: The signs that the user gave to rules.
+        broad: The heads that bear on every action, such as `choose`.
     """
 
     def __init__(
@@ -29,10 +30,12 @@ class Monotone(Mapping[Rule, int]):
         wishes: Mapping[str, Mapping[str, int]],
         tests: Mapping[str, Formula],
         marks: Mapping[Rule, int],
+        broad: Collection[str] = (f.ANY_ACTION.name,),
     ) -> None:
         self._wishes = wishes
         self._tests = tests
         self._marks = marks
+        self._broad = set(broad)
 
     def __getitem__(self, rule: Rule) -> int:
         return min(self._signs(rule), default=0)
@@ -53,7 +56,7 @@ class Monotone(Mapping[Rule, int]):
             wanted: Collection[int] = {-x for x in wishes.values()}
             if rule.action.name in wishes:
                 wanted = {wishes[rule.action.name]}
-            elif f.ANY_ACTION.name in (rule.action.name, *wishes):
+            elif self._broad.intersection([rule.action.name, *wishes]):
                 wanted = EITHER_WAY  # One of the two bears on every action.
             signs |= {way * wish for way in self._of_rule(rule, column) for wish in wanted}
         return signs

@@ -147,7 +147,7 @@ class OptionScreen(Screen):
                 truths, 1 + negations, cells.word, within, chosen, spread, self._weight, lift
             )
 
-        return sums
+        return Sums(action, sums)
 
 
 class MixedScreen(Screen):
@@ -171,4 +171,4 @@ class MixedScreen(Screen):
                 found[mask] = part(mass, lift)
             return found
 
-        return sums
+        return Sums(action, sums)

@@ -1,11 +1,14 @@
 """Other forms of a chosen rule that have the same values in the data, and read better."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lfir.choice.problem import Fit, Problem
+from lfir.data.amounts import CENTRE, NONE, head_of
 from lfir.logic import formula as f
+from lfir.logic.curves import axis_of, span
 from lfir.logic.formula import Literal, Ramp, Rule, Slope
 from lfir.logic.parameters import rewritten
 from lfir.logic.predicates import Compare
@@ -23,6 +26,7 @@ def plainest(search: Search, fit: Fit) -> Weighted:
     problem = search.problem
     given = {line.rule for line in search.given}
     forms = [r if r in given else _plainest(search, r, w) for r, w in fit.weighted.items()]
+    forms = [r if r in given else _from_its_threshold(search, r, forms) for r in forms]
     fit = problem.fit(list(dict.fromkeys(forms)), [0.0] * len(set(forms)))
     if problem.spreads.parts:
         fit = problem.converge(fit.rules, fit.weights)
@@ -81,6 +85,19 @@ def _without_denials(problem: Problem, rule: Rule) -> Rule:
         turned = rewritten(rule, affirmed.get)
         if all(map(np.array_equal, problem.fires(turned), problem.fires(rule))):
             rule = turned
+    return rule
+
+
+def _from_its_threshold(search: Search, rule: Rule, rules: Sequence[Rule]) -> Rule:
+    """An amount's slope starts where any is first given. The intercept is then the first dose."""
+    amount, slope = search.problem.options.amount, rule.scale
+    plain = rule.body == f.TRUE and all(x.rule != rule for x in search.problem.spreads.parts)
+    if not (amount and amount.none and plain and isinstance(slope, Slope)):
+        return rule
+    if rule.action == amount.heads[CENTRE] and slope.quantity in search.vocabulary.complete:
+        for gate in (x for x in rules if x.action == head_of(amount.name, NONE) and not x.scale):
+            if (axis := axis_of(gate)) and axis.quantity is slope.quantity:
+                return rule._replace(scale=slope._replace(origin=span(gate)[0]))
     return rule
 
 

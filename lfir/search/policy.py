@@ -79,7 +79,7 @@ class FinalPolicy:
         fit = problem.converge(fit.rules, fit.weights, EXACT)
         weights, spreads = fit.weights, problem.spreads
         # The filter predicts best with its own estimates. A user's own model is for its weights.
-        textbook = not (self.discovery.request.discover or spreads.drifts)
+        textbook = not (self.discovery.request.discover or spreads.drifts or problem.options.amount)
         if isinstance(problem, PersonalProblem) and spreads.parts and textbook:
             weights, spreads = laplace.refined(problem, fit)
         rules = dict(zip(fit.rules, weights.tolist(), strict=True))
@@ -132,7 +132,7 @@ class FinalPolicy:
             if isinstance(problem, PersonalProblem):
                 spreads = problem.spreads_for(fit.rules)
             log_policy = tested.run(fit.rules, fit.weights, spreads).log_policy
-            return -float(tested.counts @ log_policy / tested.counts.sum())
+            return -float(tested.distribution.value(log_policy) / tested.counts.sum())
 
         whole = loss(self.fit)
         return {

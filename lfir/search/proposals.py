@@ -184,7 +184,7 @@ class Proposer:
         for action in self.actions:
             for mask in (1, 2)[: action.arity]:
                 sums = self.screen.of_extensions(Rule(action), mask, self.concepts.stacks[1])
-                _, mass, squares, _ = sums(fit.point.probabilities, 0.0).T
+                _, mass, squares, _ = sums(fit.point.policy, 0.0).T
                 worth = (mass - squares) / costs
                 for row in np.argsort(-worth, kind="stable")[: 4 * _PAIRED]:
                     rule = Rule(action, self.concepts.signed(mask, row))

@@ -170,6 +170,7 @@ def _in_pieces(selector: Selector, axis: Axis, rules: list[Rule], pair: list[Rul
         return [*others, Rule(action, f.conjoin(over, under)), Rule(action, beyond)]
     if not (known := selector.cost.vocabulary.thresholds.get(quantity)):
         return []
-    ends = {min(max(x, known.low), known.high) for rule in rules for x in span(rule)}
-    ends = {snap(x, known.resolution) for x in ends}
+    grid = (known.grids()[:3] or [known.resolution])[-1]
+    low, high = snap(known.low, grid), snap(known.high, grid)
+    ends = {min(max(x, low), high) for rule in rules for x in span(rule)}
     return [Rule(action, f.TRUE, Ramp(quantity, args, *x)) for x in pairwise(sorted(ends))]

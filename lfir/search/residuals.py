@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lfir.choice.problem import Problem
 from lfir.generator.evidence import Evidence, Residual, Truths
-from lfir.logic.formula import Action, Literal, free
+from lfir.logic.formula import Action, Literal, Rule, free
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
 from lfir.logic.predicates import Fact
@@ -69,7 +69,11 @@ class DenseSteps:
             shape = [self.problem.states.objects if action.arity > x else 1 for x in (0, 1)]
             first, second = options.args[where[own], :2].T.astype(int) % np.c_[shape]
             cell = (row[own] * shape[0] + first) * shape[1] + second
-            total = np.bincount(cell, values[own], len(self.steps) * shape[0] * shape[1])
+            some = values[own]
+            if action in options.graded:  # Its residual is in other units than a chance.
+                some = some * self.problem.fires(Rule(action)).dense(len(options))[where[own]]
+                some = some / (2 * some.std() or 1.0)
+            total = np.bincount(cell, some, len(self.steps) * shape[0] * shape[1])
             dense = torch.as_tensor(total.reshape(-1, *shape), dtype=torch.float32)
             found[self.grammar.head(action)] = dense.to(self.device)
         return found

@@ -66,7 +66,9 @@ class TreeSampler:
             trees = sample_uniformly(self.grammar, openings, rng).trees
         else:
             self._evidence = self.evidence(fit, old, generator.start.device, rng)
-            windows = self.windows_for(fit.point.probabilities, count, rng)
+            windows = self.windows_for(
+                self.problem.distribution.chances(fit.point.policy), count, rng
+            )
             trees = generator.sample(self._evidence, self.spelling, windows, openings, rng).trees
         found: list[dict[Rule, None]] = [{} for _ in range(1 + len(old))]
         for opening, tree in zip(openings, trees, strict=True):
@@ -106,7 +108,7 @@ class TreeSampler:
         evidence, self._evidence = self._evidence, None
         if evidence is None:
             return
-        self.probabilities = fit.point.probabilities
+        self.probabilities = self.problem.distribution.chances(fit.point.policy)
         kept = np.zeros((_TAUGHT, self.problem.options.steps), np.float32)
         directions = np.zeros_like(kept)
         for rule in islice((r for r in rules if r not in fit.rules and not r.scale), 4 * _TAUGHT):
@@ -143,7 +145,13 @@ def step_gains(problem: Problem, fit: Fit, rule: Rule) -> tuple[float, Array]:
     """A rule's weight, and (S,) the log-likelihood that it would add to a fit."""
     options = problem.options
     where = problem.fires(rule).where
-    p = fit.point.probabilities
+    p = fit.point.policy
+    if rule.action in options.graded:
+        values = problem.fires(rule).dense(len(options))
+        curvature = (problem.distribution.centred(values[None], p) ** 2).sum()
+        weight = values @ problem.distribution.surprise(p) / (curvature + 1e-300)
+        holds = np.bincount(options.step[where], minlength=options.steps) > 0
+        return weight, holds * problem.gains_by_step(p, rule.action, weight)
     mass = np.bincount(options.step[where], p[where], options.steps).clip(0, 1)
     hits = np.bincount(options.step[where], problem.counts[where], options.steps)
     share = np.array([hits.sum(), problem.visits @ mass]) + 0.5

@@ -88,16 +88,17 @@ class ScaleScreen:
         self, fit: Fit, parent: Rule, slopes: Sequence[Slope]
     ) -> Iterator[tuple[_Shapes, Array, Array, Array]]:
         """Per quantity: its scales, their gradients (C,), and for the hats the `fresh` curvature
-        (B, B) and `overlap` (B, K) that `Selector.rank` derives."""
+        (B, B) and `overlap` (B, K) that `Selector.rank` derives; all in the head's unit."""
         problem = self.problem
-        where = problem.fires(parent).where
+        where, sizes = problem.fires(parent)
+        sizes = sizes / problem.unit_of(parent.action)
         step = problem.options.step[where]
         objects = [*problem.options.args[where].T]
         for slope in slopes:
             if shapes := self._shapes_of(slope):
                 values = problem.states.values_at(slope.quantity, slope.args, step, objects)
                 gradient, own, cross = hat_terms(
-                    values, shapes.knots, where, problem.derivatives(fit)
+                    values, shapes.knots, where, sizes, problem.derivatives(fit)
                 )
                 overlap = cross @ fit.covariance
                 gradient = shapes.values @ (gradient - overlap @ fit.point.gradient)

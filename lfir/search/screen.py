@@ -83,7 +83,7 @@ class Screen:
             spread = self._spread(layout, where, mass)
             return programs.sums(places, legal, chosen, spread, self._weight, lift, self.threads)
 
-        return sums
+        return Sums(action, sums)
 
     def of_extensions(self, parent: Rule, mask: int, truths: Array) -> Sums:
         """Sums for `parent and c`, then `parent and not c`, for each stored truth `c`."""
@@ -107,7 +107,7 @@ class Screen:
                 )
                 return np.concatenate(list(parts))
 
-        return sums
+        return Sums(parent.action, sums)
 
 
 def _sum_without_objects(

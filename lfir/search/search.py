@@ -6,6 +6,8 @@ from typing import Any
 
 from lfir.choice.problem import Fit, Problem
 from lfir.choice.spreads import Part, Spreads
+from lfir.data.amounts import CENTRE, NOISE, NONE
+from lfir.data.demonstrations import Options
 from lfir.errors import InputError
 from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Literal, Rule, is_narrow, negate
 from lfir.logic.parameters import form
@@ -82,7 +84,9 @@ class Search:
         problem.signs = {line.rule: line.sign for line in given}
         wishes = settings.wishes({action.name for action in problem.options.groundings})
         if wishes and problem.direct:
-            problem.signs = monotone = Monotone(wishes, problem.states.tests, problem.signs)
+            problem.signs = monotone = Monotone(
+                wishes, problem.states.tests, problem.signs, _broad(problem.options)
+            )
             self.cost.bars.append(monotone.bars)
             for rule in filter(monotone.bars, (line.rule for line in given)):
                 raise InputError(
@@ -92,8 +96,15 @@ class Search:
         if problem.direct and not vocabulary.relational:
             own = {line.rule for line in given}
             self.cost.bars.append(lambda x: count_tests(x) > settings.max_tests and x not in own)
+            if amount := problem.options.amount:  # Rules on the noise are an aside, and stay short.
+                noise = amount.heads[NOISE]
+                self.cost.bars.append(lambda x: x.action == noise and not (is_plain(x) or x in own))
         problem.pinned = pinned = {line.rule for line in given if line.pinned or line.sign}
-        limit = settings.max_rules or _readable(problem, self.vocabulary, len(pinned))
+        limit = _readable(problem, self.vocabulary, len(pinned))
+        if settings.max_rules:  # An amount's intercepts count as one.
+            limit = settings.max_rules + (len(problem.intercepts) - 1) * bool(
+                problem.options.amount
+            )
         self.selector = Selector(
             problem, self.cost, limit, pinned, settings.max_total_nodes, not settings.max_rules
         )
@@ -331,10 +342,18 @@ def _new(fit: Fit, before: Fit) -> list[Rule]:
 
 def _readable(problem: Problem, vocabulary: Vocabulary, pinned: int) -> int:
     """The default cap on rules, intercepts included."""
-    actions = len(set(problem.actions) - {ANY_ACTION, OTHERS})
+    actions = len(set(problem.actions) - {ANY_ACTION, OTHERS, *problem.options.graded})
     if vocabulary.relational or not problem.direct:
         return max(40, 2 * actions)
-    return len(problem.intercepts) + pinned + max(10, 4 * len(problem.intercepts))
+    single = min(len(problem.intercepts), actions)  # An amount's heads count as one.
+    return len(problem.intercepts) + pinned + max(10, 4 * single)
+
+
+def _broad(options: Options) -> set[str]:
+    """The heads whose rules raise some actions or amounts and lower others."""
+    amount = options.amount
+    one_way = [x for x in options.actions if amount and amount.role(x) in (CENTRE, NONE)]
+    return {head.name for head in [ANY_ACTION, *options.graded] if head not in one_way}
 
 
 def _stored(spreads: Spreads) -> list[Any]:

@@ -9,6 +9,7 @@ import pandas as pd
 from lightning.pytorch.utilities import rank_zero_only
 
 from lfir.choice.choices import as_strangers
+from lfir.choice.forecasts import chances
 from lfir.choice.kinds import Kinds
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.task import SPLITS, Task
@@ -128,7 +129,8 @@ def cross_validated(conclusion: Conclusion, task: Task) -> dict[str, float]:
         parts = model.log_policy(data.take(steps))
         for whole, part, decision in zip(policy, parts, data.decisions, strict=True):
             whole[decision.options.indices(steps)] = part
-    figures = figures_of(policy, replace(data, weight=weight)) if weight.any() else {}
+    scored, graded = replace(data, weight=weight), conclusion.model.graded
+    figures = figures_of(policy, scored, True, graded) if weight.any() else {}
     return {f"cv/{name}": value for name, value in figures.items()}
 
 
@@ -136,6 +138,8 @@ def predictions(model: Model, data: Demonstrations) -> pd.DataFrame:
     """A row per legal action. `row` is its step's place in the source, `option` its own there."""
     frames = []
     for decision, log_p in zip(data.decisions, model.log_policy(data), strict=True):
+        p = chances(decision.options, log_p, data.states)
+        decision = decision.discrete(data.states)
         options = decision.options
         index = np.arange(len(options))
         columns = {
@@ -144,7 +148,7 @@ def predictions(model: Model, data: Demonstrations) -> pd.DataFrame:
             "option": index - options.starts[options.step],
             "action": np.array([action.name for action in options.actions])[options.kind],
             "chosen": (index == decision.chosen[options.step]) & (data.weight > 0)[options.step],
-            "probability": np.exp(log_p),
+            "probability": p,
         }
         frames.append(pd.DataFrame(columns))
     return pd.concat(frames).sort_values("row", kind="stable", ignore_index=True)

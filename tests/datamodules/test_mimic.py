@@ -113,6 +113,19 @@ def test_a_run_holds_no_patient_row_and_extracts_them_again_to_predict(capsys):
     assert "Correct root" in refusal(capsys, "predict", "--run_dir=run", "--output=q.csv")
 
 
+def test_a_dose_is_the_largest_in_the_named_unit():
+    write()
+    orders = pd.read_csv("db/prescriptions.csv").iloc[[0] * 4].assign(drug="Potassium Chloride")
+    days = [f"2150-01-0{day} 09:00:00" for day in (2, 2, 2, 3)]
+    doses = {"dose_val_rx": ["20", "40", "10", "1,000"], "dose_unit_rx": ["mEq"] * 3 + ["mL"]}
+    orders.assign(starttime=days, **doses).to_csv("db/prescriptions.csv", index=False)
+    found = steps(doses={"potassium": "meq"})
+    assert found.dose_potassium.fillna(-1).tolist() == [40, -1, 0]
+    assert "order_potassium" not in found and "no dose in meq" in found.attrs["notes"][0]
+    with pytest.raises(lfir.InputError, match="Most are in meq"):
+        steps(doses={"potassium": "mL"})
+
+
 def test_a_visit_predicts_the_next_visits_orders():
     write()
     (visit,) = steps(step="visit").itertuples()

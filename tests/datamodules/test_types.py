@@ -20,6 +20,7 @@ from lfir.datamodules.table.known import known_labels
 from lfir.datamodules.table.layout import TableLayout
 from lfir.datamodules.table.leaks import AS_GIVEN
 from lfir.datamodules.table.legal import legal_actions
+from lfir.datamodules.table.options import TableOptions
 from lfir.datamodules.table.source import read_source, with_column_names
 from lfir.datamodules.table.times import read_times
 
@@ -45,7 +46,7 @@ def saved(frame, container):
 
 def infer(data, time=None, legal=None, **options):
     roles = TableLayout("id", time, ["act"], legal=legal)
-    return infer_layout(cells_of(data, **options), roles, False, [], [], [])
+    return infer_layout(cells_of(data, **options), roles, TableOptions(False), [])
 
 
 def spelled(labels):
@@ -236,7 +237,7 @@ def test_columns_may_be_named_by_integers():
     options = with_column_names({"episode": 1, "action": 2, "time": 0, "ignore": [4], "test": 0})
     assert options == {"episode": "1", "action": "2", "time": "0", "ignore": ["4"], "test": 0}
     roles = TableLayout(options["episode"], options["time"], [options["action"]])
-    layout, _ = infer_layout(cells_of(frame), roles, False, options["ignore"], [], [])
+    layout, _ = infer_layout(cells_of(frame), roles, TableOptions(False), options["ignore"])
     assert layout.numbers == ["0", "3"]
 
 

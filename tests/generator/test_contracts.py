@@ -66,7 +66,7 @@ def sample(generator, batch, evidence, rng):
 
 @pytest.fixture
 def batch(sampler, evidence):
-    p = sampler.problem.fit([], []).point.probabilities
+    p = sampler.problem.fit([], []).point.policy
     windows = sampler.windows(np.array([0, 4, 8, 11] * 6), p)
     trees = sample_uniformly(sampler.grammar, OPENINGS, np.random.default_rng(0)).trees
     assert not windows.mask.all()

@@ -68,7 +68,7 @@ def problem():
 
 @pytest.mark.parametrize(("threads", "lift"), [(1, 0.0), (2, -0.9), (1, 1e5)])
 def test_the_kernel_sums_what_plain_evaluation_does(problem, threads, lift):
-    rng, p = Random(1), problem.fit(problem.intercepts, [0, 0]).point.probabilities
+    rng, p = Random(1), problem.fit(problem.intercepts, [0, 0]).point.policy
     for action in problem.actions:
         bodies = [f.TRUE, f.FALSE, *(random_formula(rng, f.scope_of(action)) for _ in range(140))]
         expected = [plain_sums(problem, Rule(action, body), p, lift) for body in bodies]
@@ -82,7 +82,7 @@ def test_cached_concepts_extend_a_rule_as_conjunctions_do(problem, mask):
     concepts = Concepts(vocabulary, problem.states, Cost(vocabulary, problem.actions, 1))
     concepts.grow([], 150, Random(0))
     parent, shelf = Rule(problem.actions[2], vocabulary.literals[3][0]), 1 if mask == 2 else mask
-    p = problem.fit([], []).point.probabilities
+    p = problem.fit([], []).point.policy
     expected = [
         plain_sums(problem, parent._replace(body=f.conjoin(parent.body, form)), p, 3.0)
         for stored in concepts.formulas[shelf]

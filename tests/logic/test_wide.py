@@ -114,7 +114,7 @@ def test_three_variables_may_meet_only_in_a_join():
 @pytest.mark.parametrize("lift", [0.0, 5.0])
 def test_the_screen_sums_what_plain_evaluation_does(recorded, lift):
     problem = Likelihood().problem(recorded[1], 0, None)
-    p = problem.fit([], []).point.probabilities
+    p = problem.fit([], []).point.policy
     screen = OptionScreen(problem)
     for action, (parent, *bodies) in random_rules(problem.options, 30, seed=2):
         truths = np.stack([screen.truth(action, body) for body in bodies])

@@ -152,7 +152,7 @@ def plain_sums(problem, weight, rule, chances, lift):
 def test_the_kernel_weights_the_steps_of_whole_rules(weighted_problem, lift):
     problem, weight = weighted_problem
     rng = Random(1)
-    chances = problem.fit(problem.intercepts, [0, 0]).point.probabilities
+    chances = problem.fit(problem.intercepts, [0, 0]).point.policy
     for action in problem.actions:
         bodies = [f.TRUE, *(random_formula(rng, f.scope_of(action)) for _ in range(40))]
         expected = [plain_sums(problem, weight, Rule(action, x), chances, lift) for x in bodies]
@@ -167,7 +167,7 @@ def test_the_kernel_weights_the_steps_of_extensions(weighted_problem, mask):
     concepts = Concepts(vocabulary, problem.states, Cost(vocabulary, problem.actions, 1))
     concepts.grow([], 40, Random(0))
     parent = Rule(problem.actions[2], vocabulary.literals[3][0])
-    chances = problem.fit([], []).point.probabilities
+    chances = problem.fit([], []).point.policy
     expected = [
         plain_sums(problem, weight, parent._replace(body=f.conjoin(parent.body, x)), chances, 3.0)
         for concept in concepts.formulas[mask]
@@ -190,7 +190,7 @@ def test_hat_terms_are_the_dense_gradient_and_curvature():
 
     hats = np.zeros((len(options), len(knots)))
     hats[where] = np.nan_to_num([np.interp(values, knots, peak) for peak in np.eye(5)]).T
-    chances = fitted.point.probabilities
+    chances = fitted.point.policy
     same_step = options.step[:, None] == options.step
     spread = weight[options.step] * (np.diag(chances) - same_step * np.outer(chances, chances))
     surprise = problem.counts - weight[options.step] * chances
@@ -199,7 +199,7 @@ def test_hat_terms_are_the_dense_gradient_and_curvature():
         hats.T @ spread @ hats,
         hats.T @ spread @ fitted.features.toarray(),
     )
-    found = hat_terms(values, knots, where, problem.derivatives(fitted))
+    found = hat_terms(values, knots, where, np.ones(len(where)), problem.derivatives(fitted))
     for mine, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(mine, theirs, atol=1e-5)
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from lfir.datamodules.events.moments import Moments, read_moments
 from lfir.datamodules.events.recipe import EventRecipe
+from lfir.datamodules.table.actions import require_one_spelling
 from lfir.datamodules.table.cells import Cells
-from lfir.datamodules.table.inference import require_one_spelling
 from lfir.datamodules.table.source import Source
 from lfir.errors import InputError, nearest
 

@@ -114,7 +114,7 @@ class EventsData(DemonstrationData):
             group=group,
         )
         self.options = TableOptions(
-            binary=True,
+            several=True,
             validation=validation,
             test=test,
             split_seed=split_seed,

@@ -1,6 +1,6 @@
 """Reads event logs, in fitting and for a fitted model, by way of their step tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -76,8 +76,14 @@ class EventLog(Log):
         return StepLabels(f"{elapsed:.4g} {self.recipe.elapsed}")
 
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
+        return self._keyed(self.table.frame(values, illegal))
+
+    def by_step(self, values: Mapping[str, Array]) -> pd.DataFrame:
+        return self._keyed(self.table.by_step(values))
+
+    def _keyed(self, steps: pd.DataFrame) -> pd.DataFrame:
         index = pd.MultiIndex.from_frame(self._keys()[self.table.layout.keys])
-        return self.table.frame(values, illegal)[self._shown].set_axis(index)
+        return steps[self._shown].set_axis(index)
 
     def keys(self) -> pd.DataFrame:
         return self._keys().astype("str").reset_index(drop=True)

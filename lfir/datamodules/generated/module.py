@@ -39,7 +39,7 @@ def lesson(task: Generated, rng: np.random.Generator) -> TreeBatch | None:
     if not trees:
         return None
     evidence = steps.evidence(residuals).along(trees).half()
-    windows = sampler.windows_for(fit.point.probabilities, len(trees), rng)
+    windows = sampler.windows_for(fit.point.policy, len(trees), rng)
     return TreeBatch(sampler.grammar, sampler.spelling, windows, [x[1:] for x in trees], evidence)
 
 

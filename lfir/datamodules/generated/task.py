@@ -105,6 +105,6 @@ def _table(steps: int, rng: np.random.Generator) -> tuple[Demonstrations, Vocabu
         else:
             columns[_name(rng)] = rng.random(steps) < rng.uniform(0.15, 0.6)
     source = read_source(pd.DataFrame(columns), ["episode", "action"])
-    options = TableOptions(binary=False, validation=0, test=0)
+    options = TableOptions(several=False, validation=0, test=0)
     task = table_task(source, TableSchema("episode", None, ["action"]), options)
     return task.data, task.vocabulary

@@ -133,10 +133,12 @@ def _load_prescriptions(database: Database, recipe: Recipe) -> None:
     """Every row shows that its visit has a record; only those marked `counts` can be orders."""
     # MIMIC-III has dates only, so an order runs through the whole of its last day.
     start, stop = ("starttime", "stoptime") if database.iv else ("startdate", "enddate")
+    dose, unit = (database.optional("prescriptions", x) for x in ("dose_val_rx", "dose_unit_rx"))
     database.load(
         "prescribed",
         "prescriptions",
         f"""SELECT hadm_id, drug, {start}::TIMESTAMP AS started, {stop}::TIMESTAMP AS stopped,
+                try_cast(replace({dose}, ',', '') AS DOUBLE) AS dose, lower(trim({unit})) AS unit,
                 (drug_type IS DISTINCT FROM 'BASE'
                  OR ($premixed <> '' AND regexp_matches(drug, $premixed, 'i')))
                 AND NOT regexp_full_match(coalesce(route, '-'), $routes, 'i') AS counts

@@ -9,6 +9,7 @@ from lfir.datamodules.mimic.cohort import has_ages, safe_count, select_cohort
 from lfir.datamodules.mimic.database import Database, open_database
 from lfir.datamodules.mimic.layout import OBSERVATIONS
 from lfir.datamodules.mimic.recipe import Recipe
+from lfir.errors import InputError
 
 _GAPS = {
     "stays WHERE left_at IS NULL": (
@@ -40,8 +41,13 @@ def extract(
 
 def _find_orders(database: Database, recipe: Recipe) -> None:
     database.run(
-        "CREATE TABLE classes AS SELECT unnest(?) AS class, unnest(?) AS pattern",
-        [list(recipe.drugs), list(recipe.drugs.values())],
+        """CREATE TABLE classes AS
+           SELECT unnest(?) AS class, unnest(?) AS pattern, lower(unnest(?)) AS wanted""",
+        [
+            [*recipe.drugs],
+            [*recipe.drugs.values()],
+            [recipe.doses.get(x, "") for x in recipe.drugs],
+        ],
     )
     if recipe.daily:
         ordered = "started >= moment AND started < moment + INTERVAL 1 DAY"
@@ -51,19 +57,35 @@ def _find_orders(database: Database, recipe: Recipe) -> None:
         running = "orders.hadm_id = steps.hadm_id"
     database.run(
         """CREATE TABLE orders AS
-           WITH named AS (SELECT drug, class
+           WITH named AS (SELECT drug, class, wanted
                           FROM (SELECT DISTINCT drug FROM prescribed), classes
                           WHERE regexp_matches(drug, pattern, 'i'))
-           SELECT subject_id, hadm_id, class, started, stopped
+           SELECT subject_id, hadm_id, class, started, stopped, unit,
+               CASE WHEN unit = wanted AND dose > 0 AND isfinite(dose) THEN dose END AS dose
            FROM prescribed JOIN named USING (drug) JOIN visits USING (hadm_id)
            WHERE counts"""
     )
+    for drug, unit in recipe.doses.items():
+        _check_unit(database, drug, unit)
     database.run(
         f"""CREATE TABLE treated AS
-            SELECT step, class, bool_or({ordered}) AS ordered, bool_or({running}) AS running
+            SELECT step, class, bool_or({ordered}) AS ordered, bool_or({running}) AS running,
+                max(dose) FILTER ({ordered}) AS dose
             FROM steps JOIN orders USING (subject_id)
             WHERE orders.hadm_id IN (steps.hadm_id, ordering_visit) GROUP BY ALL"""
     )
+
+
+def _check_unit(database: Database, drug: str, unit: str) -> None:
+    """Most of a class's orders must give a dose in its unit."""
+    query = "SELECT count(dose), count(*), mode(unit) FROM orders WHERE class = ?"
+    usable, every, usual = database.run(query, [drug]).fetchall()[0]
+    if 2 * usable <= every:
+        other = f"Most are in {usual}. " * bool(usual and usual != unit.lower())
+        raise InputError(
+            f"--data.doses {drug}: too few of its orders give a dose in {unit}. {other}Name "
+            "another unit, narrow the class, or leave it out."
+        )
 
 
 def _find_observations(database: Database, recipe: Recipe) -> None:
@@ -116,6 +138,9 @@ def _step_table(database: Database, recipe: Recipe) -> pd.DataFrame:
         for drug in recipe.drugs:
             rows = treated[(treated["class"] == drug) & treated[flag].fillna(False)]
             steps[f"{prefix}_{drug}"] = steps.index.isin(rows["step"]).astype(int)
+    for drug in recipe.doses:
+        doses = treated[treated["class"] == drug].set_index("step")["dose"].reindex(steps.index)
+        steps[recipe.column(drug)] = doses.where(steps.pop(f"order_{drug}") == 1, 0.0)
     last = ~steps["episode"].duplicated(keep="last")
     steps["ends"] = (steps.pop("finished") & last).astype(int)
     return steps.reset_index(drop=True)
@@ -132,6 +157,13 @@ def _assumptions(database: Database, recipe: Recipe) -> list[str]:
         notes.append("The table of patients gives no ages, so children could not be excluded.")
     if "deathtime" not in database.columns["admissions"]:
         notes.append("The table of admissions has no deathtime, so steps may lie after a death.")
+    for drug, unit in recipe.doses.items():
+        query = "SELECT count(*) FROM treated WHERE class = ? AND ordered AND dose IS NULL"
+        if count := database.number(query, [drug]):
+            notes.append(
+                f"Steps whose orders of {drug} give no dose in {unit} ({safe_count(count)}) are "
+                "no decisions."
+            )
     for rows, treatment in _GAPS.items() if recipe.daily else ():
         if count := database.number(f"SELECT count(*) FROM {rows}"):
             notes.append(treatment.format(safe_count(count)))

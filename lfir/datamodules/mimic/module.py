@@ -11,7 +11,7 @@ from lfir.datamodules.mimic.database import check_patterns
 from lfir.datamodules.mimic.recipe import Recipe
 from lfir.datamodules.mimic.steps import read_steps
 from lfir.datamodules.prepared import PreparedTable
-from lfir.errors import InputError
+from lfir.errors import InputError, nearest
 
 
 class MimicData(PreparedTable):
@@ -39,6 +39,7 @@ class MimicData(PreparedTable):
         premixed: A regular expression for carrier fluids that hold a drug, and so can be orders.
         folds: Cross-validate in this many folds instead of holding out a test share.
         export_steps: Leave the patients' steps in the run folder, as steps.parquet.
+        doses: Classes whose dose is the action, each with its unit, as in {potassium: mEq}.
     """
 
     unit = "patients"
@@ -66,11 +67,17 @@ class MimicData(PreparedTable):
         premixed: str = "potassium|kcl",
         folds: int = 0,
         export_steps: bool = False,
+        doses: dict[str, str] | None = None,
     ) -> None:
+        doses = doses or {}
+        for name in doses.keys() - drugs.keys():
+            raise InputError(
+                f"--data.doses: {name!r} is not in --data.drugs. {nearest(name, drugs)}"
+            )
         super().__init__(
             "",
             "episode",
-            [f"order_{name}" for name in drugs],
+            [],
             "time",
             group="subject_id",
             ignore=["year"],
@@ -100,6 +107,7 @@ class MimicData(PreparedTable):
             years=years,
             patients=patients,
             seed=split_seed,
+            doses=doses,
         )
         self.root = Path(root)
         self.cache_dir = cache_dir
@@ -107,7 +115,12 @@ class MimicData(PreparedTable):
         optional = tuple(f"{kind}_{name}" for kind in ("on", "order") for name in drugs)
         when = "at midnight" if self.recipe.daily else "during the visit"
         meanings = {f"on_{name}": f"prescribed {when}, not necessarily given" for name in drugs}
-        self.roles = replace(self.roles, optional=optional, meanings=meanings)
+        meanings |= {f"dose_{x}": f"the largest single dose ordered, in {doses[x]}" for x in doses}
+        actions = [*map(self.recipe.column, drugs)]
+        amounts = [*map(self.recipe.column, doses)]
+        self.roles = replace(
+            self.roles, actions=actions, numbers=amounts, optional=optional, meanings=meanings
+        )
 
     def make(self) -> pd.DataFrame:
         return read_steps(self.root, self.recipe, self.cache_dir)

@@ -19,6 +19,11 @@ class Recipe:
     years: tuple[int, int] | None
     patients: int | None
     seed: int
+    doses: Mapping[str, str]
+
+    def column(self, drug: str) -> str:
+        """The action column of a class."""
+        return f"{'dose' if drug in self.doses else 'order'}_{drug}"
 
     @property
     def daily(self) -> bool:

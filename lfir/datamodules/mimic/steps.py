@@ -24,5 +24,6 @@ def steps_of_run(arguments: Mapping[str, Any]) -> pd.DataFrame:
     ages = {"chartevents": arguments["vitals_max_age"], "labevents": arguments["labs_max_age"]}
     years = arguments["years"] and tuple(arguments["years"])
     settings = {**arguments, "max_age": ages, "years": years, "seed": arguments["split_seed"]}
+    settings["doses"] = arguments.get("doses") or {}
     recipe = Recipe(**{field.name: settings[field.name] for field in fields(Recipe)})
     return read_steps(Path(arguments["root"]), recipe, arguments["cache_dir"])

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lfir.data.demonstrations import Demonstrations
+from lfir.data.demonstrations import Decision, Demonstrations
 from lfir.logic.packed import Array, Labels
+from lfir.logic.states import States
 
 _MOST_ROWS = 10_000  # They show a correlation of 0.04, and bound the time that a check takes.
 
@@ -43,7 +44,7 @@ def choices_of(data: Demonstrations, names: list[str]) -> Iterator[Choices]:
     per_object = [name for name in names if _cells(states.columns[name]).ndim == 2]
     named = states.identity.codes.shape[1] == 1  # Each place always holds the same alternative.
     shared = [name for name in names if named or name not in per_object]
-    kinds = np.array([made.options.kind[made.chosen] for made in data.decisions])
+    kinds = np.array([_taken(made, states) for made in data.decisions])
     yield _sample(data, shared, (np.arange(len(data)),), data.episode, kinds)
     if per_object:
         (made,) = data.decisions
@@ -52,6 +53,14 @@ def choices_of(data: Demonstrations, names: list[str]) -> Iterator[Choices]:
         chosen = np.isin(np.arange(len(step)), made.chosen).astype(int)
         series = data.episode[step].astype(np.int64) * (identity.max() + 1) + identity
         yield _sample(data, per_object, (place, step), series, chosen[None])
+
+
+def _taken(made: Decision, states: States) -> Array:
+    """(S,) the number of the action; for an amount, whether it is in the upper half."""
+    if not made.options.amount:
+        return made.options.kind[made.chosen]
+    amounts = made.taken(made.options.amount.name, states)
+    return (amounts > np.median(amounts[amounts < amounts.max()])).astype(int)
 
 
 def mean_so_far(values: Array, opens: Array) -> Array:

@@ -1,7 +1,7 @@
 """From cells to states, options and choices, in episode and time order."""
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -58,6 +58,7 @@ class Table(Log):
             tests=layout.formulas,
             group=self.groups.codes,
             clock=self.order.clock,
+            levels=layout.levels,
         )
 
     def _groups(self) -> Labels:
@@ -86,10 +87,9 @@ class Table(Log):
     def demonstrations(self, partial: bool = False) -> Demonstrations:
         for name in () if partial else self.layout.actions:
             self.cells.source.require(name, "the action")
-        binary = not self.layout.choices
         decisions = tuple(
-            Decision(options, np.where(chosen < 0, options.starts[:-1], chosen), binary)
-            for options, chosen in zip(self.options, self._taken, strict=True)
+            Decision(x, np.where(chosen < 0, x.starts[:-1], chosen), self.menu.is_binary(number))
+            for number, (x, chosen) in enumerate(zip(self.options, self._taken, strict=True))
         )
         weight = self._weights()
         order = self.order
@@ -108,7 +108,13 @@ class Table(Log):
         return StepLabels(time, (), objects)
 
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
-        found = self.menu.frame(values, illegal).set_axis(self.rows)
+        return self._of_all_rows(self.menu.frame(values, illegal))
+
+    def by_step(self, values: Mapping[str, Array]) -> pd.DataFrame:
+        return self._of_all_rows(pd.DataFrame(values).iloc[self.order.step])
+
+    def _of_all_rows(self, trials: pd.DataFrame) -> pd.DataFrame:
+        found = trials.set_axis(self.rows)
         return found.reindex(pd.RangeIndex(len(self.whole))).reset_index(drop=True)
 
     def keys(self) -> pd.DataFrame:
@@ -161,8 +167,10 @@ class Table(Log):
                 source.require(column, "the rules use it")
             rows = len(source.frame)
             return np.full(rows, np.nan) if known is None else Labels(np.full(rows, -1), [])
-        if name in layout.numbers:
+        if name in layout.signature.numbers:
             return self.cells.numbers(column)
         if known is None:
             return self.cells.flags(column)
-        return category_labels(self.cells, column, known, verbatim=name in layout.actions)
+        listed = name in layout.levels and not layout.choices
+        cells = with_missed_trials_empty(self.cells, layout, name) if listed else self.cells
+        return category_labels(cells, column, known, verbatim=name in layout.actions)

@@ -3,48 +3,41 @@
 import warnings
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
+from lfir.datamodules.table.actions import MAX_ACTIONS, Layout, require_one_spelling, with_actions
 from lfir.datamodules.table.cells import Cells
 from lfir.datamodules.table.dtypes import is_category
 from lfir.datamodules.table.identifiers import labels_identify, named_as_codes, numbers_identify
 from lfir.datamodules.table.layout import MOST_NAMED_ALTERNATIVES, TableLayout
 from lfir.datamodules.table.leaks import AS_GIVEN
-from lfir.datamodules.table.legal import never_chosen
+from lfir.datamodules.table.options import TableOptions
 from lfir.datamodules.table.order import key_labels, order_rows
 from lfir.datamodules.table.times import HOURS_IN, are_serial_dates, numeric_time_format, read_order
 from lfir.datamodules.table.trials import trial_rows, with_missed_trials_empty
 from lfir.errors import InputError, nearest
 from lfir.logic.packed import Array, Labels
 
-Layout = TypeVar("Layout", bound=TableLayout)
-MAX_ACTIONS = 1000
 _FITTING = {"flag": {"flag"}, "number": {"flag", "number", "duration"}, "text": {"text", "code"}}
 
 
 def infer_layout(
-    cells: Cells,
-    roles: Layout,
-    binary: bool,
-    ignore: Sequence[str],
-    categorical: Sequence[str],
-    keep: Sequence[str],
+    cells: Cells, roles: Layout, options: TableOptions, ignore: Sequence[str]
 ) -> tuple[Layout, dict[str, str]]:
     """Fill in the columns' kinds, and return the columns left out with the reason for each.
 
     Columns that `roles` lists as numbers stay numbers, whatever they look like.
     """
+    several, categorical, keep = options.several, options.categorical, options.keep
     legal = [roles.legal] if isinstance(roles.legal, str) else list((roles.legal or {}).values())
     members = [column for columns in roles.attributes.values() for column in columns.values()]
     listed = {"ignore": ignore, "categorical": categorical, "keep": keep, "attributes": members}
     listed |= {"numeric": roles.numbers}
     outcomes = [name for name in roles.outcomes if name not in roles.attributes]
-    _check_roles(cells, roles, binary, legal=legal, outcomes=outcomes, **listed)
-    if not binary and not roles.alternative:
+    _check_roles(cells, roles, several, legal=legal, outcomes=outcomes, **listed)
+    if not several and not roles.alternative:
         cells = with_missed_trials_empty(cells, roles)
     cells = replace(cells, source=cells.source.take(trial_rows(cells, roles)))
     episode = key_labels(cells, roles.episode).codes
@@ -91,15 +84,9 @@ def infer_layout(
         if not is_category(cells.source.frame[name]):
             fix = "Use one, or list the column in --data.categorical if they differ."
             require_one_spelling(cells, name, cells.labels(name), fix)
-    if roles.alternative:
-        choices = _alternatives(cells, roles.alternative)
-    else:
-        choices = [] if binary else _choices(cells, roles)
-    for name in roles.actions if binary and not roles.alternative else ():
-        _refuse_ticks(cells, name)
     layout = replace(
         roles,
-        choices=choices,
+        choices=_alternatives(cells, roles.alternative) if roles.alternative else [],
         numbers=columns("number", "duration"),
         flags=columns("flag"),
         categories={
@@ -110,6 +97,8 @@ def infer_layout(
         timed=dated or bool(roles.time and roles.time_unit),
     )
     layout = replace(layout, per_object=[*roles.attributes, *_per_alternative(cells, layout)])
+    if not roles.alternative:
+        layout = with_actions(cells, layout, options, roles.numbers)
     for name, sources in roles.attributes.items():
         for action in set(sources) - set(layout.choices):
             hint = nearest(action, layout.choices)
@@ -133,7 +122,7 @@ def _kind(cells: Cells, name: str, roles: TableLayout) -> str:
     return kind
 
 
-def _check_roles(cells: Cells, roles: TableLayout, binary: bool, **listed: Sequence[str]) -> None:
+def _check_roles(cells: Cells, roles: TableLayout, several: bool, **listed: Sequence[str]) -> None:
     named = {"episode": roles.episode_columns, "action": roles.actions}
     named |= {"time": roles.time_columns}
     named |= {"alternative": [roles.alternative] if roles.alternative else []}
@@ -148,8 +137,12 @@ def _check_roles(cells: Cells, roles: TableLayout, binary: bool, **listed: Seque
         raise InputError(
             "With --data.alternative, --data.action and --data.legal each name one yes/no column."
         )
-    if roles.attributes and (binary or roles.alternative):
+    if roles.attributes and (several or roles.alternative):
         raise InputError("--data.attributes needs one column that names the action taken.")
+    if roles.levels and roles.alternative:
+        raise InputError(
+            "--data.levels needs a column of actions. Remove it or --data.alternative."
+        )
     if clash := set(roles.outcomes) & {*roles.keys, *roles.actions}:
         raise InputError(f"--data.outcomes: {clash.pop()!r} has another role. Leave it out.")
     if roles.time_unit not in (None, *HOURS_IN):
@@ -178,47 +171,6 @@ def _note_stray_words(cells: Cells, columns: Sequence[str]) -> None:
                 "not a number. If it holds amounts, correct the cell or list it in --data.missing.",
                 stacklevel=3,
             )
-
-
-def require_one_spelling(cells: Cells, column: str, labels: Labels, fix: str = "Use one.") -> None:
-    """Refuse names that differ only in case, width or a full stop, where the rarer first is."""
-    codes, names = labels
-    spelling: dict[str, str] = {}
-    for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
-        name = names[code]
-        usual = spelling.setdefault(normalize("NFKC", name).casefold().removesuffix("."), name)
-        if usual != name and len(name) > 1:
-            row = int(np.argmax(codes == code))
-            raise cells.source.error(row, column, f"{name!r} is {usual!r} elsewhere. {fix}")
-
-
-def _choices(cells: Cells, roles: TableLayout) -> list[str]:
-    """The actions that are taken, and those that are only ever legal."""
-    column = roles.actions[0]
-    chosen = cells.labels(column, verbatim=True)
-    names = chosen.names
-    if not 2 <= len(names) <= MAX_ACTIONS:
-        raise InputError(
-            f"{cells.source.name}, column {column!r}: {len(names)} different action(s), but a "
-            f"decision needs 2 to {MAX_ACTIONS}. Name another column, or group its values. If "
-            "not responding is a choice, write a word such as 'none' for it."
-        )
-    require_one_spelling(cells, column, chosen)
-    choices = sorted([*names, *never_chosen(cells, roles.legal, chosen)])
-    if len(choices) > MAX_ACTIONS:
-        raise InputError(
-            f"{cells.source.name}: --data.legal brings the actions to {len(choices)}; the limit "
-            f"is {MAX_ACTIONS}. Name another column, or group its values."
-        )
-    return choices
-
-
-def _refuse_ticks(cells: Cells, column: str) -> None:
-    """Where only yes is ever written, an empty cell means no rather than a missed trial."""
-    said = cells.flags(column)
-    if np.isnan(said).any() and not (said == 0).any():
-        message = "the cell is empty, and the column never says no. Write 0 for no."
-        raise cells.source.error(int(np.isnan(said).argmax()), column, message)
 
 
 def _alternatives(cells: Cells, column: str) -> list[str]:

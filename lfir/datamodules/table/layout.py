@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
+from lfir.data.amounts import Amount, Levels
 from lfir.errors import InputError
 from lfir.logic.formula import Formula, literals
 from lfir.logic.parsing import parse_formula
@@ -27,7 +29,7 @@ class TableLayout:
     Attributes:
         time: The time column; of several, the last.
         periods: The others, such as the session in which trial numbers restart.
-        actions: The action column, or the yes/no columns.
+        actions: The action column, or several that are each a decision.
         choices: The values of a single action column, or of `alternative`.
         numbers: The numeric columns and attributes, outcomes among them.
         flags: The yes/no ones.
@@ -38,6 +40,9 @@ class TableLayout:
         meanings: By column, what its name leaves unsaid. Shown beside the rules that use it.
         per_object: The columns and attributes that differ between the alternatives of a choice.
         clock: A column that orders a person's steps, where `time` only counts them in an episode.
+        levels: By head, the number that each ordered action stands for. A head has the name of its
+            column, unless a single column's actions are ordered in several ways.
+        amounts: For each action column that is an amount, the fields of its `Amount`.
     """
 
     episode: str | Sequence[str]
@@ -65,6 +70,8 @@ class TableLayout:
     per_object: Sequence[str] = ()
     periods: Sequence[str] = ()
     clock: str | None = None
+    levels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    amounts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @property
     def anonymous(self) -> bool:
@@ -73,7 +80,29 @@ class TableLayout:
 
     @property
     def action_names(self) -> Sequence[str]:
-        return () if self.anonymous else self.choices or self.actions
+        """Those that can be legal or not: choices, yes/no columns and levels."""
+        if self.choices:
+            return () if self.anonymous else self.choices
+        return [name for column in self.actions for name in self.names_in(column)]
+
+    def prefix(self, column: str) -> str:
+        """What goes before the name of a column's level or bin, to tell it from another's."""
+        return f"{column}=" * (len(self.actions) > 1 or column in self.levels)
+
+    def names_in(self, column: str) -> list[str]:
+        """Those of `action_names` that belong to a column which is a decision of its own."""
+        if column in self.levels:
+            return [self.prefix(column) + name for name in self.levels[column]]
+        return [column] * (column not in self.amounts)
+
+    def amount(self, column: str) -> Amount | None:
+        return Amount(**self.amounts[column]) if column in self.amounts else None
+
+    def order(self, head: str) -> Levels:
+        """`choose(X)` can say that a single column's level is kept. Others need a head for that."""
+        values = self.levels[head]
+        same = self.history and not self.choices
+        return Levels(head, tuple(values[name] for name in self.choices or values), same)
 
     @property
     def features(self) -> list[str]:
@@ -98,18 +127,24 @@ class TableLayout:
     def signature(self) -> Signature:
         labelled = bool(self.choices) and not self.alternative
         per_object = [*self.per_object, *(self.actions if self.alternative else ())]
-        flags = [*self.flags, *self.named, *(() if labelled else self.actions)]
+        ordered = [*self.levels, *self.amounts]
+        yes_no = [name for name in self.actions if not labelled and name not in ordered]
+        flags = [*self.flags, *self.named, *yes_no]
+        heads = [head for name in self.levels for head in self.order(name).heads]
+        heads += [head for fields in self.amounts.values() for head in Amount(**fields).heads]
+        labels = {x: list(self.levels[x]) for x in self.actions if x in self.levels}
         units = ("ever", "steps", "hours") if self.timed else ("ever", "steps")
         return Signature(
-            dict.fromkeys(self.action_names, 0),
+            dict.fromkeys([*self.action_names, *(head.name for head in heads)], 0),
             {name: int(name in per_object) for name in flags},
-            self.numbers,
-            {**self.categories, **({self.actions[0]: self.choices} if labelled else {})},
+            [*self.numbers, *self.amounts] if self.amounts else self.numbers,
+            {**self.categories, **({self.actions[0]: self.choices} if labelled else labels)},
             [*self.actions, *self.outcomes],
             units if self.history else (),
             self.choices,
             per_object,
             alternatives=bool(self.choices),
+            ordered=ordered,
         )
 
     @cached_property

@@ -2,7 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from lfir.datamodules.table.known import known_labels
 from lfir.datamodules.table.layout import TableLayout
 from lfir.datamodules.table.legal import legal_actions
 from lfir.datamodules.table.order import Order
+from lfir.datamodules.table.trials import with_missed_trials_empty
 from lfir.errors import InputError, nearest
 from lfir.logic.formula import ANY_ACTION, Action
 from lfir.logic.packed import Array, Labels
@@ -51,14 +53,32 @@ class Menu(ABC):
         raise NotImplementedError("only in long format is a row an alternative")
 
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
-        """A row for each of the source's, and a column per action."""
+        """A row for each of the source's, and a column per action, level or bin."""
         columns = {}
-        for options, some in zip(self.options, values, strict=True):
-            for action in options.actions:
+        for number, some in enumerate(values):
+            options = self.options[number].discrete
+            for action in options.actions[self.is_binary(number) :]:
                 where, step, *_ = options.groundings[action]
                 columns[action.name] = np.full(len(self.order.row), illegal)
                 columns[action.name][self.order.row[step]] = some[where]
-        return pd.DataFrame({name: columns[name] for name in self.layout.action_names})
+        return pd.DataFrame(columns)
+
+    def is_binary(self, decision: int) -> bool:
+        """Whether a decision is a yes/no column."""
+        return not (self.layout.choices or self.options[decision].graded)
+
+    def _named(self, decision: int, names: Sequence[str]) -> Array:
+        """(S,) the option whose action a column names. `names` are in the order of the actions."""
+        column = self.layout.actions[decision]
+        cells = with_missed_trials_empty(self.cells, self.layout, column)
+        codes, found = known_labels(cells, column, names, verbatim=True)
+        number = {name: index for index, name in enumerate(names)}
+        for code, action in enumerate(found):
+            if action not in number:
+                message = f"the rules know no action {action!r}. {nearest(action, number)}"
+                raise self.cells.source.error(int(np.argmax(codes == code)), column, message)
+        kinds = np.array([*(number[action] for action in found), -1])
+        return self._option_of(decision, kinds[codes[self.order.row]])
 
     def _option_of(self, decision: int, kind: Array) -> Array:
         """(S,) the option of each step's action (S,), which is -1 where there is none."""
@@ -80,40 +100,49 @@ class ActionColumn(Menu):
     def __init__(self, cells: Cells, layout: TableLayout, order: Order) -> None:
         super().__init__(cells, layout, order)
         legal = legal_actions(cells, layout)[order.row]
-        self.options = [Options.from_mask(list(map(Action, layout.choices)), legal, True)]
+        options = Options.from_mask(list(map(Action, layout.choices)), legal, True)
+        self.options = [replace(options, levels=tuple(map(layout.order, layout.levels)))]
         self.present = legal.T
         self.identity = Labels(np.arange(len(layout.choices))[:, None], list(layout.choices))
 
     def taken(self, decision: int) -> Array:
-        column = self.layout.actions[0]
-        codes, names = known_labels(self.cells, column, self.layout.choices, verbatim=True)
-        number = {choice: index for index, choice in enumerate(self.layout.choices)}
-        for code, action in enumerate(names):
-            if action not in number:
-                message = f"the rules know no action {action!r}. {nearest(action, number)}"
-                raise self.cells.source.error(int(np.argmax(codes == code)), column, message)
-        kinds = np.array([*(number[action] for action in names), -1])
-        return self._option_of(0, kinds[codes[self.order.row]])
+        return self._named(0, self.layout.choices)
 
 
-class YesNoColumns(Menu):
-    """Each column is a decision of its own."""
+class OwnColumns(Menu):
+    """Each column is a decision of its own: yes or no, a level, or an amount."""
 
     def __init__(self, cells: Cells, layout: TableLayout, order: Order) -> None:
         super().__init__(cells, layout, order)
-        legal = legal_actions(cells, layout)[order.row]
-        self.options = [
-            Options.from_mask(
-                (Action(f"no {name}"), Action(name)), np.column_stack([np.ones_like(may), may])
-            )
-            for name, may in zip(layout.actions, legal.T, strict=True)
-        ]
-        self.present = np.ones((1, len(legal)), bool)
+        legal = dict(
+            zip(layout.action_names, legal_actions(cells, layout)[order.row].T, strict=True)
+        )
+        self.options = [self._options(column, legal) for column in layout.actions]
+        self.present = np.ones((1, len(order.row)), bool)
         self.identity = Labels(np.full((1, 1), -1), [])
 
+    def _options(self, column: str, legal: Mapping[str, Array]) -> Options:
+        layout = self.layout
+        if amount := layout.amount(column):
+            return Options.of_amount(amount, len(self.order.row), layout.prefix(column))
+        names = layout.names_in(column)
+        allowed = np.column_stack([legal[name] for name in names])
+        if column not in layout.levels:
+            allowed = np.column_stack([np.ones_like(allowed), allowed])
+            return Options.from_mask((Action(f"no {column}"), Action(column)), allowed)
+        if not allowed.any(1).all():
+            message = "no level is legal. Allow one in --data.legal."
+            raise self.cells.source.error(self.order.row[allowed.any(1).argmin()], column, message)
+        options = Options.from_mask([*map(Action, names)], allowed)
+        return replace(options, levels=(layout.order(column),), prefix=layout.prefix(column))
+
     def taken(self, decision: int) -> Array:
-        said = self.cells.flags(self.layout.actions[decision])[self.order.row]
-        return self._option_of(decision, np.nan_to_num(said, nan=-1).astype(int))
+        column = self.layout.actions[decision]
+        if column in self.layout.levels:
+            return self._named(decision, list(self.layout.levels[column]))
+        amount = column in self.layout.amounts
+        said = 0 * self.cells.numbers(column) if amount else self.cells.flags(column)
+        return self._option_of(decision, np.nan_to_num(said[self.order.row], nan=-1).astype(int))
 
 
 class LongFormat(Menu):
@@ -217,5 +246,5 @@ class LongFormat(Menu):
 
 def menu_of(cells: Cells, layout: TableLayout, order: Order) -> Menu:
     """The menu for the table's shape."""
-    shape = LongFormat if layout.alternative else ActionColumn if layout.choices else YesNoColumns
+    shape = LongFormat if layout.alternative else ActionColumn if layout.choices else OwnColumns
     return shape(cells, layout, order)

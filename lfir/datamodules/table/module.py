@@ -6,6 +6,7 @@ import numpy as np
 
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
+from lfir.datamodules.table.actions import given_levels
 from lfir.datamodules.table.layout import listed
 from lfir.datamodules.table.options import TableOptions
 from lfir.datamodules.table.schema import TableSchema
@@ -23,12 +24,13 @@ class TableData(DemonstrationData):
         path: A CSV, TSV, Parquet, Excel, Stata or SPSS file; or a folder or a pattern of them.
         episode: The column that says which rows belong together; or several, as in
             [subject, session].
-        action: The column of the action taken; or a list of yes/no columns, one per action.
+        action: The column of the action taken, which may be an amount; or a list of columns, each
+            of which is yes/no, levels or an amount.
         time: The column that orders an episode's rows; or several, as in [session, trial].
             Without it, they are in file order.
         group: A column to split by instead of the episode, such as the patient.
         ignore: Columns that rules may not use.
-        categorical: Columns whose numbers are codes.
+        categorical: Columns whose numbers are codes, the action's included.
         keep: Columns to use even though they look like identifiers.
         predicates: Named tests, as in {fever: temperature > 38}.
         legal: A column that lists the legal actions, separated by | or as a list; or a yes/no
@@ -61,6 +63,8 @@ class TableData(DemonstrationData):
         numeric: Columns that hold amounts, though they look like codes.
         test_renumbered: The test file has its own numbering, so that a name in both files is two
             people.
+        levels: The actions from the lowest to the highest, where they are words, as in
+            [low, middle, high]; or such a list for each of some action columns.
     """
 
     unit: str | None = None
@@ -100,6 +104,7 @@ class TableData(DemonstrationData):
         inputs: list[str] | None = None,
         numeric: list[str] | None = None,
         test_renumbered: bool = False,
+        levels: list[str | float] | dict[str, list[str | float]] | None = None,
     ) -> None:
         super().__init__()
         self.path = path
@@ -123,13 +128,14 @@ class TableData(DemonstrationData):
             group=group,
             weight=weight,
             alternative=alternative,
+            levels=given_levels(levels or {}, listed(action)),
             attributes={
                 name: {str(choice): column for choice, column in columns.items()}
                 for name, columns in (attributes or {}).items()
             },
         )
         self.options = TableOptions(
-            binary=not isinstance(action, str),
+            several=not isinstance(action, str),
             ignore=ignore or (),
             categorical=categorical or (),
             keep=keep or (),

@@ -9,7 +9,7 @@ class TableOptions:
     """What is asked of a table in fitting alone. `TableData` documents the options.
 
     Attributes:
-        binary: Whether each action column is a yes/no decision of its own.
+        several: Whether the action columns were listed, each as a decision of its own.
         summaries: Columns that sum up the past already, so that no rule need look back at them.
         timers: Those of them that are the time since something that rules can look back at.
         carried: Those of them that carry a recorded value forward, and so show results.
@@ -17,7 +17,7 @@ class TableOptions:
         derived: Whether lfir made the table itself, from what was known before each choice.
     """
 
-    binary: bool
+    several: bool
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     keep: Sequence[str] = ()

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
+from lfir.data.amounts import SAME, head_of
 from lfir.data.schema import Schema
 from lfir.datamodules.table.cells import Cells
 from lfir.datamodules.table.encoding import Table
@@ -61,6 +62,11 @@ class TableSchema(TableLayout, Schema):
     ) -> Table:
         source = data if isinstance(data, Source) else self._source(data)
         columns, history = self.columns_used(term for rule in rules for term in rule.terms)
+        repeated = [name for name, amount in self.amounts.items() if amount["same"]]
+        heads = {rule.action for rule in rules}
+        repeated += [name for name in self.levels if head_of(name, SAME) in heads]
+        columns += [*repeated, *(name for name in self.amounts if name in source.frame)]
+        history |= bool(repeated)
         if self.group and self.group not in source.frame and _remembers_people(rules):
             warnings.warn(
                 f"{source.name} has no column {self.group!r}, so no rule sees a person's other "
@@ -84,7 +90,13 @@ class TableSchema(TableLayout, Schema):
 
     def glosses(self, rule: Rule) -> list[str]:
         used, _ = self.columns_used(rule.terms)
-        return [f"{name}: {self.meanings[name]}" for name in used if name in self.meanings]
+        found = [f"{name}: {self.meanings[name]}" for name in used if name in self.meanings]
+        for amount in filter(None, map(self.amount, self.amounts)):
+            if rule.is_intercept and rule.action in amount.heads:
+                name = rule.action.name
+                meaning = self.meanings.get(name) or amount.meaning(amount.role(rule.action))
+                found.append(f"{name}: {meaning}")
+        return found
 
     def _source(self, data: Any) -> Source:
         return read_source(data, [*self.keys, *self.actions, *self.features])

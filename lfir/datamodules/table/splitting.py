@@ -31,7 +31,7 @@ def split_table(table: Table, data: Demonstrations, options: TableOptions) -> Ar
 
 
 def _refuse_repeats(data: Demonstrations, tested: Array) -> None:
-    choice = codes_of(*(made.chosen - made.options.starts[:-1] for made in data.decisions))
+    choice = codes_of(*(made.chosen - made.options.starts[:-1] for made in data.discrete.decisions))
     content = pd.util.hash_array(choice)
     for name in data.states.columns:
         for values in np.atleast_2d(data.states.numbers(name)):

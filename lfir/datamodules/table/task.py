@@ -10,6 +10,7 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.data.invention import invent
 from lfir.data.task import Task
 from lfir.data.transitions import Successors
+from lfir.datamodules.table.actions import MOST_LEVELS
 from lfir.datamodules.table.cells import Cells
 from lfir.datamodules.table.encoding import Table
 from lfir.datamodules.table.identifiers import look_like_codes
@@ -51,9 +52,7 @@ def table_task(
         if name:
             source.require(name, f"--data.{option}")
     ignore = [*options.ignore, *filter(None, apart.values())]
-    schema, left_out = infer_layout(
-        cells, roles, options.binary, ignore, options.categorical, options.keep
-    )
+    schema, left_out = infer_layout(cells, roles, options, ignore)
     if test:
         needed = [*schema.keys, *schema.actions, *schema.features, *filter(None, apart.values())]
         cells = Cells(with_test_rows(source, test, needed), cells.decimal, cells.missing)
@@ -87,6 +86,7 @@ def table_task(
             *source.frame.attrs.get("notes", ()),
             *(f"Left out column {name!r}: {reason}." for name, reason in left_out.items()),
             *_notes(table, data),
+            *(() if options.derived else _notes_on_numbers(table)),
         ],
         {name: _subgroup(table, name) for name in options.subgroups},
         None if schema.per_object or schema.alternative else successors,
@@ -147,7 +147,10 @@ def _notes(table: Table, data: Demonstrations) -> list[str]:
             f"Each is no decision, but later steps look back at it.{source.empty_advice}"
         )
     made = data.decisions[0]
-    if len(data.decisions) == 1 and len(made.options.actions) == 2 and not layout.alternative:
+    if (
+        len(data.decisions) == 1 == len(made.options.discrete.actions) - 1
+        and not layout.alternative
+    ):
         taken = made.options.kind[made.chosen]
         rare = taken == int(taken.mean() <= 0.5)
         once = (np.bincount(data.episode, rare) == 1).all() and len(table.episodes) > 20
@@ -156,6 +159,25 @@ def _notes(table: Table, data: Demonstrations) -> list[str]:
                 "Exactly one row of every episode is chosen. If its rows are the alternatives of "
                 "one choice, pass --data.alternative."
             )
+    return notes
+
+
+def _notes_on_numbers(table: Table) -> list[str]:
+    """How action columns of many numbers were read."""
+    layout = table.layout
+    notes = [
+        f"Read {name!r} as an amount, in steps of {amount['grain']:g}. If its numbers are codes, "
+        "list it in --data.categorical."
+        + " An empty cell is a missed step; write 0 for none."
+        * (not table.decided.all())
+        for name, amount in layout.amounts.items()
+    ]
+    numerals = all(name.lstrip("-").isdigit() for name in layout.choices)
+    if numerals and len(layout.choices) > MOST_LEVELS and not (layout.levels or layout.alternative):
+        notes.append(
+            f"Read the numbers of {layout.actions[0]!r} as codes. If they are amounts, list it in "
+            "--data.numeric."
+        )
     return notes
 
 

@@ -14,12 +14,13 @@ SPACE = " "
 _NO_ACTION = ("NA", "na", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N")
 
 
-def with_missed_trials_empty(cells: Cells, layout: TableLayout) -> Cells:
-    """Empties the cells of the action column that say that no action was taken.
+def with_missed_trials_empty(cells: Cells, layout: TableLayout, column: str = "") -> Cells:
+    """Empties the cells that say that no action was taken, in the first or another action column.
 
     Whatever the layout knows as an action stays one, however it is spelled.
     """
-    column = layout.actions[0]
+    column = column or layout.actions[0]
+    known = {*layout.choices, *layout.levels.get(column, ())}
     if column not in cells.source.frame:
         return cells
     codes, names = replace(cells, space=True).labels(column, verbatim=True)
@@ -37,7 +38,7 @@ def with_missed_trials_empty(cells: Cells, layout: TableLayout) -> Cells:
                 "a space among numbered actions could be the space bar or a missed trial. Write "
                 "'space' for the key, or pass --data.missing '[\" \"]'.",
             )
-    gone = [code for code, name in enumerate(names) if name in missed - {*layout.choices}]
+    gone = [code for code, name in enumerate(names) if name in missed - known]
     source = cells.source
     if gone:
         values = cells.values(column)

@@ -253,6 +253,8 @@ class Past(OfPast, Predicate):
 
     def clause(self, given: Sequence[str], verb: Verb) -> str:
         previous = f"at the previous step{self.memory.phrase}"
+        if self.test == f.TRUE:
+            return f"the step {verb.opposite.be} the first{self.memory.phrase}"
         if self._is_previous and not verb.negated:
             return f"{earlier_clause(self.test, given)} {previous}"
         if self._is_previous and isinstance(self.test, Literal):

@@ -12,7 +12,7 @@ from lfir.errors import nearest
 from lfir.logic.clauses import Verb
 from lfir.logic.packed import Array, Labels, pack, unpack
 from lfir.logic.printing import Printer, call_text, quoted
-from lfir.logic.terms import EITHER_WAY, Outline, Predicate, Quantity, Term, term
+from lfir.logic.terms import Outline, Predicate, Quantity, Term, term
 
 if TYPE_CHECKING:
     from lfir.logic.signature import Signature
@@ -62,10 +62,10 @@ class OfColumn(Term):
 
 @term
 class Pair(Quantity):
-    """Two columns. With `apart`, the first is about one object and the second about another."""
+    """Two quantities. With `apart`, the first is about one object and the second about another."""
 
-    first: Column
-    second: Column
+    first: Quantity
+    second: Quantity
     apart: bool = False
 
     infix = True
@@ -80,8 +80,8 @@ class Pair(Quantity):
     def arity(self) -> int:
         return max(self.first.arity, self.second.arity) + self.apart
 
-    def sides(self, given: Sequence[str]) -> list[tuple[Column, Sequence[str]]]:
-        """Each column, with the arguments that it is about."""
+    def sides(self, given: Sequence[str]) -> list[tuple[Quantity, Sequence[str]]]:
+        """Each of the two, with the arguments that it is about."""
         return [(self.first, given), (self.second, given[self.apart :])]
 
     def _operands(self, states: States) -> tuple[Array, Array]:
@@ -106,9 +106,9 @@ class Difference(Pair):
         return first - second
 
     def directions(self, column: str) -> set[int]:
-        if self.first == self.second:
-            return EITHER_WAY
-        return {1 if self.first.name == column else -1}
+        sides = ((1, self.first), (-1, self.second))
+        reading = [(sign, side) for sign, side in sides if column in side.present_names]
+        return {sign * way for sign, side in reading for way in side.directions(column)}
 
 
 class Ratio(Pair):
@@ -120,6 +120,23 @@ class Ratio(Pair):
     def evaluate(self, states: States) -> Array:
         first, second = self._operands(states)
         return first / np.where(second == 0, np.nan, second)
+
+
+class Distance(Pair):
+    """`distance(a, b)`: how far apart they are, either way."""
+
+    infix = False
+
+    def evaluate(self, states: States) -> Array:
+        first, second = self._operands(states)
+        return abs(first - second)
+
+    def text(self, printer: Printer, given: Sequence[str]) -> str:
+        return call_text("distance", (side.text(printer, own) for side, own in self.sides(given)))
+
+    def phrase(self, given: Sequence[str]) -> str:
+        first, second = (side.phrase(own) for side, own in self.sides(given))
+        return f"the distance between {first} and {second}"
 
 
 class _OfLabels(OfColumn, Predicate):

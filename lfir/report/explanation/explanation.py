@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lfir.report.explanation.page import render_episode
-from lfir.report.explanation.steps import Choice, ExplainedStep
+from lfir.report.explanation.steps import Choice, Contribution, ExplainedStep
 
 _PERSONAL = (
     "The weights are this person's, as far as their earlier choices tell, in earlier episodes too. "
@@ -37,12 +37,16 @@ class Explanation:
         return render_episode(self.steps, explanation=self)
 
     def __repr__(self) -> str:
-        def told(label: str, choice: Choice) -> list[str]:
-            lines = [f"  {label} {choice.action}, probability {choice.probability:.3g}"]
-            for part in choice.contributions:
+        def added(contributions: list[Contribution]) -> list[str]:
+            lines = []
+            for part in contributions:
                 lines.append(f"    {part.amount:+6.2f}  {self.worded(part.rule)}")
                 lines += [f"              {fact}" for fact in part.because]
             return lines
+
+        def told(label: str, choice: Choice) -> list[str]:
+            heading = f"  {label} {choice.action}, probability {choice.probability:.3g}"
+            return [heading, *added(choice.contributions)]
 
         lines = [self.title, *textwrap.wrap(self.note, 100), *self.definitions]
         last = None
@@ -59,6 +63,9 @@ class Explanation:
             last = step.episode, step.step
             lines += told("Taken:", step.taken)
             lines += told("Runner-up:", step.runner_up) if step.runner_up else []
+            for score in step.scores:
+                lines += [f"  {score.head}: {score.meaning}", *added(score.contributions)]
+            lines += [f"  Expected: {step.expected}"] * bool(step.expected)
         if self.trees:
             lines += [
                 "",

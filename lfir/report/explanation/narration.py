@@ -1,20 +1,25 @@
 """Follows decisions step by step: which rules fired, on which facts, and with what effect."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax
 
+from lfir.choice.forecasts import OfAmount, log_chances
 from lfir.choice.kinds import Kinds
 from lfir.choice.population import Population
+from lfir.data.amounts import NOISE, SAME, last_of
 from lfir.data.demonstrations import feature
 from lfir.data.schema import Log
 from lfir.errors import InputError, nearest
+from lfir.logic.formula import Action
 from lfir.logic.packed import Array
-from lfir.logic.printing import Definitions, rule_text
+from lfir.logic.printing import Definitions, number_text, rule_text
 from lfir.logic.weighted import WeightedRule
 from lfir.logic.witness import Witness
-from lfir.report.explanation.steps import Choice, Contribution, ExplainedStep
+from lfir.report.amounts import event
+from lfir.report.explanation.steps import Choice, Contribution, ExplainedStep, Score
 
 
 class Narrator:
@@ -22,7 +27,7 @@ class Narrator:
 
     Attributes:
         data: The log's steps.
-        policy: Per decision, (P,) the probability of each option.
+        chances: Per decision, (S,) the probability of what was done.
     """
 
     def __init__(
@@ -40,7 +45,9 @@ class Narrator:
         self._features = [[feature(r.rule, log.states, o) for r in rules] for o in log.options]
         self._population = population or Kinds((1.0,), {})
         self._course = self._population.follow(rules, self.data)
-        self.policy = [np.exp(log_p) for log_p in self._course.log_policy]
+        self._log_policy = self._course.log_policy
+        self.chances = [np.exp(log_chances(self.data, *x)) for x in enumerate(self._log_policy)]
+        self._quantiles: dict[int, Array] = {}
 
     def step(self, step: int, decision: int) -> ExplainedStep:
         """The action taken at a step, and the likeliest of the others."""
@@ -49,8 +56,9 @@ class Narrator:
         taken = made.chosen[step]
         episode = self.data.episode
         others = [i for i in range(*made.options.starts[step : step + 2]) if i != taken]
-        rival = max(others, key=lambda option: self.policy[decision][option], default=None)
-        return ExplainedStep(
+        rivals = () if made.options.amount else others
+        rival = max(rivals, key=self._log_policy[decision].__getitem__, default=None)
+        told = ExplainedStep(
             self.log.episodes[episode[step]],
             step - int(np.searchsorted(episode, episode[step])) + 1,
             time,
@@ -59,6 +67,32 @@ class Narrator:
             facts,
             *self._person(step),
         )
+        return self._with_amount(told, decision, step, others) if made.options.amount else told
+
+    def _with_amount(
+        self, told: ExplainedStep, decision: int, step: int, heads: Sequence[int]
+    ) -> ExplainedStep:
+        """`heads` are the step's options beside the centre."""
+        options, states = self.log.options[decision], self.log.states
+        amount = options.amount
+        assert amount
+        if decision not in self._quantiles:
+            forecast = OfAmount(amount, self._log_policy[decision], states)
+            self._quantiles[decision] = np.array([*map(forecast.quantile, (0.1, 0.5, 0.9))])
+        low, median, high = map(number_text, self._quantiles[decision][:, step])
+        scores = []
+        nothing_to_keep = amount.same and np.isnan(last_of(amount.name, states)[step])
+        for option in heads:
+            head, _, value, contributions = vars(self._choice(decision, option, step, ())).values()
+            meaning = f"a standard deviation of {np.exp(value):.3g}"
+            if amount.role(Action(head)) != NOISE:
+                meaning = f"a chance of {expit(value):.3g} of {event(Action(head), options)}"
+            if not (nothing_to_keep and amount.role(Action(head)) == SAME):
+                scores.append(Score(head, meaning, value, contributions))
+        label = f"{amount.name} = {number_text(states.numbers(amount.name)[step])}"
+        taken = replace(told.taken, action=label, probability=float(self.chances[decision][step]))
+        expected = f"{median}, and 80% from {low} to {high}"
+        return replace(told, taken=taken, expected=expected, scores=scores)
 
     def _weights(self, step: int) -> Array:
         return self._population.weights(self.rules, self._course.before[step])
@@ -81,8 +115,8 @@ class Narrator:
         for weight, (where, values) in rules:
             inside = slice(*np.searchsorted(where, [first, last]))
             logits[where[inside] - first] += weight * values[inside]
-        plain = log_softmax(logits)[option - first]
-        return float(self._course.log_policy[decision][option] - plain)
+        plain = logits if self.log.options[decision].amount else log_softmax(logits)
+        return float(self._log_policy[decision][option] - plain[option - first])
 
     def _choice(self, decision: int, option: int, step: int, names: Sequence[str]) -> Choice:
         options = self.log.options[decision]
@@ -106,7 +140,8 @@ class Narrator:
             doubt = self._doubt(decision, option, step)
             contributions.append(Contribution(self._population.doubt, doubt, []))
         logit = sum((contribution.amount for contribution in contributions), 0.0)
-        return Choice(label, float(self.policy[decision][option]), logit, contributions)
+        chance = 1.0 if options.amount else float(np.exp(self._log_policy[decision][option]))
+        return Choice(label, chance, logit, contributions)
 
 
 def pick_decisions(
@@ -127,9 +162,7 @@ def pick_decisions(
     pairs = [(int(step), d) for step in decided for d in range(len(data.decisions))]
     if not surprising:
         return f"Episode {names[data.episode[steps[0]]]}", steps, pairs
-    chances = [
-        p[made.chosen[decided]] for p, made in zip(narrator.policy, data.decisions, strict=True)
-    ]
+    chances = [p[decided] for p in narrator.chances]
     pairs = [pairs[i] for i in np.argsort(np.array(chances).T.ravel(), kind="stable")[:surprising]]
     which = f"{len(pairs)} most surprising decisions"
     return f"The {'most surprising decision' if len(pairs) == 1 else which}", steps, pairs

@@ -52,8 +52,10 @@ def _timeline(steps: Sequence[ExplainedStep]) -> dict[str, Any]:
         for label, value in {**step.person, **step.weights}.items():
             person.setdefault(label, {})[at] = value
         name = step.taken.action.partition("(")[0] if step.facts else step.taken.action
+        name = name.rpartition(" = ")[0] if step.expected else name
         taken.setdefault(name, {})[at] = step.taken.probability
-        for choice in filter(None, (step.taken, None if step.facts else step.runner_up)):
+        rival = None if step.facts else step.runner_up
+        for choice in filter(None, (step.taken, rival, *step.scores)):
             for part in choice.contributions:
                 if part.because:
                     fired.setdefault(part.rule, {})[at] = part.amount

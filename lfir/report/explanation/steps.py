@@ -24,11 +24,23 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Score:
+    """One head of an amount at one step. Its contributions add up to its value."""
+
+    head: str
+    meaning: str
+    value: float
+    contributions: list[Contribution]
+
+
+@dataclass(frozen=True)
 class ExplainedStep:
     """One decision. `step` counts from 1 within the episode; a table also gives its `time`.
 
     Where people differ, `person` has the chance of each kind, or the traits, given the earlier
     steps, and `weights` the person's weights by then on the rules that differ.
+    For an amount, `taken` has the rules on the amount itself, `expected` words the median and the
+    80% interval, and `scores` has the other heads.
     """
 
     episode: str
@@ -39,3 +51,5 @@ class ExplainedStep:
     facts: Sequence[str] = ()
     person: Mapping[str, float] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
+    expected: str = ""
+    scores: Sequence[Score] = ()
