@@ -8,12 +8,23 @@ from lfir.datamodules.facts.task import facts_task
 from lfir.errors import InputError
 from lfir.model import Model
 from lfir.planning.solving import solve
+from lfir.report.comparison import compare
 
 if TYPE_CHECKING:
     from lfir.estimator import RuleClassifier as RuleClassifier
     from lfir.training.module import RuleLearner
 
-__all__ = ["InputError", "Model", "RuleLearner", "Task", "facts_task", "fit", "load", "solve"]
+__all__ = [
+    "InputError",
+    "Model",
+    "RuleLearner",
+    "Task",
+    "compare",
+    "facts_task",
+    "fit",
+    "load",
+    "solve",
+]
 
 
 def __getattr__(name: str) -> Any:

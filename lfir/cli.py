@@ -22,8 +22,9 @@ from lfir.errors import InputError
 from lfir.files import replacing, write_text
 from lfir.model import Model
 from lfir.planning.solving import solve
-from lfir.report.export import as_text, write_predictions
-from lfir.report.terminal import print_figures, print_summary
+from lfir.report.comparison import losses_by_person, paired
+from lfir.report.export import as_text, write_predictions, write_table
+from lfir.report.terminal import print_comparison, print_figures, print_summary
 from lfir.search.findings import Conclusion
 from lfir.training.stored_run import StoredRun
 
@@ -44,7 +45,7 @@ def main(args: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (handler, about) in _COMMANDS.items():
         # These need no Lightning. The others leave their help, and most flags, to LightningCLI.
-        light = handler in (_predict, _explain, _solve)
+        light = handler in (_predict, _explain, _solve, _compare)
         command = commands.add_parser(name, help=about, add_help=light, allow_abbrev=False)
         command.set_defaults(handler=handler)
         _add_options(command, name)
@@ -78,6 +79,12 @@ def _imported(module: str) -> str:
 
 
 def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
+    if name == "compare":
+        parser.add_argument(
+            "runs", type=Path, nargs="+", metavar="RUN", help="Two folders or more."
+        )
+        parser.add_argument("--output", type=Path, help="A new CSV file.")
+        return
     parser.add_argument("--run_dir", type=Path, help="The run's folder.")
     parser.add_argument("--ckpt_path", type=Path, help="A checkpoint, instead of the folder.")
     if name == "solve":
@@ -205,6 +212,32 @@ def _evaluate(options: argparse.Namespace, rest: list[str]) -> None:
         print(_VALIDATION)
 
 
+def _compare(options: argparse.Namespace, rest: list[str]) -> None:
+    from lfir.training.evaluation import check_rules
+    from lfir.training.run import stored_split
+
+    if len(set(options.runs)) < 2:
+        raise InputError("lfir compare needs two different runs, as in lfir compare runs/a runs/b.")
+    losses = {}
+    for run in options.runs:
+        own = argparse.Namespace(**vars(options), run_dir=run, ckpt_path=None, config=[])
+        model = _open(own, rest)[1]
+        own.command = "test"
+        with _rebuilt(own, []) as command:
+            command.model.model = model
+            command.model.name_objects(command.datamodule)
+            task = command.datamodule.task
+        check_rules(model, task)
+        if not (test := stored_split(run, task, model).apply(task).part("test")):
+            raise InputError(f"{run} held nobody out. Fit it with --data.test, and without folds.")
+        losses[str(run)] = losses_by_person(model, test, task.groups)
+    table = paired(losses)
+    print_comparison(Console(), table)
+    if options.output:
+        write_table(table.set_index("model"), options.output)
+        print(f"Wrote {options.output}")
+
+
 def _open(options: argparse.Namespace, rest: list[str]) -> tuple[StoredRun, Model]:
     """The run and its rules, once the options and the place for the output are checked."""
     if rest:
@@ -258,6 +291,7 @@ _COMMANDS = {
     "fit": (_train, "Discover rules, test them and write a run folder."),
     "validate": (_evaluate, "Print a run's figures on its validation episodes."),
     "test": (_evaluate, "Print a run's figures on its held-out episodes."),
+    "compare": (_compare, "Say which run predicts better, on the held-out people they share."),
     "split": (_split, "Write which episodes or groups a run trained on, and which it held out."),
     "predict": (_predict, "Write each action's probability for a file."),
     "explain": (_explain, "Follow an episode step by step, or list the most surprising decisions."),

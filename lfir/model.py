@@ -19,6 +19,7 @@ from lfir.data.demonstrations import Demonstrations, Options, total
 from lfir.data.schema import Log, Schema
 from lfir.datamodules.facts.scenes import Domain
 from lfir.datamodules.labels import labels_in, named_tests, with_table
+from lfir.datamodules.table.layout import listed
 from lfir.errors import InputError, nearest
 from lfir.files import write_text
 from lfir.irl.mdp import RewardScale, given_dynamics
@@ -34,10 +35,14 @@ from lfir.logic.states import States
 from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
 from lfir.migrations import FORMAT
+from lfir.report import estimates
 from lfir.report.explanation.explanation import Explanation
 from lfir.report.explanation.narration import Narrator, pick_decisions
+from lfir.report.export import rule_frame
+from lfir.report.expressions import Expression
 from lfir.report.learning import learned_columns
 from lfir.report.predictions import best_guesses, quantiles
+from lfir.report.simulation import Outcomes, simulate
 from lfir.report.templating import render
 
 TableLike: TypeAlias = pd.DataFrame | str | Path
@@ -59,6 +64,7 @@ class Model:
         population: How people differ in their weights, if they do. `rules` then has the means.
         goal: What holds where episodes end, if a reward about states found that.
         support: The moves that the demonstrations show, where a table's states repeat.
+        correlations: Between the errors of each two policy weights of a decision.
     """
 
     schema: Schema
@@ -71,6 +77,7 @@ class Model:
     population: Population | None = None
     goal: Formula | None = None
     support: Support | None = None
+    correlations: Mapping[frozenset[Rule], float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return self._text(lambda weight: f"{weight:+.3g}", short_text)
@@ -134,6 +141,7 @@ class Model:
             metrics={},
             population=people_text.read_population(text, written.lines),
             goal=written.goal,
+            correlations={},
         )
 
     def to_json(self) -> str:
@@ -143,10 +151,14 @@ class Model:
             doubt = {"standard_error": rule.standard_error, "interval": rule.interval}
             numbers = {"parameters": [x._asdict() for x in rule.parameters]}
             entry = {"text": str(rule), "weight": rule.weight, **doubt}
+            entry |= {"possible_spread": rule.possible_spread} if rule.possible_spread else {}
             return entry | numbers if rule.parameters else entry
 
         policy = [entry(rule) for rule in self.rules]
-        for rule, written in zip(self.rules, policy, strict=True):
+        for number, (rule, written) in enumerate(zip(self.rules, policy, strict=True)):
+            pairs = (frozenset((rule.rule, earlier.rule)) for earlier in self.rules[:number])
+            if any(row := [self.correlations.get(pair, 0) for pair in pairs]):
+                written["correlations"] = row
             written |= self.population.describe_rule(rule.rule) if self.population else {}
         document = {
             "format_version": FORMAT,
@@ -238,7 +250,8 @@ class Model:
 
         Returns:
             A row per group, with a column of weights for each rule, named by the rule's text.
-            Before those stand its likeliest `kind`, counted from 1, or its traits, if any.
+            Before those stand its likeliest `kind`, counted from 1 unless the kinds have names,
+            or its traits. After them stands its chance of each kind.
         """
         log = self.read(frame)
         data = log.demonstrations(partial=True)
@@ -249,7 +262,76 @@ class Model:
             population.weights(self.rules, after), columns=[str(rule) for rule in self.rules]
         )
         table = pd.concat([pd.DataFrame(population.columns(after)), weights], axis=1)
+        if isinstance(self.population, Kinds):
+            table = table.join(pd.DataFrame(population.named(after)).add_prefix("chance of "))
         return table.set_axis(pd.Index(names, name="group"))
+
+    def estimate(
+        self, expression: str, people: TableLike | None = None, by: str | Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """A ratio or contrast of weights, with the columns estimate, error, low and high (95%).
+
+        Args:
+            expression: Such as "-w2 / w3", where w1 is the weight of `rules[0]`.
+            people: Give a row for each person in this table, from their own choices.
+            by: With `people`, columns that divide them into groups. Gives a row for each group, and
+                for the difference of each two.
+        """
+        parsed = Expression(expression, len(self.rules))
+        if people is None and by:
+            raise InputError("by= needs the table in which to find the groups. Pass people= too.")
+        if people is None:
+            return estimates.of_everyone(self, parsed)
+        if by:
+            return estimates.between_groups(self, parsed, self.read(people), listed(by))
+        return estimates.of_each_person(self, parsed, self.read(people))
+
+    def effect(
+        self, frame: TableLike, column: str, ignore: str | Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """A column's effect on each action, adjusted for the rules and for related columns.
+
+        Args:
+            frame: The steps. Those of the fit may be among them.
+            column: Any that is known before the choice, whether or not a rule reads it.
+            ignore: Columns not to adjust for, such as those that follow from this one.
+
+        Returns:
+            A row per action and `change`. `estimate`, `error`, `low` and `high` are the weight that
+            a rule would have. `mean_change`, `mean_low` and `mean_high` are the change in the
+            action's chance, or in the mean level or amount.
+        """
+        from lfir.report.columns import ColumnEffects  # It loads Numba.
+
+        names = self.schema.signature.names
+        for name in (name for name in listed(ignore) if name not in names):
+            raise InputError(f"ignore=: the fit had no column {name!r}. {nearest(name, names)}")
+        data = self.read(frame, whole=True).demonstrations()
+        return ColumnEffects(self, data, listed(ignore)).of(column)
+
+    def shares(self, frame: TableLike, by: str | Sequence[str] = ()) -> pd.DataFrame:
+        """How common each kind is among a table's people: estimate, low and high (95%).
+
+        With `by`, for each group of people that some columns give, such as each treatment.
+        """
+        return estimates.shares_by(self, self.read(frame), listed(by))
+
+    def simulate(
+        self, frame: pd.DataFrame, outcomes: Outcomes | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """The frame with choices that the model draws itself. The real ones are never read.
+
+        Args:
+            frame: The situations. It needs no column of actions or outcomes.
+            outcomes: Takes a row with its choice, and returns that row's outcomes as a dict. It is
+                called once for each row, in each person's order of time.
+            seed: Draws the people's weights and their choices.
+        """
+        return simulate(self, frame, outcomes, seed)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each rule, with its weight, interval and spread."""
+        return rule_frame(self)
 
     def learned_values(self, frame: TableLike | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
         """Each row's learned values before its choice, and its prediction errors after it.

@@ -46,7 +46,7 @@ def _population(document: dict[str, Any], policy: list[WeightedRule]) -> Populat
         if "deviations" in entry
     }
     if stored["model"] == "kinds":
-        return Kinds(tuple(stored["shares"]), deviations)
+        return Kinds(tuple(stored["shares"]), deviations, tuple(stored.get("names", ())))
     entries = zip(policy, document["rules"], strict=True)
     own = Own({rule.rule: Spread(**x["spread"]) for rule, x in entries if "spread" in x})
     if stored["model"] == "own":
@@ -74,7 +74,8 @@ def from_json(text: str, source: str | Path) -> Model:
                 for x in entry.get("parameters", ())
             )
             weight, error = float(entry["weight"]), entry["standard_error"]
-            return WeightedRule(line.rule, weight, error, interval, numbers)
+            possible = float(entry.get("possible_spread", 0))
+            return WeightedRule(line.rule, weight, error, interval, numbers, possible)
 
         policy = [rule(entry) for entry in document["rules"]]
         return Model(
@@ -87,6 +88,12 @@ def from_json(text: str, source: str | Path) -> Model:
             population=_population(document, policy),
             goal=parse_rules(document.get("goal", ""), schema.signature, f"{source}, goal").goal,
             support=Support(**document["support"]) if "support" in document else None,
+            correlations={
+                frozenset((one.rule, other.rule)): float(value)
+                for one, entry in zip(policy, document["rules"], strict=True)
+                for other, value in zip(policy, entry.get("correlations", ()), strict=False)
+                if value
+            },
         )
     except InputError:
         raise

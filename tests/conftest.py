@@ -30,8 +30,8 @@ def plain_reports(request, monkeypatch):
     """Pictures and boosting take seconds, so only shared runs and the report's tests have them."""
     if request.path.parent.name != "report":
         monkeypatch.setattr("lfir.report.scores.can_boost", lambda task: False)
-        for name in ("along", "over", "kinds", "line"):
-            monkeypatch.setattr(f"lfir.report.pictures.{name}", lambda *args: "")
+        for name in ("along", "over", "forest", "spreads", "line"):
+            monkeypatch.setattr(f"lfir.report.pictures.{name}", lambda *_, **__: "")
 
 
 @pytest.fixture(scope="session")

@@ -13,10 +13,11 @@ import pytest
 import yaml
 
 import lfir
+from benchmarks.common import DATA
 from lfir.configuration import config_path
 from lfir.generator import check_backbone
 from lfir.training.command import Command
-from tests.support import ROOT, run
+from tests.support import ROOT, needs_data, run
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -115,6 +116,17 @@ def test_the_amounts_page_states_its_protocol():
     assert {rule: found[rule] for rule in stated} == pytest.approx(stated, rel=0.05)
     assert found["no_dose <- glucose <= 150"] > 10
     assert abs(names["median"] - names["log"].dose).mean() < 0.7
+
+
+@needs_data
+def test_the_answers_page_finds_the_published_figures():
+    Path("choices").symlink_to(DATA / "choices")
+    names = follow("docs/answers.md")
+    assert names["shares"].estimate["0.5, 32", "always defect"] == pytest.approx(0.92, abs=0.005)
+    assert len(names["each"]) == 108 and names["groups"].low.iloc[-1] > 0
+    assert names["sex"].mean_high["0"] < 0 and names["race"].low["0"] < 0 < names["race"].high["0"]
+    simulated = names["simulated"]
+    assert 0.4 < (simulated.action == "cooperate").mean() < 0.6
 
 
 def test_the_planning_example_solves_its_large_problem(capsys):

@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from lfir.choice import prior
 from lfir.choice.filter import Filter, persistence
@@ -82,6 +83,33 @@ def promises(
 
     The filter learns a lasting deviation, so that shows in the innovations. A drift is always new.
     """
+    lean, variance, expected = _leanings(problem, policy, rules, half_lives)
+    lean = np.maximum(lean, 0)
+    return np.stack([lean**2 / (2 * variance + 1e-300), lean / (expected + 1e-300)], axis=1)
+
+
+def possible_spreads(problem: PersonalProblem, fit: Fit) -> dict[Rule, float]:
+    """For each rule without a spread, the root mean square of the spreads that the data allows.
+
+    A spread that was too unclear to keep is not known to be 0, and a person's interval must say so.
+    """
+    differing = {part.rule for part in problem.spreads.parts}
+    rules = [rule for rule in fit.rules if rule not in differing and not problem.signs.get(rule, 0)]
+    lean, variance, expected = _leanings(problem, fit.point.policy, rules, [np.inf])[:, 0]
+    found, sizes = {}, problem.units(rules)
+    estimates, errors = np.array([lean, np.sqrt(variance)]) / (expected + 1e-300) * sizes**2
+    for rule, size, estimate, error in zip(rules, sizes, estimates, errors, strict=True):
+        most = min(np.sqrt(max(estimate, 0) + 5 * error), 3 * prior.SCALE)
+        spreads = np.linspace(0, most, 100)
+        misses = ((spreads**2 - estimate) / (error + 1e-300)) ** 2 + (spreads / prior.SCALE) ** 2
+        found[rule] = float(np.sqrt(softmax(-misses / 2) @ spreads**2) / size) if error else 0.0
+    return found
+
+
+def _leanings(
+    problem: PersonalProblem, policy: Array, rules: Sequence[Rule], half_lives: Sequence[float]
+) -> Array:
+    """(3, H, C) the sums of `persistence`."""
     options, timeline = problem.options, problem.timeline
     decided = problem.visits > 0
     surprise = problem.per_visit(problem.distribution.surprise(policy))
@@ -95,9 +123,7 @@ def promises(
             information = np.add.reduceat(features**2, options.starts[:-1], axis=1) * decided
             sums += [persistence(timeline, scores, information, 0.5 ** (1 / x)) for x in some]
         found.append(np.array(sums))
-    lean, variance, expected = np.concatenate(found, axis=2).swapaxes(0, 1)
-    lean = np.maximum(lean, 0)
-    return np.stack([lean**2 / (2 * variance + 1e-300), lean / (expected + 1e-300)], axis=1)
+    return np.concatenate(found, axis=2).swapaxes(0, 1)
 
 
 def half_lives(problem: PersonalProblem) -> list[float]:

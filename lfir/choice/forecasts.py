@@ -119,7 +119,7 @@ class OfAmount(Forecast):
         fresh = log_expit(-scores[SAME]) + np.logaddexp(none, log_expit(-scores[NONE]) + given)
         return np.logaddexp(fresh, np.where(values == self.last, log_expit(scores[SAME]), -np.inf))
 
-    def quantile(self, share: float) -> Array:
+    def quantile(self, share: float | Array) -> Array:
         amount = self.amount
         reach = _FARTHEST * self.scale + amount.round + amount.grain
         ends = [(self.centre + x).clip(*amount.limits) for x in (-reach, reach)]

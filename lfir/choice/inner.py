@@ -11,9 +11,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
-from scipy.special import stdtrit
 
-from lfir.choice.intervals import clustered_errors
+from lfir.choice.intervals import clustered_errors, reach_of
 from lfir.choice.logit import Point, solve
 from lfir.choice.problem import Fit, Problem
 from lfir.choice.profiles import gain_of, scan, within_reach
@@ -175,7 +174,7 @@ class Tuning:
         for each of `free`. `group` (S,) tells whose each step is."""
         count = len(self.fit.rules)
         errors = clustered_errors(self.problem, self.linear(), group)
-        reach = errors[count:] * stdtrit(max(len(np.unique(group)) - 1, 1), 0.975)
+        reach = errors[count:] * reach_of(len(np.unique(group)))
         found = {}
         # The numbers have been rounded, so their best values lie a step away.
         best = self._coordinates + self._step(self.linear().point)[count:]

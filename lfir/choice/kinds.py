@@ -27,16 +27,20 @@ class Kinds(Population):
     Attributes:
         shares: (K,) how common each is.
         deviations: For each rule on which they differ, what each kind adds to its mean weight.
+        names: Given if the user wrote the kinds.
     """
 
     shares: tuple[float, ...]
     deviations: Mapping[Rule, tuple[float, ...]]
+    names: tuple[str, ...] = ()
 
     doubt = "(doubt about the person's kind)"
 
     def __post_init__(self) -> None:
         if not self.shares or not all(0 < share < np.inf for share in self.shares):
             raise ValueError("each kind needs a share above 0")
+        if self.names and len({*map(str, self.names)}) != len(self.shares):
+            raise ValueError("each kind needs a name of its own")
         check_deviations(self.deviations, len(self.shares))
 
     @property
@@ -47,7 +51,15 @@ class Kinds(Population):
         return means(rules) + moved(rules, self.deviations, position)
 
     def named(self, position: Array) -> dict[str, Array]:
-        return {f"kind {number}": chance for number, chance in enumerate(position.T, 1)}
+        names = self.names or [f"kind {number + 1}" for number in range(len(self.shares))]
+        return dict(zip(names, position.T, strict=True))
+
+    def draw(
+        self, rules: Sequence[WeightedRule], data: Demonstrations, rng: np.random.Generator
+    ) -> Array:
+        people, person = np.unique(data.group, return_inverse=True)
+        kind = rng.choice(len(self.shares), len(people), p=np.divide(self.shares, sum(self.shares)))
+        return self.weights(rules, np.eye(len(self.shares)))[kind[person]]
 
     def follow(self, rules: Sequence[WeightedRule], data: Demonstrations) -> Course:
         choices = Choices.of([rule.rule for rule in rules], data)
@@ -55,10 +67,13 @@ class Kinds(Population):
         return follow_kinds(np.array(self.shares), weights, choices, data)
 
     def columns(self, after: Array) -> dict[str, Array]:
-        return {"kind": after.argmax(1) + 1}
+        likeliest = after.argmax(1)
+        return {"kind": np.array(self.names)[likeliest] if self.names else likeliest + 1}
 
     def describe(self) -> dict[str, Any]:
-        return {"model": "kinds", "shares": self.shares}
+        return {"model": "kinds", "shares": self.shares} | (
+            {"names": self.names} if self.names else {}
+        )
 
     def describe_rule(self, rule: Rule) -> dict[str, Any]:
         return {"deviations": self.deviations[rule]} if rule in self.deviations else {}

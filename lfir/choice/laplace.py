@@ -19,6 +19,12 @@ _AT_MODE = 1e-10  # Nats that a further Newton step promises.
 _AT_REST = 0.01  # Standard errors.
 
 
+def applies(problem: PersonalProblem) -> bool:
+    """Whether people differ, only in ways that last, and in a choice among actions."""
+    spreads = problem.spreads
+    return bool(spreads.parts and not (spreads.drifts or problem.options.amount))
+
+
 def refined(problem: PersonalProblem, fit: Fit) -> tuple[Array, Spreads]:
     """The weights and spreads, starting from a settled fit whose spreads all last."""
     spreads = problem.spreads

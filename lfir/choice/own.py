@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lfir.choice.population import Course, Population, means, moved
-from lfir.choice.spreads import Spreads
-from lfir.data.demonstrations import Demonstrations, feature, total
-from lfir.logic.formula import Rule
+from lfir.choice.spreads import Part, Spreads
+from lfir.data.demonstrations import Demonstrations, feature, in_time, total
+from lfir.logic.formula import Action, Rule
 from lfir.logic.packed import Array
 from lfir.logic.weighted import WeightedRule, short
 
@@ -102,6 +102,41 @@ class Own(Population):
     def weights(self, rules: Sequence[WeightedRule], position: Array) -> Array:
         each = dict(zip(self._ordered, np.eye(len(self.spreads)).tolist(), strict=True))
         return means(rules) + moved(rules, each, position)
+
+    def own_weights(self) -> Own:
+        return self
+
+    def of_decision(self, heads: Collection[Action]) -> Spreads:
+        """The inverse of `of`, for the decision that has some heads."""
+        own = {rule: spread for rule, spread in self.spreads.items() if rule.action in heads}
+        parts = [
+            Part(rule, drifts, size**2)
+            for rule, spread in own.items()
+            for drifts, size in ((False, spread.lasting), (True, spread.drifting))
+            if size
+        ]
+        return Spreads(
+            tuple(parts), max((x.half_life or 0 for x in own.values()), default=0) or np.inf
+        )
+
+    def draw(
+        self, rules: Sequence[WeightedRule], data: Demonstrations, rng: np.random.Generator
+    ) -> Array:
+        order = in_time(data)
+        _, first, person = np.unique(data.group[order], return_index=True, return_inverse=True)
+        position = np.zeros((len(data), len(self.spreads)))
+        for column, rule in enumerate(self._ordered):
+            lasting, drifting, half_life = self.spreads[rule]
+            position[order, column] = rng.normal(0, lasting, len(first))[person]
+            if drifting and half_life:
+                from scipy.signal import lfilter  # It is slow to import.
+
+                decay = 0.5 ** (1 / half_life)
+                wander = lfilter([np.sqrt(1 - decay**2)], [1, -decay], rng.normal(size=len(data)))
+                afresh = (rng.normal(size=len(first)) - wander[first])[person]
+                age = np.arange(len(data)) - first[person]
+                position[order, column] += drifting * (wander + decay**age * afresh)
+        return self.weights(rules, position)
 
     def describe(self) -> dict[str, Any]:
         return {"model": "own"}

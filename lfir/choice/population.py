@@ -1,8 +1,10 @@
 """What a fitted model knows of how people differ: by weights of their own, kinds or traits."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from lfir.data.demonstrations import Demonstrations
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.logic.weighted import WeightedRule
+
+if TYPE_CHECKING:
+    from lfir.choice.own import Own
 
 
 class Course(NamedTuple):
@@ -55,6 +60,16 @@ class Population(ABC):
     @abstractmethod
     def describe_rule(self, rule: Rule) -> dict[str, Any]:
         """What goes with one rule."""
+
+    def own_weights(self) -> Own | None:
+        """How each person's weights spread around the means, if the model has that."""
+        return None
+
+    @abstractmethod
+    def draw(
+        self, rules: Sequence[WeightedRule], data: Demonstrations, rng: np.random.Generator
+    ) -> Array:
+        """(S, R) the weights at each step, if every group were a new person."""
 
     def named(self, position: Array) -> dict[str, Array]:
         """The parts of positions (..., K) that mean something by themselves, such as `kind 1`."""

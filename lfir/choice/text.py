@@ -10,7 +10,8 @@ A reader of people is one further line of JSON.
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from lfir.logic.printing import stored_text
 _PEOPLE = "# people:"
 _WORDS = {"spread": "lasting", "drift": "drifting", "half-life": "half_life"}
 _SHARES = "# shares of the kinds:"
+_NAMES = "# names of the kinds:"
 _BY_KIND = "# by kind:"
 _READER = "# reader:"
 _NO_RULE = re.compile(r"\s*(#|$|define\s)")
@@ -37,7 +39,8 @@ def heading(population: Population | None, number: Number) -> list[str]:
     """The lines that come before the rules."""
     if isinstance(population, Kinds):
         shares = " ".join(number(share).lstrip("+") for share in population.shares)
-        return [f"{_SHARES} {shares}"]
+        names = json.dumps(population.names, ensure_ascii=False)
+        return [f"{_SHARES} {shares}", *[f"{_NAMES} {names}"] * bool(population.names)]
     if isinstance(population, Traits):
         return ["# These are mean weights. A reader sets each person's own."]
     return ["# These are mean weights. Each person's choices set their own."] * bool(population)
@@ -80,7 +83,8 @@ def read_population(text: str, written: Sequence[Line]) -> Population | None:
             if own:
                 raise InputError(f"rules: keep either the kinds, or the remarks {_PEOPLE!r}.")
             shares = _numbers(comment, _SHARES, number)
-            return _kinds(shares, [(n, rule, comments[n]) for n, rule in policy])
+            kinds = _kinds(shares, [(n, rule, comments[n]) for n, rule in policy])
+            return _with_names(kinds, comments)
     return own
 
 
@@ -115,6 +119,18 @@ def _kinds(shares: np.ndarray, lines: Sequence[tuple[int, Rule, str]]) -> Kinds:
             )
         deviations[rule] = tuple((values + deviations.get(rule, 0.0)).tolist())
     return Kinds(tuple(shares.tolist()), deviations)
+
+
+def _with_names(kinds: Kinds, comments: Mapping[int, str]) -> Kinds:
+    for number, comment in comments.items():
+        if comment.startswith(_NAMES):
+            try:
+                return replace(kinds, names=tuple(json.loads(comment.removeprefix(_NAMES))))
+            except (ValueError, TypeError) as error:
+                raise InputError(
+                    f'rules, line {number}: list a name for each kind, as in ["a", "b"].'
+                ) from error
+    return kinds
 
 
 def _reader(comment: str, number: int, rules: Sequence[Rule], own: Own | None) -> Traits:

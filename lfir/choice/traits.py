@@ -63,6 +63,15 @@ class Traits(Population):
         traits, own = np.split(position, [len(self.shares)], axis=-1)
         return self.own.weights(rules, own) + moved(rules, self.deviations, traits)
 
+    def own_weights(self) -> Own:
+        return self.own
+
+    def draw(
+        self, rules: Sequence[WeightedRule], data: Demonstrations, rng: np.random.Generator
+    ) -> Array:
+        """Traits are a summary of the past, and no account of where people come from."""
+        return self.own.draw(rules, data, rng)
+
     def named(self, position: Array) -> dict[str, Array]:
         return {f"trait {n}": x for n, x in enumerate(position.T[: len(self.shares)], 1)}
 

@@ -174,8 +174,15 @@ class _Inventor:
                 if self._likeness(p.Column(name), other) >= 0:
                     known = other.name not in self.signature.outcomes
                     target = other if known else p.Last(other, memory=last.memory)
-                    self._quantity(p.Difference(target, last), (0.2, 0.8))
+                    if not self._is_recorded(way := p.Difference(target, last)):
+                        self._quantity(way, (0.2, 0.8))
                     self._quantity(p.Distance(target, last), (0.5,))
+
+    def _is_recorded(self, quantity: Quantity) -> bool:
+        """Whether a scale has its values already, as a log's own column of errors may."""
+        values = self.sample.states.values
+        others = (values(x.quantity) for x in self.scales if not x.args)
+        return any(np.allclose(values(quantity), x, atol=0, equal_nan=True) for x in others)
 
     def sum_up_the_past(self) -> None:
         """Counts, shares, fading means and the time since, of choices first and of other events."""

@@ -49,6 +49,10 @@ class Log(ABC):
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
         """A value per `discrete` option of each decision, laid out in the order of the source."""
 
+    def column(self, name: str) -> Array:
+        """(S,) any column of the source as text, and None where it is empty."""
+        raise InputError("Only a table's people can be divided by a column.")
+
     def by_step(self, values: Mapping[str, Array]) -> pd.DataFrame:
         """A column for each of some values per step (S,), with rows as `frame` has them."""
         raise InputError("Only a table with a row per step has this. Call predict_proba.")

@@ -40,6 +40,7 @@ class WeightedRule:
         standard_error: See docs/report.md for the steps that it comes from.
         interval: A 95% interval from those steps.
         parameters: The numbers inside it that were fitted.
+        possible_spread: If the fit looked for a spread on it and kept none, how large one may be.
     """
 
     rule: Rule
@@ -47,6 +48,7 @@ class WeightedRule:
     standard_error: float | None = None
     interval: tuple[float, float] | None = None
     parameters: tuple[Fitted, ...] = ()
+    possible_spread: float = 0.0
 
     @property
     def action(self) -> str:

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from lfir.data.demonstrations import Options
 from lfir.data.task import Task
-from lfir.logic.formula import GAIN, OTHERS, REACH, TRUE, Rule
+from lfir.logic.formula import ANY_ACTION, GAIN, OTHERS, REACH, TRUE, Rule
 from lfir.logic.predicates import Compare
 from lfir.logic.printing import head_text, short_text
 from lfir.logic.sentences import effect
@@ -14,6 +16,7 @@ from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
 from lfir.report import amounts
 from lfir.report.evidence import evidence
+from lfir.report.plain import about_options
 from lfir.report.raw_rates import against_raw_rates
 from lfir.report.trees import Branch, tree
 from lfir.report.wording import curve_sentences, doubts, effect_sentence, shown_effect
@@ -31,12 +34,14 @@ def _card(rule: WeightedRule, conclusion: Conclusion, sentence: str, facts: dict
     return {
         "action": _HEADINGS[rule.action] if inner.action.special else rule.action,
         "sentence": sentence,
+        "plain": sentence,
         "formula": f"{rule.weight:+.3g}  {short_text(inner, conclusion.model.definitions)}",
         "tone": "base" if inner.is_intercept else "for" if rule.weight >= 0 else "against",
         "tree": branch if inner.body != TRUE else None,
         "glosses": conclusion.model.schema.glosses(inner),
         "facts": facts,
         "doubts": [],
+        "vague": False,
     }
 
 
@@ -101,12 +106,20 @@ def policy_cards(
         if found and not (graded and graded.amount and found.of):  # There the weight says it.
             event = amounts.event(inner.action, graded) if graded else None
             sentence = effect_sentence(inner, found, event)
+        plain = sentence
+        if inner.action == ANY_ACTION and task.vocabulary.alternatives:
+            plain = sentence = about_options(inner, rule.weight, found, task.schema.signature)
+        elif found and graded and graded.amount and found.of and rule.interval:
+            ends = sorted(x * np.sign(rule.weight) for x in rule.interval)
+            plain = sentence = sentence[:-1] + " (95%: {:.2g} to {:.2g}).".format(*ends)
         others = [x.rule for x in model.rules if x is not rule and x.action == rule.action]
         if inner in together:
             sentence += f" {together[inner]}"
         elif inner.scale and any(inner.scale.quantity in map(_quantity, x.terms) for x in others):
             sentence += " Other rules add to this."
-        card = _card(rule, conclusion, sentence, facts) | {"doubts": doubts(rule, conclusion)}
+        card = _card(rule, conclusion, sentence, facts)
+        vague = bool(rule.interval and rule.interval[0] <= 0 <= rule.interval[1])
+        card |= {"doubts": doubts(rule, conclusion), "plain": plain, "vague": vague}
         if not graded and (reason := against_raw_rates(rule, model.rules, sample)):
             card["glosses"].append(reason)
         cards.append(card)

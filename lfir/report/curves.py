@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.choice.forecasts import forecasts, ordered
+from lfir.choice.intervals import mean_interval
 from lfir.data.demonstrations import Demonstrations, total
 from lfir.data.episodes import draw_whole
 from lfir.logic import formula as f
@@ -22,6 +23,7 @@ from lfir.logic.packed import Array
 from lfir.logic.printing import number_text
 from lfir.model import Model
 from lfir.report.evidence import FEWEST, HIDDEN, rate
+from lfir.report.wording import action_words
 from lfir.search.effects import decision_of
 
 _MOST_CURVES = 4
@@ -36,12 +38,28 @@ class Cell(NamedTuple):
     """The rules' mean chance of some options, and their observed rate unless it is hidden.
 
     For an amount or levels, both are its means, and `middle` holds the observed 10th and 90th
-    percentiles.
+    percentiles. `interval` is the observed rate's or mean's, over groups.
     """
 
     predicted: float
     observed: float | None
+    interval: tuple[float, float] | None = None
     middle: tuple[float, float] | None = None
+
+
+def cell_of(predicted: Array, observed: Array, step: Array, data: Demonstrations) -> Cell | None:
+    """From some cases (n,) and their steps. Observed rates are booleans. None for a few groups."""
+    group, weight = data.group[step], data.weight[step]
+    if len(np.unique(group)) < FEWEST:
+        return None
+    expected = float(np.average(predicted, weights=weight))
+    mean, low, high = mean_interval(observed, weight, group)
+    if observed.dtype != bool:
+        tenth, last_tenth = np.quantile(observed, [0.1, 0.9]).tolist()
+        return Cell(expected, mean, (low, high), (tenth, last_tenth))
+    if rate(observed, group) == HIDDEN:
+        return Cell(expected, None)
+    return Cell(expected, mean, (max(low, 0.0), min(high, 1.0)))
 
 
 class Point(NamedTuple):
@@ -53,9 +71,13 @@ class Point(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """`alone` gives the mean chance if every step had some value, and all else stayed."""
+    """`what` is an action or an amount, and `along` the quantity by which its cases are binned.
 
-    axis: Axis
+    `alone` gives the mean prediction if every step had some value, and all else stayed.
+    """
+
+    along: str
+    what: str
     points: list[Point]
     categorical: bool
     alone: list[tuple[float, float]]
@@ -84,11 +106,11 @@ class Curves:
     ) -> None:
         self.model = model
         self.data = data
-        self._policy = model.log_policy(data)
+        self.policy = model.log_policy(data)
         self._graded = {k: x for made in data.decisions for k, x in made.options.graded.items()}
         self._means = {
             name: (forecast.mean(), taken)
-            for made, log_policy in zip(data.decisions, self._policy, strict=True)
+            for made, log_policy in zip(data.decisions, self.policy, strict=True)
             for name, (forecast, taken) in ordered(made, log_policy, data.states).items()
         }
         self._cuts: dict[Axis, set[float]] = {}
@@ -137,18 +159,11 @@ class Curves:
         decision = self.data.decisions[number]
         where = where[inside]
         step = decision.options.step[where]
-        if len(np.unique(self.data.group[step])) < FEWEST:
-            return None
-        chosen = decision.chosen[step] == where
-        weight = self.data.weight[step]
         if axis.action in self._graded:
-            mean, taken = (x[step] for x in self._means[axis.action.name])
-            low, high = np.quantile(taken, [0.1, 0.9])
-            means = (float(np.average(x, weights=weight)) for x in (mean, taken))
-            return Cell(next(means), next(means), (float(low), float(high)))
-        shown = rate(chosen, self.data.group[step]) != HIDDEN
-        predicted = float(np.average(np.exp(self._policy[number][where]), weights=weight))
-        return Cell(predicted, float(np.average(chosen, weights=weight)) if shown else None)
+            mean, taken = self._means[axis.action.name]
+            return cell_of(mean[step], taken[step], step, self.data)
+        chances = np.exp(self.policy[number][where])
+        return cell_of(chances, decision.chosen[step] == where, step, self.data)
 
     def _bins(self, axis: Axis, most: int) -> dict[str, Array]:
         """By its label, which options fall in each bin. Edges are round, or the rules' own."""
@@ -193,7 +208,8 @@ class Curves:
             if len(points) > 1 and len(found) < _MOST_CURVES:
                 categorical = labelled or len(points) == 2
                 alone = [] if categorical else self._alone(axis, points)
-                found.append(Curve(axis, points, categorical, alone, axis.action in self._graded))
+                names = axis.name, action_words(axis.action)
+                found.append(Curve(*names, points, categorical, alone, axis.action in self._graded))
         return found
 
     def _alone(self, axis: Axis, points: Sequence[Point]) -> list[tuple[float, float]]:
@@ -211,7 +227,7 @@ class Curves:
         where, step, *_ = options.groundings[axis.action]
         if not data.weight[step].any():
             return []
-        actual = self._policy[number][self.data.decisions[number].options.indices(steps)]
+        actual = self.policy[number][self.data.decisions[number].options.indices(steps)]
         personal = actual - total(self.model.rules, data.states, options)
         low, high = points[0].x, points[-1].x
         cuts = [x for cut in self._cuts[axis] for x in (cut, cut + (high - low) / 1000)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.choice.forecasts import chances, log_chances
+from lfir.choice.intervals import mean_interval
 from lfir.data.demonstrations import Demonstrations, feature, logits
 from lfir.data.task import Task
 from lfir.logic.formula import TRUE, Literal, Ramp, Rule, Scale
@@ -149,8 +150,9 @@ def log_loss(rules: Mapping[Rule, float], data: Demonstrations, decision: int) -
     return -float(np.average(log_chances(data, decision, log_policy), weights=data.weight))
 
 
-def calibration(model: Model, data: Demonstrations) -> list[tuple[float, float]]:
-    """Predicted and observed rates, in bins that are merged until both outcomes are common."""
+def calibration(model: Model, data: Demonstrations) -> list[tuple[float, ...]]:
+    """Predicted and observed rates, and the latter's 95% interval, in bins that are merged until
+    both outcomes are common."""
     parts = []
     for number, log_p in enumerate(model.log_policy(data)):
         p = chances(data.decisions[number].options, log_p, data.states)
@@ -160,12 +162,13 @@ def calibration(model: Model, data: Demonstrations) -> list[tuple[float, float]]
         parts.append((p[shown], taken[shown], data.group[options.step][shown]))
     p, chosen, group = map(np.concatenate, zip(*parts, strict=True))
     bins = np.minimum((p * 10).astype(int), 9)
-    points = []
+    points: list[tuple[float, ...]] = []
     waiting = np.zeros(len(p), bool)
     for index in np.unique(bins):
         waiting |= bins == index
         enough = len(np.unique(group[waiting])) >= FEWEST
         if enough and rate(chosen[waiting], group[waiting]) != HIDDEN:
-            points.append((float(p[waiting].mean()), float(chosen[waiting].mean())))
+            observed = mean_interval(chosen[waiting], np.ones(waiting.sum()), group[waiting])
+            points.append((float(p[waiting].mean()), *np.clip(observed, 0, 1).tolist()))
             waiting[:] = False
     return points

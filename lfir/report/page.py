@@ -1,13 +1,14 @@
 """`report.html`: aggregates only, in one file that works offline."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
-from lfir.logic.formula import ANY_ACTION, Rule
+from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 from lfir.logic.printing import definition_lines
 from lfir.logic.sentences import goal_sentence
@@ -15,12 +16,22 @@ from lfir.logic.weighted import WeightedRule
 from lfir.model import Model
 from lfir.report import evidence, pictures
 from lfir.report.cards import Card, policy_cards, reward_cards
-from lfir.report.curves import Axis, Curves
+from lfir.report.course import courses
+from lfir.report.curves import Curves
 from lfir.report.evidence import FEWEST, HIDDEN, count, few
-from lfir.report.people import describe_people
 from lfir.report.scores import held_out_scores
+from lfir.report.sections import (
+    as_files,
+    column_table,
+    columns_section,
+    curve_figure,
+    curve_figures,
+    people_section,
+    rate_text,
+)
 from lfir.report.templating import render
 from lfir.report.wording import known_before_sentence, quality_sentence
+from lfir.search.discovery import Request
 from lfir.search.effects import shown_steps
 from lfir.search.findings import Conclusion
 
@@ -38,7 +49,6 @@ _FIGURES = {
 }
 _LEADING = 3
 _MOST_PATHS = 3
-_MOST_PANELS = 6
 
 
 class Measure(Protocol):
@@ -49,8 +59,16 @@ class Measure(Protocol):
     ) -> Mapping[str, float]: ...
 
 
-def render_report(conclusion: Conclusion, task: Task, measure: Measure, discovered: bool) -> str:
-    model = conclusion.model
+class Report(NamedTuple):
+    """The page; by their files' names, its pictures; and the columns' effects, if it has any."""
+
+    html: str
+    pictures: dict[str, str]
+    effects: pd.DataFrame | None
+
+
+def make_report(conclusion: Conclusion, task: Task, measure: Measure, request: Request) -> Report:
+    model, discovered = conclusion.model, request.discover
     test = task.part("test")
     losses = conclusion.losses_without
     importance = losses or {rule: found.size for rule, found in conclusion.effects.items()}
@@ -59,11 +77,21 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure, discover
     scores = held_out_scores(conclusion, task)
     enough = test is not None and not few(test.group)
     personal = bool(model.population)
-    curves = Curves(model, shown_steps(task.data, personal), importance)
+    sample = shown_steps(task.data, personal)
+    curves = Curves(model, sample, importance)
+    people = people_section(conclusion, task, sample)
+    effects = column_table(model, task, sample, request.settings.forbid)
+    figures = {
+        "people": people.get("figures", []),
+        "curves": curve_figures(curves),
+        "columns": [] if effects is None else columns_section(effects, model, sample),
+        "course": [*map(curve_figure, courses(model, sample, curves.policy))],
+        "fit": _charts(conclusion, shown_steps(test, personal)) if test and enough else [],
+    }
     certainty = {x.rule: abs(x.weight) / (x.standard_error or 1) for x in model.reward_rules}
     leading = _leading(model.rules, policy, importance)
     anchor = model.reward_scale and model.reward_scale.anchor_action
-    return render(
+    html = render(
         "report.html",
         unit=task.unit,
         fewest=FEWEST,
@@ -75,8 +103,7 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure, discover
             x for i, _ in leading for x in model.schema.glosses(model.rules[i].rule)
         ),
         leading_reward=_leading(model.reward_rules, reward, certainty, intercepts=True),
-        objects=any(rule.rule.action.arity for rule in model.rules),
-        alternatives=task.vocabulary.alternatives,
+        objects=any(x.rule.action.arity for x in model.rules) and not task.vocabulary.alternatives,
         rewardable=bool(task.successors or task.simulation or task.arrivals),
         anchor=anchor and ("not acting" if task.data.decisions[0].binary else anchor),
         scores=scores,
@@ -85,21 +112,24 @@ def render_report(conclusion: Conclusion, task: Task, measure: Measure, discover
         folds=len(conclusion.folds),
         solved=[row for row in _figures(model.metrics) if row[0].startswith("Solved")],
         policy=policy,
-        people=_people(conclusion, task),
-        pictures=_pictures(curves),
+        people=people,
+        pictures=figures,
+        unestimated=[
+            x for x in task.known_before if effects is not None and x not in effects.index
+        ],
         reward=reward,
         verdict=conclusion.verdict,
         goal=model.goal and (goal_sentence(model.goal), *model.goal_lines()),
         diagnostics=conclusion.rewards,
         definitions=definition_lines(model.definitions),
         figures=_figures(model.metrics) if scores else [],
-        charts=_charts(conclusion, shown_steps(test, personal)) if test and enough else [],
         breakdown=_breakdown(model, task, measure),
         cohort=_cohort(task.cohort),
         splits=_splits(task),
         notes=task.notes,
         warnings=conclusion.notes,
     )
+    return Report(html, as_files(figures), effects)
 
 
 def _leading(
@@ -108,75 +138,17 @@ def _leading(
     importance: Mapping[Rule, float],
     intercepts: bool = False,
 ) -> list[tuple[int, Card]]:
-    """The cards that matter most, with their numbers. Doubted rules and intercepts come last."""
+    """The cards that matter most, with their numbers. Vague, doubted and intercept rules last."""
     order = sorted(
         (i for i, x in enumerate(rules) if intercepts or not x.rule.is_intercept),
         key=lambda i: (
             rules[i].rule.is_intercept,
             bool(cards[i]["doubts"]),
+            cards[i]["vague"],
             -importance.get(rules[i].rule, 0.0),
         ),
     )
     return [(index, cards[index]) for index in order[:_LEADING]]
-
-
-def _rate(value: float | None) -> str:
-    return HIDDEN if value is None else f"{value:.1%}"
-
-
-def _title(axis: Axis) -> str:
-    what = "choosing X" if axis.action == ANY_ACTION else axis.action.name
-    return f"The chance of {what}"
-
-
-def _pictures(curves: Curves) -> list[dict[str, Any]]:
-    """Each with its numbers as a table, whose first row is the header."""
-    found = []
-    for curve in curves.curves():
-        title, number = _title(curve.axis), _rate
-        if curve.of_amount:
-            title = f"The mean {curve.axis.action.name}; bars hold the middle 80% of the observed"
-            number = "{:.3g}".format
-        rows = [[curve.axis.name, "The rules", "Observed"]]
-        rows += [[point.label, *map(number, point.cell[:2])] for point in curve.points]
-        found.append({"title": title, "svg": pictures.along(curve), "rows": rows})
-    if grid := curves.map():
-        rows = [[*(axis.name for axis in grid.axes), "The rules", "Observed"]]
-        for up, row in zip(grid.labels[1], grid.cells, strict=True):
-            cells = zip(grid.labels[0], row, strict=True)
-            rows += [[across, up, *map(_rate, cell[:2])] for across, cell in cells if cell]
-        title = f"{_title(grid.axes[0])}: the rules (observed)"
-        found.append({"title": title, "svg": pictures.over(grid), "rows": rows})
-    return found
-
-
-def _people(conclusion: Conclusion, task: Task) -> dict[str, Any] | None:
-    """The kinds or traits, without any that would describe just a few groups."""
-    people = describe_people(conclusion)
-    if people is None:
-        return None
-    groups = len(np.unique(task.seen.group))
-    shown = [x for x in people.portraits if groups * (x.share if people.kinds else 1) >= FEWEST]
-    rows = [
-        [text, *(f"{portrait.numbers[index]:+.3g}" for portrait in shown)]
-        for index, text in enumerate(people.differing)
-    ]
-    names = [portrait.name for portrait in shown]
-    drawn = [
-        pictures.kinds(text, names, [portrait.numbers[index] for portrait in shown])
-        for index, text in enumerate(people.differing[: _MOST_PANELS * bool(shown)])
-    ]
-    return {
-        "pictures": drawn,
-        "kinds": people.kinds,
-        "differing": people.differing,
-        "shared": people.shared,
-        "ranges": people.ranges,
-        "sentences": [portrait.sentence for portrait in shown],
-        "hidden": len(people.portraits) - len(shown),
-        "headers": ["Rule", *(portrait.name.capitalize() for portrait in shown)],
-        "rows": rows,
-    }
 
 
 def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
@@ -213,7 +185,7 @@ def _charts(conclusion: Conclusion, test: Demonstrations) -> list[dict[str, Any]
             )
     if points := evidence.calibration(conclusion.model, test):
         labels = ("predicted rate", "observed rate")
-        rows = [labels, *((_rate(x), _rate(y)) for x, y in points)]
+        rows = [labels, *((rate_text(x), rate_text(y)) for x, y, *_ in points)]
         charts.append(
             {"title": "Calibration", "svg": pictures.line(points, labels, True), "rows": rows}
         )

@@ -6,7 +6,9 @@ import numpy as np
 
 from lfir.choice.kinds import Kinds
 from lfir.choice.own import Own, Spread
+from lfir.choice.population import Population
 from lfir.choice.traits import Traits
+from lfir.logic.formula import Rule
 from lfir.logic.printing import short_text
 from lfir.search.findings import Conclusion
 
@@ -27,14 +29,15 @@ class People(NamedTuple):
     """How people differ.
 
     Attributes:
-        shared: The texts of the rules on which they do not.
+        spreads: For each rule: its text, its mean weight, the standard deviation between people,
+            and how much a unit of it matters to a choice.
         ranges: By its text, how far they do on each rule where each has a weight of their own.
         differing: The texts of the rules on which the kinds or traits differ.
         portraits: The kinds or traits.
         kinds: Whether those are kinds.
     """
 
-    shared: list[str]
+    spreads: list[tuple[str, float, float, float]]
     ranges: dict[str, str]
     differing: list[str]
     portraits: list[Portrait]
@@ -49,14 +52,16 @@ def describe_people(conclusion: Conclusion) -> People | None:
         return None
     kinds = isinstance(population, Kinds)
     texts = {rule.rule: short_text(rule.rule, model.definitions) for rule in model.rules}
-    shared = [text for rule, text in texts.items() if rule not in population.differing]
-    own = population.own if isinstance(population, Traits) else population
-    spreads = own.spreads if isinstance(own, Own) else {}
+    spreads = (population.own_weights() or Own({})).spreads
+    sizes = [
+        (texts[x.rule], x.weight, _deviation(population, x.rule), conclusion.sizes.get(x.rule, 1.0))
+        for x in model.rules
+    ]
     ranges = {
         texts[x.rule]: _range(x.weight, spreads[x.rule]) for x in model.rules if x.rule in spreads
     }
     if not isinstance(population, Kinds | Traits):
-        return People(shared, ranges, [], [], kinds)
+        return People(sizes, ranges, [], [], kinds)
     differing = [rule for rule in model.rules if rule.rule in population.deviations]
     names = population.named(np.array(population.shares))
     portraits = []
@@ -70,10 +75,22 @@ def describe_people(conclusion: Conclusion) -> People | None:
             if kinds
             else f"{name.capitalize()} ({share:.0%} of the differences): someone at +1 has"
         )
+        if isinstance(population, Kinds) and population.names:
+            clauses = ["the rules that you wrote for it"]
         numbers = moves + kinds * np.array([rule.weight for rule in differing])
         sentence = f"{who} {_listed(clauses) or 'the mean weights'}."
         portraits.append(Portrait(name, share, sentence, numbers.tolist()))
-    return People(shared, ranges, [texts[rule.rule] for rule in differing], portraits, kinds)
+    return People(sizes, ranges, [texts[rule.rule] for rule in differing], portraits, kinds)
+
+
+def _deviation(population: Population, rule: Rule) -> float:
+    """The standard deviation of a rule's weight between people."""
+    own = (population.own_weights() or Own({})).spreads.get(rule, Spread())
+    variance = own.lasting**2 + own.drifting**2
+    if isinstance(population, Kinds | Traits) and rule in population.deviations:
+        shares = population.shares if isinstance(population, Kinds) else 1.0  # A trait's is 1.
+        variance += np.sum(np.square(population.deviations[rule]) * shares)
+    return float(np.sqrt(variance))
 
 
 def _range(mean: float, spread: Spread) -> str:

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from lfir.logic.packed import Array
 from lfir.report.curves import Curve, Map
 
 P = ParamSpec("P")
@@ -66,19 +67,21 @@ def along(curve: Curve) -> Figure:
     xs = np.arange(len(points)) if curve.categorical else [point.x for point in points]
     predicted = [point.cell.predicted for point in points]
     if curve.categorical:
-        axes.bar(xs, predicted, 0.6, color=_BLUE, alpha=0.5, label="the rules")
+        axes.bar(xs, predicted, 0.6, color=_BLUE, alpha=0.5, label="predicted")
         axes.set_xticks(xs, [_wrapped(point.label, 48 // len(points)) for point in points])
     else:
-        axes.plot(xs, predicted, color=_BLUE, label="the rules")
+        axes.plot(xs, predicted, color=_BLUE, label="predicted")
     if curve.alone:
-        axes.plot(*zip(*curve.alone, strict=True), "--", color=_GREY, label="this column alone")
+        axes.plot(*zip(*curve.alone, strict=True), "--", color=_GREY, label="if only this changed")
     observed = np.array([point.cell.observed for point in points], float)
     axes.plot(xs, observed, "o", color=_ORANGE, markersize=4, label="observed", clip_on=False)
-    axes.set(xlabel=_wrapped(curve.axis.name))
+    ends = np.array([point.cell.interval or (np.nan, np.nan) for point in points])
+    axes.vlines(xs, *ends.T, color=_ORANGE, linewidth=1.2)
+    axes.set(xlabel=_wrapped(curve.along))
     if curve.of_amount:
         low, high = np.array([point.cell.middle for point in points]).T
-        axes.vlines(xs, low, high, color=_ORANGE, alpha=0.35, linewidth=3)
-        axes.set(ylabel=_wrapped(curve.axis.action.name, 32))
+        axes.vlines(xs, low, high, color=_ORANGE, alpha=0.2, linewidth=6)
+        axes.set(ylabel=_wrapped(curve.what, 32))
     else:
         axes.set(ylim=(0, None))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -106,25 +109,62 @@ def over(grid: Map) -> Figure:
     return figure
 
 
-@_svg
-def kinds(rule: str, names: Sequence[str], weights: Sequence[float]) -> Figure:
-    """A bar for each kind's, or each trait's, weight on one rule."""
-    figure, axes = _axes((_SIZE[0], 0.85 + 0.15 * len(names)))
-    axes.barh(range(len(names)), weights, color=[_ORANGE if x < 0 else _BLUE for x in weights])
-    axes.set_yticks(range(len(names)), names)
-    axes.invert_yaxis()
+def _rows(labels: Sequence[str]) -> tuple[Figure, Any]:
+    """Axes with a row for each label, from the top, and a line at 0."""
+    texts = [_wrapped(label, 40) for label in labels]
+    tall = 0.32 if any("\n" in text for text in texts) else 0.2
+    figure, axes = _axes((6.2, 0.7 + tall * len(texts)))
+    axes.set_yticks(range(len(texts)), texts, fontsize=8)
+    axes.set_ylim(len(texts) - 0.5, -0.5)
     axes.axvline(0, color=_GREY, linewidth=0.8)
-    axes.set_title(_wrapped(rule, 52), loc="left", fontsize=9)
+    return figure, axes
+
+
+@_svg
+def forest(
+    labels: Sequence[str], ends: Array, what: str, rates: bool, filled: Sequence[bool] = ()
+) -> Figure:
+    """Estimates with their intervals, as rows of `ends` (N, 3). A dot is hollow unless `filled`."""
+    figure, axes = _rows(labels)
+    rows = np.arange(len(labels))
+    axes.hlines(rows, ends[:, 1], ends[:, 2], color=_BLUE)
+    faces = [_BLUE if x else "white" for x in filled] or _BLUE
+    axes.scatter(ends[:, 0], rows, 22, faces, edgecolors=_BLUE, zorder=3, clip_on=False)
+    reach = 1.1 * max(3 * np.nanmedian(abs(ends)), np.nanmax(abs(ends[:, 0])))
+    left, right = axes.get_xlim()  # One vast interval would hide all the others.
+    axes.set(xlabel=_wrapped(what), xlim=(max(left, -2 * reach), min(right, 2 * reach)))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    if rates:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
 @_svg
-def line(points: Sequence[tuple[float, float]], labels: tuple[str, str], rates: bool) -> Figure:
-    """With `rates`, both axes are shares and the diagonal is drawn; otherwise x counts things."""
+def spreads(rules: Sequence[tuple[str, float, float, float]]) -> Figure:
+    """One and two standard deviations around each mean weight; see `People.spreads`."""
+    figure, axes = _rows([text for text, *_ in rules])
+    mean, spread, size = np.array([numbers for _, *numbers in rules]).T
+    rows = np.arange(len(rules))
+    for reach, width in ((2, 1), (1, 5)):
+        ends = (mean - reach * spread) * size, (mean + reach * spread) * size
+        axes.hlines(rows, *ends, color=_BLUE, alpha=0.5, linewidth=width)
+    axes.plot(mean * size, rows, "o", color=_BLUE, markersize=4)
+    axes.set(xlabel="weight, at the rule's typical value")
+    return figure
+
+
+@_svg
+def line(points: Sequence[tuple[float, ...]], labels: tuple[str, str], rates: bool) -> Figure:
+    """With `rates`, both axes are shares and the diagonal is drawn; otherwise x counts things.
+
+    A point of rates also has the ends of its interval.
+    """
     figure, axes = _axes()
-    axes.plot(*zip(*points, strict=True), "o-", color=_BLUE, markersize=4)
+    xs, ys, *ends = zip(*points, strict=True)
+    axes.plot(xs, ys, "o-", color=_BLUE, markersize=4)
     axes.set(xlabel=labels[0], ylabel=labels[1])
     if rates:
+        axes.vlines(xs, *ends, color=_BLUE, linewidth=1.2)
         axes.axline((0, 0), slope=1, color=_GREY, linestyle="--", linewidth=0.8)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -47,11 +47,12 @@ def _as_written(values: Array, levels: Mapping[str, float] | None) -> Array:
     """Levels that are words get their words back."""
     if not levels:
         return values
-    names = _numbers_if_possible(sorted(levels, key=levels.__getitem__))
+    names = numbers_if_possible(sorted(levels, key=levels.__getitem__))
     return names[np.searchsorted(sorted(levels.values()), values)]
 
 
-def _numbers_if_possible(names: Sequence[str]) -> Array:
+def numbers_if_possible(names: Sequence[str]) -> Array:
+    """Labels as a frame would hold them."""
     numbers = pd.to_numeric(pd.Series(names, dtype=object), errors="coerce")
     padded = any(len(x) > 1 and x[0] == "0" and x[1].isdigit() for x in names)
     return np.array(names, object) if padded or numbers.isna().any() else numbers.to_numpy()
@@ -63,6 +64,6 @@ def _likeliest(options: Options, log_policy: Array, log: Log) -> Array:
         return options.kind[best]  # Yes or no.
     if options.actions == (ANY_ACTION,):
         codes, names = log.states.identity
-        return _numbers_if_possible(names)[codes[options.args[best, 0], np.arange(len(best))]]
+        return numbers_if_possible(names)[codes[options.args[best, 0], np.arange(len(best))]]
     names = [action.name.removeprefix(options.prefix) for action in options.actions]
-    return _numbers_if_possible(names)[options.kind[best]]
+    return numbers_if_possible(names)[options.kind[best]]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.choice.forecasts import log_chances
-from lfir.choice.intervals import intervals
+from lfir.choice.intervals import mean_interval
 from lfir.choice.problem import EXACT, Problem, observed, ruled_actions
 from lfir.data.amounts import last_of
 from lfir.data.demonstrations import Demonstrations, logits
@@ -127,10 +127,4 @@ def _losses(data: Demonstrations, policy: Sequence[Array]) -> Array:
 
 
 def _score(name: str, values: Array, weight: Array, group: Array) -> Score:
-    """The error is that of a ratio of sums over independent groups."""
-    mean = float(np.average(values, weights=weight))
-    sums = np.bincount(np.unique(group, return_inverse=True)[1], weight * (values - mean))
-    count = len(sums)
-    error = np.sqrt(count / (count - 1) * sums @ sums) / weight.sum()
-    low, high = intervals(np.array([mean]), np.array([error]), count)[0].tolist()
-    return Score(name, mean, low, high)
+    return Score(name, *mean_interval(values, weight, group))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import pandas as pd
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
@@ -77,6 +78,19 @@ def print_figures(
         used = [name for name in _COLUMNS if any(name in row for row in by_action.values())]
         rows = [(action, *(row.get(n, "") for n in used)) for action, row in by_action.items()]
         console.print(_table("By action", ("action", *used), rows, 0))
+
+
+def print_comparison(console: Console, table: pd.DataFrame) -> None:
+    """A paragraph for each pair of `comparison.paired`."""
+    for row in table.to_dict("records"):
+        lead = "Neither predicts clearly better."
+        lead = lead if row["better"] == "neither" else f"{row['better']} predicts better."
+        text = (
+            "{model} has a log loss of {loss:.4f} and {other} of {other_loss:.4f}, on {people} "
+            "held-out people. The difference is {estimate:+.4f} (95%: {low:+.4f} to {high:+.4f}; "
+            "p = {p:.2g}). "
+        ).format_map(row)
+        console.print(Text(text + lead), soft_wrap=True)
 
 
 def _print_people(console: Console, people: People) -> None:

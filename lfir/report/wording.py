@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from lfir.logic.curves import curves, height, span
-from lfir.logic.formula import ANY_ACTION, TRUE, Ramp, Rule, Slope
+from lfir.logic.formula import ANY_ACTION, TRUE, Action, Ramp, Rule, Slope
 from lfir.logic.printing import call_text, head_text, number_text
 from lfir.logic.sentences import condition, scaling, subject
 from lfir.logic.weighted import WeightedRule
@@ -41,13 +41,29 @@ def change(effect: Effect) -> str:
     return f"{percent(effect.low)} to {percent(effect.high)}"
 
 
+def doubt_text(effect: Effect) -> str:
+    """The change with its 95% interval, in brackets; nothing if it has none."""
+    if not effect.interval:
+        return ""
+    numbers = effect.high - effect.low, *effect.interval
+    if effect.of:
+        return " ({:+.2g}; 95%: {:+.2g} to {:+.2g})".format(*numbers)
+    form = "+.1f" if max(map(abs, numbers)) < 0.1 else "+.0f"
+    points, low, high = (format(100 * x, form) for x in numbers)
+    return f" ({points} points; 95%: {low} to {high})"
+
+
+def action_words(action: Action | str) -> str:
+    """An action within a sentence. A bare number would read as an amount."""
+    if action in (ANY_ACTION, ANY_ACTION.name):
+        return "choosing an option"
+    name = action if isinstance(action, str) else call_text(action.name, action.variables)
+    return f"choice {name}" if name.lstrip("-").replace(".", "").isdigit() else name
+
+
 def effect_sentence(rule: Rule, effect: Effect, event: str | None = None) -> str:
     """Such as: When x is above 2, the chance of treat, or of an `event`, goes from 10% to 40%."""
-    what = (
-        "choosing X"
-        if rule.action == ANY_ACTION
-        else call_text(rule.action.name, rule.action.variables)
-    )
+    what = "choosing X" if rule.action == ANY_ACTION else action_words(rule.action)
     if rule.action.arity and not rule.scale:
         what = "choosing such an X" if rule.action == ANY_ACTION else f"some such {what}"
     verb = "rises" if effect.high >= effect.low else "falls"
@@ -57,11 +73,10 @@ def effect_sentence(rule: Rule, effect: Effect, event: str | None = None) -> str
     elif effect.amount:
         causes.append(f"if {subject(rule)} is {number_text(effect.amount)} higher")
     what = f"mean {effect.of}" if effect.of else f"chance of {event or what}"
-    text = f"{' and '.join(causes)}, the {what} {verb} from {change(effect)}"
+    text = f"{' and '.join(causes)}, the {what} {verb} from {change(effect)}{doubt_text(effect)}"
     if effect.rival:
-        text += (
-            f", chiefly {'at the expense' if verb == 'rises' else 'in favour'} of {effect.rival}"
-        )
+        how = "at the expense" if verb == "rises" else "in favour"
+        text += f", chiefly {how} of {action_words(effect.rival)}"
     return f"{text[0].upper()}{text[1:]}."
 
 
@@ -91,6 +106,7 @@ def doubts(rule: WeightedRule, conclusion: Conclusion) -> list[str]:
     people = conclusion.model.population
     if people and rule.rule in people.differing:  # It can matter although its mean is 0.
         unconfirmed = unconfirmed and conclusion.losses_without.get(rule.rule, 0.0) <= 0
+    unconfirmed = unconfirmed and rule.rule not in conclusion.clear
     unstable = conclusion.stability.get(rule.rule, 1.0) < STABLE
     return ["not confirmed"] * bool(unconfirmed) + ["unstable"] * unstable
 

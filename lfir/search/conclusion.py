@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from lfir.search.plainness import plainest
 from lfir.search.policy import Estimate, FinalPolicy
 from lfir.search.practice import practised
 from lfir.search.stability import recurrence
+from lfir.search.strategies import fitted
 
 _USELESS_ERROR = 4.0  # In log-odds. Beyond it a rule has no exceptions, and an interval no meaning.
 ALIKE = (
@@ -47,13 +49,21 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     task = discovery.task
     request = discovery.request
     result = Conclusion(Model(task.schema, []))
-    finals = [FinalPolicy(discovery, decision) for decision in discovery.decisions]
+    written = request.strategies
+    finals = [FinalPolicy(discovery, decision) for decision in discovery.decisions if not written]
     policy = [rule for final in finals for rule in _policy(final, refits, result)]
     people: Population | None = Own.of(final.estimate.spreads for final in finals)
-    if request.people == "kinds":
+    if written:
+        policy, people = fitted(written, task.seen)
+    elif request.people == "kinds":
         policy, people = _with_kinds(discovery, finals, result)
     numbers = {} if task.simulation else {k: v for x in finals for k, v in x.numbers.items()}
-    policy = [replace(rule, parameters=numbers.get(rule.rule, ())) for rule in policy]
+    possible = {k: short(v) for x in finals for k, v in x.possible_spreads().items()}
+    possible = {} if request.people == "kinds" else possible
+    policy = [
+        replace(x, parameters=numbers.get(x.rule, ()), possible_spread=possible.get(x.rule, 0.0))
+        for x in policy
+    ]
     _compare_given(discovery, finals, result)
     if request.people == "reader":
         result.notes.append(UNREAD)
@@ -64,7 +74,9 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     names = define_long_parts(rules, request.given.definitions, task.schema.signature.names)
     goal = next((mdp.arrivals.goal for mdp in discovery.mdps if mdp.arrivals), None)
     model = Model(task.schema, policy, reward, request.reward, names, population=people)
-    result.model = replace(model, goal=goal, support=discovery.support)
+    result.model = replace(
+        model, goal=goal, support=discovery.support, correlations=result.correlations
+    )
     sample = shown_steps(task.data, bool(people))
     log_policy = result.model.log_policy(sample)
     result.effects = {x.rule: found for x in policy if (found := effect_of(x, sample, log_policy))}
@@ -76,6 +88,7 @@ def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[Weighte
     task, request = discovery.task, discovery.request
     problem = final.search.problem
     result.paths.append(final.path)
+    result.sizes |= dict(zip(fit.rules, problem.units(fit.rules).tolist(), strict=True))
     result.signed |= {rule for rule in fit.rules if problem.signs.get(rule, 0)}
     if played := practised(discovery, fit):  # No longer an estimate, so it has no intervals.
         return _weighted(played.weighted)
@@ -93,7 +106,13 @@ def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[Weighte
     fresh = test if request.discover else task.seen
     if fresh is None:
         return _weighted(final.estimate.rules)
-    errors, bounds = final.intervals(fresh)
+    errors, bounds, correlations = final.intervals(fresh)
+    result.correlations |= {
+        frozenset((fit.rules[i], fit.rules[j])): short(correlations[i, j])
+        for i, j in combinations(range(len(errors)), 2)
+        if correlations[i, j]
+    }
+    result.clear |= final.beyond_chance() if request.discover else set()
     errors[errors * problem.units(fit.rules) > _USELESS_ERROR] = np.nan
     return _weighted(final.estimate.rules, errors, bounds)
 
@@ -120,13 +139,16 @@ def _with_kinds(
         each = zip(rules, problem.units(rules), problem.precision(rules).diagonal(), strict=True)
         known |= {x: Prior(unit, ridge, problem.signs.get(x, 0)) for x, unit, ridge in each}
     search = KindFit(task, known, discovery.limit)
-    mixture = search.mixture([w for final in finals for w in final.fit.weights], request.seed)
+    mixture = search.mixture(
+        [w for final in finals for w in final.fit.weights], request.seed, request.kinds
+    )
     if len(mixture.shares) == 1:
         result.notes.append(
             "Cross-validation favours one kind of people, so all have the same weights."
+            if not request.kinds
+            else "The kinds differ on no rule, so all have the same weights."
         )
     result.paths = []  # Those are for weights that everyone shares.
-    result.sizes = {rule: prior.unit for rule, prior in known.items()}
     if test := task.part("test"):
         result.losses_without = search.losses_without(mixture, test)
     errors = None
@@ -134,7 +156,7 @@ def _with_kinds(
     fresh = test if request.discover else task.seen
     if fresh is not None and len(np.unique(fresh.group)) > 2:
         errors, bounds = search.intervals(mixture, fresh)
-        errors[errors * [*result.sizes.values()] > _USELESS_ERROR] = np.nan
+        errors[errors * [prior.unit for prior in known.values()] > _USELESS_ERROR] = np.nan
     means = dict(zip(known, mixture.mean.tolist(), strict=True))
     return _weighted(means, errors, bounds), search.kinds(mixture)
 

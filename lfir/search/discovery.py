@@ -36,6 +36,7 @@ from lfir.search.sampling import TreeSampler
 from lfir.search.search import MOST_ROUNDS, PATIENCE, Search, Weighted
 from lfir.search.settings import SearchSettings
 from lfir.search.state_search import StateSearch
+from lfir.search.strategies import Strategies
 
 _MOST_CELLS = 1 << 23  # Steps times objects squared: the size of the kernel's arrays.
 _MOST_OPTIONS = 400_000
@@ -63,6 +64,8 @@ class Request:
     people: str = "auto"
     reward_about: str = "auto"
     drift: bool = True
+    kinds: int | None = None
+    strategies: Strategies | None = None
 
 
 class Discovery:
@@ -77,6 +80,8 @@ class Discovery:
                 raise InputError(f"--model.search.forbid: no {name!r}. {nearest(name, names)}")
         self._check_monotone()
         self._check_amounts()
+        if (request.kinds or 0) > len(np.unique(task.seen.group)):
+            raise InputError("--model.kinds is more than there are people. Ask for fewer.")
         task.check([x.rule for x in request.given.lines], request.discover, request.settings.forbid)
         self.decisions = range(len(self.task.data.decisions))
         self.mdps = [

@@ -29,6 +29,7 @@ class Effect(NamedTuple):
         size: The typical change in chance over all steps, by which rules can be ranked.
         of: For a rule on how much, the name of the amount or level. `low` and `high` are then its
             means, and `size` is in four of its standard deviations, about its whole range.
+        interval: `high - low` at the two ends of the weight's 95% interval, if it has one.
     """
 
     low: float
@@ -38,6 +39,7 @@ class Effect(NamedTuple):
     groups: int
     size: float
     of: str | None = None
+    interval: tuple[float, float] | None = None
 
 
 def shown_steps(data: Demonstrations, personal: bool) -> Demonstrations:
@@ -70,7 +72,20 @@ def effect_of(
     A case is a step, with the summed chance of the options on which the rule holds. For a slope or
     a ramp it is one option, since only that option's quantity is thought to change.
     """
-    rule, weight = weighted.rule, weighted.weight
+    found = _at_weight(weighted.rule, weighted.weight, weighted.weight, data, log_policy)
+    if not (found and weighted.interval):
+        return found
+    ends = (
+        _at_weight(weighted.rule, weighted.weight, x, data, log_policy) for x in weighted.interval
+    )
+    low, high = sorted(end.high - end.low for end in ends if end)
+    return found._replace(interval=(low, high))
+
+
+def _at_weight(
+    rule: Rule, fitted: float, weight: float, data: Demonstrations, log_policy: Sequence[Array]
+) -> Effect | None:
+    """If a rule that has the `fitted` weight in the policy had another."""
     number = decision_of(rule, data)
     decision = data.decisions[number]
     options = decision.options
@@ -89,14 +104,14 @@ def effect_of(
     step = options.step[where]
     if isinstance(rule.scale, Ramp):
         along = data.states.factor(rule.scale, step, options.objects(where))
-        shifts: tuple[Array | float, ...] = -weight * along, weight * (1 - along)
+        shifts: tuple[Array | float, ...] = -fitted * along, weight - fitted * along
     elif rule.scale:
         whole = bool((values % 1 == 0).all())
         amount = round_amount(max(float(values.std()), 1.0 * whole))
         shifts = 0.0, weight * amount
     else:
         step = np.unique(step)
-        shifts = -weight, 0.0
+        shifts = -fitted, weight - fitted
     counts, groups = data.weight[step], len(np.unique(data.group[step]))
     if name := options.graded.get(rule.action):
         low, high = (
@@ -113,7 +128,7 @@ def effect_of(
     low, high = (expit(scores + shift) for shift in shifts)
     moved = counts * abs(high - low)
     rival = None
-    if not decision.binary and rule.action in options.actions and len(options.actions) > 1:
+    if rule.action in options.actions and len(options.actions) > 2:
         per_rest = np.bincount(step, moved / np.maximum(1 - chance, _TINY), options.steps)
         rest = p * per_rest[options.step]
         rest[where] = 0

@@ -30,11 +30,13 @@ class Conclusion:
         given_model: Those alone, with fitted weights, if the model has other rules.
         stability: How often each policy rule came back in refits, or else in folds.
         signed: The policy rules whose weight has a fixed sign.
-        sizes: Where people differ, how much a unit of each rule's weight matters to a choice.
+        sizes: How much a unit of each rule's weight matters to a choice.
         losses_without: The held-out log loss that each rule's removal adds.
         notes: What the user should know about the result.
         effects: What each policy rule does to its action's chance.
         folds: The results of cross-validation.
+        clear: The discovered rules that chance cannot account for, even without held-out steps.
+        correlations: As `Model` has them.
     """
 
     model: Model
@@ -49,6 +51,8 @@ class Conclusion:
     notes: list[str] = field(default_factory=list)
     effects: dict[Rule, Effect] = field(default_factory=dict)
     folds: list[Fold] = field(default_factory=list)
+    clear: set[Rule] = field(default_factory=set)
+    correlations: dict[frozenset[Rule], float] = field(default_factory=dict)
 
     @property
     def verdict(self) -> list[str]:

@@ -49,11 +49,14 @@ class KindFit:
         units, ridge, signs = self._prior
         return Sample(Choices.of(self.rules, data).merged(), units, ridge, signs, self._may_differ)
 
-    def mixture(self, weights: Sequence[float], seed: int) -> Mixture:
-        """From the mean weights. It has one kind unless held-out groups favour more."""
+    def mixture(self, weights: Sequence[float], seed: int, count: int | None = None) -> Mixture:
+        """From the mean weights. Unless told a `count`, one kind, or as held-out groups favour."""
         sizes = np.bincount(self.some.group, self.some.weight > 0)
         sample = self.sample(self.some)
         start = fit(sample, Mixture.single(np.array(weights))).mixture
+        if count:
+            start = selection.grow(sample, start, count).mixture
+            return fit(self.sample(self.task.seen), start, 1e-2).mixture
         if selection.enough_groups((sizes > 0).sum()) and sizes.max() > 1:
             count = selection.count_kinds(sample, start.mean, seed)
             start = selection.grow(sample, start, count).mixture

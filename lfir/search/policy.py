@@ -8,6 +8,7 @@ from lfir.choice import estimation, laplace
 from lfir.choice.intervals import clustered_errors, intervals
 from lfir.choice.personal import PersonalProblem
 from lfir.choice.problem import EXACT, Fit, Problem, observed
+from lfir.choice.refits import NEARLY_FLAT, with_covariance
 from lfir.choice.spreads import Spreads
 from lfir.data.demonstrations import Demonstrations, whole_groups
 from lfir.logic.formula import Rule
@@ -79,18 +80,18 @@ class FinalPolicy:
         fit = problem.converge(fit.rules, fit.weights, EXACT)
         weights, spreads = fit.weights, problem.spreads
         # The filter predicts best with its own estimates. A user's own model is for its weights.
-        textbook = not (self.discovery.request.discover or spreads.drifts or problem.options.amount)
-        if isinstance(problem, PersonalProblem) and spreads.parts and textbook:
+        textbook = not self.discovery.request.discover
+        if isinstance(problem, PersonalProblem) and textbook and laplace.applies(problem):
             weights, spreads = laplace.refined(problem, fit)
         rules = dict(zip(fit.rules, weights.tolist(), strict=True))
         # People can differ on the reference action, whose mean weight is 0.
         rules |= {part.rule: 0.0 for part in spreads.parts if part.rule not in rules}
         return fit, Estimate(rules, spreads), lines
 
-    def _unmerged(self) -> tuple[Problem, Fit]:
+    def _unmerged(self, always: bool = False) -> tuple[Problem, Fit]:
         """The fit on steps that each belong to one group, if it has numbers that need intervals."""
         found, seen = self.search.problem, self.discovery.task.seen
-        if found.options.steps == len(seen) or not parameters(self.fit.rules):
+        if found.options.steps == len(seen) or not (always or parameters(self.fit.rules)):
             return found, self.fit
         problem = Problem(observed(seen, self.decision), found.actions, found.intercepts, found.l2)
         problem.pinned, problem.signs = found.pinned, found.signs
@@ -108,19 +109,39 @@ class FinalPolicy:
         problem.intercepts = self.search.problem.intercepts
         return problem
 
-    def intervals(self, fresh: Demonstrations) -> tuple[Array, Array]:
-        """Errors (K,) and 95% intervals (K, 2) for `fit`'s weights, refitted on some groups."""
-        check = self._on(fresh, min(self.search.problem.l2, 1e-3))
+    def intervals(self, fresh: Demonstrations) -> tuple[Array, Array, Array]:
+        """For `fit`'s weights, refitted on some groups: errors (K,), 95% intervals (K, 2), and the
+        errors' correlations (K, K)."""
+        check = self._on(fresh, min(self.search.problem.l2, NEARLY_FLAT))
         check.adopt(self.estimate.spreads)
-        refit = check.converge(self.fit.rules, self.fit.weights, EXACT)
-        errors = clustered_errors(check, refit, fresh.group)
-        if check.spreads.parts:
-            errors = np.maximum(errors, estimation.errors(check, refit))
+        refit = with_covariance(check, self.fit.weighted, fresh.group)
+        if fresh is self.discovery.task.seen:
+            refit = refit.corrected(
+                np.array([self.estimate.rules[rule] for rule in self.fit.rules])
+            )
+        errors = refit.errors
+        correlations = refit.covariance / np.outer(errors, errors)
         if self._errors is not None and fresh is self.discovery.task.seen:
             errors = np.maximum(errors, self._errors)
-        own = np.array([self.estimate.rules[rule] for rule in self.fit.rules])
-        centre = own if fresh is self.discovery.task.seen else refit.weights
-        return errors, intervals(centre, errors, len(np.unique(fresh.group)))
+        return errors, intervals(refit.weights, errors, len(np.unique(fresh.group))), correlations
+
+    def possible_spreads(self) -> dict[Rule, float]:
+        """As `estimation.possible_spreads`; none unless people may have weights of their own."""
+        problem = self.search.problem
+        if not (self.discovery.own and isinstance(problem, PersonalProblem)):
+            return {}
+        return estimation.possible_spreads(problem, self.fit)
+
+    def beyond_chance(self) -> set[Rule]:
+        """The rules that are too clear in the steps of the fit to be a lucky find of the search.
+
+        A rule without an effect gains its code length and log 20 more, in half its squared z-score,
+        at most once in 20 searches, however many are tried (Kraft's inequality).
+        """
+        problem, fit = self._unmerged(always=True)
+        gains = (fit.weights / clustered_errors(problem, fit, self.discovery.task.seen.group)) ** 2
+        pairs = zip(fit.rules, gains / 2, strict=True)
+        return {rule for rule, gain in pairs if gain > self.search.cost(rule) + np.log(20)}
 
     def losses_without(self, test: Demonstrations) -> dict[Rule, float]:
         """How much the log loss of some steps rises when a rule goes and the rest are refitted."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lfir.choice.problem import Fit
+from lfir.data.amounts import CENTRE, NOISE
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.curves import Axis, curves, height, span
@@ -21,7 +22,7 @@ Regrouping = tuple[list[Rule], dict[Rule, float]]
 """Rules to drop, and rules to add with their starting weights."""
 
 _ALIKE = 12.0  # The squared z-score below which two weights may be taken as one.
-_CANCELLED = 0.5  # Log-odds that one ramp may take back of another.
+_CANCELLED = 0.5  # Log-odds, or an amount's standard deviations, that a ramp may take back.
 
 
 def mergers(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
@@ -139,6 +140,9 @@ def _cancelling(selector: Selector, fit: Fit) -> tuple[Axis, list[Rule], list[Ru
     for axis, rules in curves(fit.rules[index] for index in selector.movable(fit)).items():
         where = problem.options.groundings[axis.action].where
         added = {x: weights[x] * problem.fires(x).dense(len(problem.options))[where] for x in rules}
+        allowed = _CANCELLED / problem.unit_of(axis.action)
+        if (amount := problem.options.amount) and axis.action == amount.heads[CENTRE]:
+            allowed = _CANCELLED * np.exp(weights.get(Rule(amount.heads[NOISE]), 0.0))
         for first, second in combinations(rules, 2):
             (a, b), (c, d) = span(first), span(second)
             overlap = (a < d and c < b) or not (first.scale or second.scale)
@@ -152,7 +156,7 @@ def _cancelling(selector: Selector, fit: Fit) -> tuple[Axis, list[Rule], list[Ru
                 weights[x] * (height(x, high, False) - height(x, low, True))
                 for x in (first, second)
             ]
-            if less or (low < high and min(max(rises), -min(rises)) > _CANCELLED):
+            if less or (low < high and min(max(rises), -min(rises)) > allowed):
                 return axis, rules, [first, second]
     return None
 

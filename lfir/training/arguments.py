@@ -39,7 +39,7 @@ DEFAULT_PARTS: dict[str, Any] = {
 """The learner's swappable parts, which a config names by `class_path`."""
 FILE_ARGUMENTS = (
     *("path", "test_path", "root", "transitions", "cache_dir", "rules", "pretrained"),
-    *("domain", "problems", "plans"),
+    *("domain", "problems", "plans", "kinds"),
 )
 """Saved as absolute paths, so that a run's config works from any folder."""
 _BASES = (TrajectoryReader, AstReader, Decoder, Likelihood, Adversarial)

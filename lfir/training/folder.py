@@ -16,6 +16,8 @@ from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.files import read_text, unwritable, write_text
 from lfir.model import Model
+from lfir.report.export import write_table
+from lfir.search.discovery import Request
 from lfir.search.findings import Conclusion
 from lfir.training import checkpoints
 from lfir.training.metrics import measure
@@ -100,12 +102,22 @@ class RunFolder:
         counts = {"rules": len(model.rules), "reward_rules": len(model.reward_rules)}
         figures = json.dumps({**model.metrics, **counts}, indent=2)
         write_text(self.path / storage.METRICS, figures + "\n")
+        write_table(model.to_frame(), self.path / "rules.csv")
 
-    def write_report(self, conclusion: Conclusion, task: Task, discovered: bool) -> None:
-        """`discovered` says whether a search chose the rules."""
-        from lfir.report.page import render_report  # Only a fit with a folder loads Matplotlib.
+    def write_report(self, conclusion: Conclusion, task: Task, request: Request) -> None:
+        from lfir.report.page import make_report  # Only a fit with a folder loads Matplotlib.
 
-        write_text(self.path / "report.html", render_report(conclusion, task, measure, discovered))
+        report = make_report(conclusion, task, measure, request)
+        write_text(self.path / "report.html", report.html)
+        (self.path / "effects.csv").unlink(missing_ok=True)  # A resumed run has earlier ones.
+        if report.effects is not None:
+            write_table(report.effects, self.path / "effects.csv")
+        folder = self.path / "pictures"
+        for earlier in folder.glob("*_[0-9].svg"):
+            earlier.unlink()
+        for name, picture in report.pictures.items():
+            folder.mkdir(exist_ok=True)
+            write_text(folder / name, picture)
 
     def update_checkpoint(self, model: Model) -> None:
         """Give it the final model. Its loop, optimiser and search stay as the rounds left them."""

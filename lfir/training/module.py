@@ -30,7 +30,7 @@ from lfir.generator.generator import Generator, teaching_loss
 from lfir.generator.weights import SHIPPED
 from lfir.irl.mdp import RewardScale
 from lfir.irl.objectives import Likelihood
-from lfir.logic.parsing import RuleFile, parse_rules
+from lfir.logic.parsing import Line, RuleFile, parse_rules
 from lfir.logic.signature import Signature
 from lfir.migrations import FORMAT, has_fingerprint, upgrade_checkpoint
 from lfir.model import Model
@@ -42,6 +42,7 @@ from lfir.search.privacy import labels_of, with_labels, without_labels
 from lfir.search.proposals import Sampled
 from lfir.search.reading import READER_EPOCHS, Reading
 from lfir.search.settings import SearchSettings
+from lfir.search.strategies import read_strategies
 from lfir.search.vocabularies import vocabulary_state
 from lfir.training import checkpoints, evaluation
 from lfir.training.arguments import DEFAULT_PARTS, build_arguments, is_default_backbone, plain
@@ -58,6 +59,15 @@ UNTRAINED_NOTE = (
 _log = logging.getLogger(__name__)
 People = Literal["auto", "own", "same", "kinds", "reader"]
 RewardAbout = Literal["auto", "actions", "states"]
+
+
+def _check_kinds(kinds: int | str | None, people: str, written_too: bool) -> None:
+    if kinds is not None and people not in ("auto", "kinds"):
+        raise InputError(f"--model.kinds does not go with --model.people {people}. Remove one.")
+    if isinstance(kinds, int) and not 2 <= kinds <= 20:
+        raise InputError("--model.kinds is a number from 2 to 20, or a file of rule sets.")
+    if isinstance(kinds, str) and written_too:
+        raise InputError("Kinds that you write are the whole model. Remove rules and discount.")
 
 
 class RuleLearner(LightningModule):
@@ -92,6 +102,8 @@ class RuleLearner(LightningModule):
         reward_about: What reward rules pay for. With auto, actions in a table and in a world small
             enough to explore, and states in all other relational data.
         drift: With false, people's own weights stay the same along their steps.
+        kinds: How many kinds of people to fit; or a text file with a named rule set for each kind,
+            whose shares are then all that is sought.
     """
 
     discovery: Discovery
@@ -117,8 +129,10 @@ class RuleLearner(LightningModule):
         people_reader: TrajectoryReader | None = None,
         reward_about: RewardAbout = "auto",
         drift: bool = True,
+        kinds: int | str | None = None,
     ) -> None:
         super().__init__()
+        _check_kinds(kinds, people, written_too=bool(rules or discount is not None))
         if reward_about not in get_args(RewardAbout):
             raise InputError(f"--model.reward_about is one of {', '.join(get_args(RewardAbout))}.")
         asked = anchor_action is not None or reward_about != "auto"
@@ -157,13 +171,15 @@ class RuleLearner(LightningModule):
             settings,
             RuleFile(),
             scale,
-            discover,
+            discover and not isinstance(kinds, str),
             seed,
             threads,
-            people,
+            "kinds" if kinds else people,
             reward_about,
             drift,
+            kinds if isinstance(kinds, int) else None,
         )
+        self.kinds_path = kinds if isinstance(kinds, str) else None
         self.rules_path = rules
         self.refits = refits
         self.uniform = uniform
@@ -231,6 +247,11 @@ class RuleLearner(LightningModule):
         if self.rules_path:
             given = parse_rules(read_text(self.rules_path), signature, self.rules_path)
             self.request = replace(self.request, given=given)
+        if self.kinds_path:
+            written = read_strategies(read_text(self.kinds_path), signature, self.kinds_path)
+            rules = dict.fromkeys(rule for own in written.values() for rule in own)
+            given = RuleFile([*map(Line, rules)])
+            self.request = replace(self.request, given=given, strategies=written)
 
     def setup(self, stage: str) -> None:
         self.name_objects(self.data)

@@ -22,6 +22,7 @@ from lfir.model import Model
 from lfir.search.settings import SearchSettings
 from lfir.training import checkpoints
 from lfir.training.arguments import FILE_ARGUMENTS, describe, plain
+from lfir.training.callbacks import Progress
 from lfir.training.folder import RunFolder
 from lfir.training.module import RuleLearner
 from lfir.training.options import as_declared
@@ -62,7 +63,7 @@ def fit_table(
         source = data_class(**data)
         module = RuleLearner(**learner)
         settings = dict(module.hparams)
-        callbacks: list[Callback] = [TrackRules()]
+        callbacks: list[Callback] = [TrackRules(), Progress(quiet=True)]
         if folder and (parts := [learner[name] for name in BACKBONE if learner.get(name)]):
             _warn_of_lost_arguments(parts)
             if not settings["pretrained"]:
@@ -132,7 +133,7 @@ def _config(
         found = {}
         for name, value in arguments.items():
             if not isinstance(value, pd.DataFrame | np.ndarray):
-                is_file = name in FILE_ARGUMENTS and value is not None
+                is_file = name in FILE_ARGUMENTS and isinstance(value, str | Path)
                 found[name] = Path(value).absolute() if is_file else value
             elif name != "path":  # Left out, it would silently make this another fit.
                 found[name] = f"(given in Python: pass --data.{name})"

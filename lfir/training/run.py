@@ -92,7 +92,7 @@ def run_fit(
         finally:  # A reader such as `head` may have closed the console.
             faults += _attempt(
                 own,
-                partial(own.write_report, conclusion, data.task, module.request.discover),
+                partial(own.write_report, conclusion, data.task, module.request),
                 partial(own.update_checkpoint, model),
                 partial(data.export, own.path),
                 *uploads,

@@ -35,7 +35,7 @@ def test_a_fit_finds_the_rules_the_kinds_and_who_is_of_which(kinds_run):
     assert differing == {"act <- true", "act <- alarm"}
     assert model.population.shares == pytest.approx(people.SHARES, abs=0.08)
     table = model.people(FRESH.frame).rename(index=int).sort_index()
-    assert list(table) == ["kind", *map(str, model.rules)]
+    assert list(table) == ["kind", *map(str, model.rules), *(f"chance of kind {x}" for x in "123")]
     assert (table.kind - 1 == FRESH.kind).mean() > 0.9
     assert (table["act <- alarm"] - people.KINDS[FRESH.kind, 1]).abs().mean() < 0.35
     assert model.metrics["test/log_loss"] < model.metrics["test/stranger_log_loss"] - 0.08
@@ -79,10 +79,13 @@ def test_explain_shows_the_weights_moving_and_adds_up(kinds_run):
     assert "kind 3" in model.explain(FRESH.frame, episode=2).to_html()
 
 
-def test_the_report_describes_the_kinds_and_the_shared_rules(kinds_run):
+def test_the_report_describes_the_kinds_and_where_they_differ(kinds_run):
     page = html.unescape((kinds_run / "report.html").read_text())
-    assert re.search(r"Kind 1 \(\d\d% of people\) has a stronger weight on `act <- alarm`", page)
-    assert "act <- busy" in page.partition("Rules that everyone shares")[2].partition("<h2")[0]
+    share = lfir.load(kinds_run).population.shares[0]
+    shown = re.search(r"<td>kind 1</td><td>(\d+)%</td>", page)
+    assert int(shown[1]) == pytest.approx(100 * share, abs=3)
+    weights = page.partition("Each kind's weights")[2].partition("</details>")[0]
+    assert "act <- alarm" in weights and "act <- busy" not in weights
     assert "Log loss for a stranger" in page
     assert "Kind 3" in page
 
@@ -95,8 +98,8 @@ def test_the_terminal_describes_a_small_kind_which_the_report_hides(capsys):
     run("fit", *FLAGS, "--data.path=log.csv", *flags, "--model.people=kinds", "--run_dir=run")
     assert re.search(r"Kind 2 \(1\d% of people\)", capsys.readouterr().out)
     page = Path("run/report.html").read_text()
-    assert "Kind 1" in page
-    assert "Kind 2" not in page
+    assert "<th>kind 1" in page
+    assert "<th>kind 2" not in page
 
 
 def test_people_who_are_alike_are_one_kind():

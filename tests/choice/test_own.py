@@ -99,7 +99,7 @@ def test_the_report_gives_the_range_of_each_weight_that_differs(own_run):
     assert re.search(
         r"On <code>act <- alarm</code>, two in three people have a weight from -0\.\d+ to \+2", page
     )
-    assert "act <- busy" in page.partition("Rules that everyone shares")[2].partition("<h2")[0]
+    assert "On <code>act <- busy" not in page
 
 
 def test_people_who_are_alike_share_their_weights():

@@ -78,7 +78,7 @@ def test_the_reader_learns_who_is_deciding_from_the_past_alone(reader_run):
     steps = assert_explanation_adds_up(model, FRESH.frame)
     assert steps[0].weights != steps[-1].weights
     page = html.unescape((reader_run / "report.html").read_text())
-    assert re.search(r"Trait 1 \(\d+% of the differences\): someone at \+1 has", page)
+    assert "<th>trait 1" in page.partition("What one unit of each trait adds")[2]
     assert "before the reader" not in page
     assert "train/reader_loss" in (reader_run / "logs/version_0/metrics.csv").read_text()
 

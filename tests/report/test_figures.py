@@ -83,17 +83,18 @@ def test_each_rules_effect(case):
     lines = model.to_text().splitlines()
     without = model.with_rules("\n".join(x for x in lines if "pressure" not in x))
     before, after = (percent(x.fluids[low].mean()) for x in (without.predict_proba(frame), p))
-    sentence = (
-        f"the chance of fluids rises from {before} to {after}, chiefly at the expense of wait."
-    )
-    assert f"When pressure is at most 95, {sentence}" in page
+    sentence = f"When pressure is at most 95, the chance of fluids rises from {before} to {after}"
+    doubt = r" \((\S+) points; 95%: (\S+) to (\S+)\), chiefly at the expense of wait"
+    change, least, most = map(float, re.search(sentence + doubt, page).groups())
+    assert least < change < most
+    assert change == pytest.approx(float(after[:-1]) - float(before[:-1]), abs=1)
     known = frame.temperature.notna()
     ends = (model.predict_proba(frame.assign(temperature=x)).treat[known].mean() for x in (37, 39))
     assert (
         "from 37 to 39, the chance of treat rises from {} to {}".format(*map(percent, ends)) in page
     )
     amount, shown = re.search(
-        r"If age is (\d+) higher, the chance of treat \w+ from (.*?),", page
+        r"If age is (\d+) higher, the chance of treat \w+ from (.*?) \(", page
     ).groups()
     older = model.predict_proba(frame.assign(age=frame.age + int(amount)))
     assert shown == f"{percent(p.treat.mean())} to {percent(older.treat.mean())}"
@@ -101,11 +102,16 @@ def test_each_rules_effect(case):
 
 def test_every_curve_and_the_map(case):
     frame, model, p, page, _ = case
-    figures = re.findall(r"<figcaption>The chance of (\w+).*?(<table>.*?</table>)", page, re.DOTALL)
+    section = page.partition('<h2 id="pictures">')[2].partition("<h2")[0]
+    figures = re.findall(
+        r"<figcaption>The rate of (\w+).*?(<table>.*?</table>)", section, re.DOTALL
+    )
     assert len(figures) == 5
     for action, markup in figures:
         header, *rows = tables_of(markup)[0]
-        for *labels, predicted, observed in rows:
+        split = header.index("Predicted")
+        for row in rows:
+            labels, (predicted, observed, *_) = row[:split], row[split:]
             pairs = zip(header, labels, strict=False)
             here = np.all([inside(frame[name], label) for name, label in pairs], axis=0)
             assert frame.patient[here].nunique() >= 10
@@ -113,7 +119,7 @@ def test_every_curve_and_the_map(case):
             assert observed in ("hidden", f"{(frame.action[here] == action).mean():.1%}")
     few = frame[frame.patient < 100]
     curves = Curves(model, model.read(few, whole=True).demonstrations(), {}).curves()
-    (curve,) = (x for x in curves if x.axis.name == "pressure")
+    (curve,) = (x for x in curves if x.along == "pressure")
     for value, chance in curve.alone[::4]:
         assert chance == pytest.approx(
             model.predict_proba(few.assign(pressure=value)).fluids.mean()

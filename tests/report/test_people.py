@@ -1,6 +1,7 @@
 """How the report and `explain` show people's own weights. The model is given, not fitted."""
 
 import html
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ from scipy.special import expit, logit
 from lfir.datamodules import TableData
 from lfir.model import Model
 from lfir.report.curves import Curves
-from lfir.report.page import render_report
+from lfir.report.page import make_report
 from lfir.search import effects
 from lfir.search.findings import Conclusion
+from lfir.search.settings import SearchSettings
 
 RULES = "-3 go <- true  # people: spread 3\n0.2 go <- true per dose"
 
@@ -42,7 +44,8 @@ def test_a_column_alone_moves_each_persons_own_chance(case):
 def test_the_pictures_of_a_long_log_predict_from_all_of_a_persons_earlier_steps(case, monkeypatch):
     frame, task, model = case
     monkeypatch.setattr(effects, "MOST_STEPS", 1200)
-    page = html.unescape(render_report(Conclusion(model), task, lambda *_, **__: {}, False))
+    request = SimpleNamespace(discover=False, settings=SearchSettings())
+    page = html.unescape(make_report(Conclusion(model), task, lambda *_, **__: {}, request).html)
     early = frame[frame.index % 80 < 40]
     for dose, chance in model.predict_proba(early).go.groupby(early.dose).mean().items():
         assert f"<td>{dose}</td><td>{chance:.1%}</td>" in page

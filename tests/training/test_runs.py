@@ -133,7 +133,7 @@ def test_ctrl_c_in_training_or_in_the_last_writes_gives_one_line(log, capsys, mo
 
     assert main([*FIT, sending(signal.SIGINT)]) == 130
     with monkeypatch.context() as patch:
-        patch.setattr("lfir.report.page.render_report", interrupt)
+        patch.setattr("lfir.report.page.make_report", interrupt)
         assert main([*RESUME, "--trainer.callbacks=[]"]) == 130
     assert capsys.readouterr().err.count("Stopped by Ctrl-C") == 2
     run(*RESUME)

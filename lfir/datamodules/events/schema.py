@@ -78,6 +78,9 @@ class EventLog(Log):
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
         return self._keyed(self.table.frame(values, illegal))
 
+    def column(self, name: str) -> Array:
+        return self.table.column(name)
+
     def by_step(self, values: Mapping[str, Array]) -> pd.DataFrame:
         return self._keyed(self.table.by_step(values))
 

@@ -110,6 +110,11 @@ class Table(Log):
     def frame(self, values: Sequence[Array], illegal: float) -> pd.DataFrame:
         return self._of_all_rows(self.menu.frame(values, illegal))
 
+    def column(self, name: str) -> Array:
+        self.cells.source.require(name, "by=")
+        codes, names = self.cells.labels(name)
+        return np.array([*names, None], object)[self.menu.of_step(name, codes)]
+
     def by_step(self, values: Mapping[str, Array]) -> pd.DataFrame:
         return self._of_all_rows(pd.DataFrame(values).iloc[self.order.step])
 

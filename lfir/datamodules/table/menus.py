@@ -63,6 +63,10 @@ class Menu(ABC):
                 columns[action.name][self.order.row[step]] = some[where]
         return pd.DataFrame(columns)
 
+    def rows_of(self, options: Array) -> Array:
+        """The rows of some options of the first decision."""
+        return self.order.row[self.options[0].step[options]]
+
     def is_binary(self, decision: int) -> bool:
         """Whether a decision is a yes/no column."""
         return not (self.layout.choices or self.options[decision].graded)
@@ -211,6 +215,9 @@ class LongFormat(Menu):
             message = "the value differs within one choice. Give all of its rows the same."
             raise self.cells.source.error(int(torn.argmax()), name, message)
         return found
+
+    def rows_of(self, options: Array) -> Array:
+        return self._rows[options]
 
     def of_objects(self, values: Array, empty: float) -> Array:
         spread = np.full(self._shape, empty, values.dtype)

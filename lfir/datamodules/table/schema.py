@@ -67,7 +67,7 @@ class TableSchema(TableLayout, Schema):
         repeated += [name for name in self.levels if head_of(name, SAME) in heads]
         columns += [*repeated, *(name for name in self.amounts if name in source.frame)]
         history |= bool(repeated)
-        if self.group and self.group not in source.frame and _remembers_people(rules):
+        if self.group and self.group not in source.frame and remembers_people(rules):
             warnings.warn(
                 f"{source.name} has no column {self.group!r}, so no rule sees a person's other "
                 "episodes.",
@@ -102,7 +102,8 @@ class TableSchema(TableLayout, Schema):
         return read_source(data, [*self.keys, *self.actions, *self.features])
 
 
-def _remembers_people(rules: Sequence[Rule]) -> bool:
+def remembers_people(rules: Sequence[Rule]) -> bool:
+    """Whether any rule looks back at a person's earlier episodes."""
     terms = [term for rule in rules for term in rule.terms]
     for term in terms:
         terms += term.parts
