@@ -227,6 +227,7 @@ def test_an_amount_is_read_alike_however_its_file_is_written():
     ("change", "options", "message"),
     [
         (lambda x: x.astype(str).replace("0.0", "none"), {}, "'none' is no amount. Write 0"),
+        (lambda x: (x % 12).astype(str).replace("3.0", "held"), {}, "'held' is not a number"),
         (lambda x: x.clip(0, 1), {"levels": [0, 2]}, "'1' is not among --data.levels"),
         (lambda x: x, {"levels": {"does": [0, 1]}}, "Did you mean 'dose'"),
         (lambda x: x, {"people": "kinds"}, "'dose' is an amount"),

@@ -24,7 +24,7 @@ Layout = TypeVar("Layout", bound=TableLayout)
 MAX_ACTIONS = 1000
 MOST_LEVELS = 7
 """Numbers with more values are an amount. Rating scales seldom have more points than this."""
-_MOST_KEYS = 32  # Among more numbers than this, a word is a slip rather than an action.
+_DIGITS = 10  # A word may be one more key beside these. Among other numbers it is a slip.
 _MOST_LABELS = 6  # Of a column, that are asked whether they follow the actions' order.
 
 
@@ -90,7 +90,8 @@ def _are_numbers(cells: Cells, column: str, chosen: Labels) -> bool:
     if cells.kind(column) != "number" or len(chosen.names) < 2:
         return False
     worded = cells.stray_word(column) or chosen.names != cells.labels(column).names
-    if worded and len(chosen.names) <= _MOST_KEYS:
+    written = pd.to_numeric(pd.Series(chosen.names, dtype=object), errors="coerce").dropna()
+    if worded and len(written) <= _DIGITS and not (written % 1).any():
         return False
     return not named_as_codes(column, np.nan_to_num(cells.numbers(column)))
 
