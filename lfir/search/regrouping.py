@@ -1,6 +1,6 @@
 """Moves that say nearly the same with other rules: no screen sees them, as they gain nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, pairwise, permutations
 from typing import Any
 
@@ -23,6 +23,7 @@ Regrouping = tuple[list[Rule], dict[Rule, float]]
 
 _ALIKE = 12.0  # The squared z-score below which two weights may be taken as one.
 _CANCELLED = 0.5  # Log-odds, or an amount's standard deviations, that a ramp may take back.
+_MOST_LOST = 0.01  # Nats per step that a curve which reads better may cost.
 
 
 def mergers(selector: Selector, fit: Fit) -> Iterator[Regrouping]:
@@ -113,9 +114,13 @@ def _best_pair(
 
 
 def without_cancelling(selector: Selector, screen: ScaleScreen, fit: Fit) -> Fit:
-    """Redraw each curve on which two rules cancel, in the best way that has no such pair."""
+    """Redraw each curve on which two rules cancel, in the best way that has no such pair.
+
+    A curve stays as it is if every such drawing predicts much worse.
+    """
+    left: set[Axis] = set()
     for _ in fit.rules:
-        if not (found := _cancelling(selector, fit)):
+        if not (found := _cancelling(selector, fit, left)):
             break
         axis, rules, pair = found
         drawings = [
@@ -128,16 +133,24 @@ def without_cancelling(selector: Selector, screen: ScaleScreen, fit: Fit) -> Fit
         for drawing in filter(None, drawings):
             weights = dict.fromkeys(drawing, 0.0) | kept
             trials.append(selector.prune(selector.problem.fit([*weights], [*weights.values()])))
-        cured = [x for x in trials if (_cancelling(selector, x) or [None])[0] != axis]
-        fit = max(cured or trials[-2:], key=selector.score)
+        cured = [x for x in trials if (_cancelling(selector, x, left) or [None])[0] != axis]
+        best = max(cured or trials[-2:], key=selector.score)
+        if selector.score(fit) - selector.score(best) > _MOST_LOST * selector.problem.visits.sum():
+            left.add(axis)
+        else:
+            fit = best
     return fit
 
 
-def _cancelling(selector: Selector, fit: Fit) -> tuple[Axis, list[Rule], list[Rule]] | None:
+def _cancelling(
+    selector: Selector, fit: Fit, left: Collection[Axis]
+) -> tuple[Axis, list[Rule], list[Rule]] | None:
     """A curve, its rules, and two that overlap and pull against each other: far, where they
     overlap, or so that together they vary less than either does alone."""
     problem, weights = selector.problem, fit.weighted
     for axis, rules in curves(fit.rules[index] for index in selector.movable(fit)).items():
+        if axis in left:
+            continue
         where = problem.options.groundings[axis.action].where
         added = {x: weights[x] * problem.fires(x).dense(len(problem.options))[where] for x in rules}
         allowed = _CANCELLED / problem.unit_of(axis.action)
