@@ -67,7 +67,7 @@ def strategies() -> str:
 
 def pinned(frame: pd.DataFrame, rules: str) -> lfir.Model:
     """As `lfir.fit` with `discover=False` and `people="own"`, but without a Trainer."""
-    task = TableData(frame, **choosers.COLUMNS, validation=0, test=0).task
+    task = TableData(frame, **choosers.COLUMNS, validation=0, test=0, outcomes=[]).task
     given = parse_rules(rules, task.schema.signature)
     request = Request(Likelihood(), SearchSettings(), given, None, False, 0, 1, "own")
     return conclude(Discovery(task, request), 0).model

@@ -92,16 +92,20 @@ def possible_spreads(problem: PersonalProblem, fit: Fit) -> dict[Rule, float]:
     """For each rule without a spread, the root mean square of the spreads that the data allows.
 
     A spread that was too unclear to keep is not known to be 0, and a person's interval must say so.
+    The scatter of N people's estimates is taken as chi-squared around `noise + spread ** 2`.
     """
     differing = {part.rule for part in problem.spreads.parts}
     rules = [rule for rule in fit.rules if rule not in differing and not problem.signs.get(rule, 0)]
     lean, variance, expected = _leanings(problem, fit.point.policy, rules, [np.inf])[:, 0]
     found, sizes = {}, problem.units(rules)
     estimates, errors = np.array([lean, np.sqrt(variance)]) / (expected + 1e-300) * sizes**2
+    people = len(np.unique(problem.timeline.person))
     for rule, size, estimate, error in zip(rules, sizes, estimates, errors, strict=True):
-        most = min(np.sqrt(max(estimate, 0) + 5 * error), 3 * prior.SCALE)
-        spreads = np.linspace(0, most, 100)
-        misses = ((spreads**2 - estimate) / (error + 1e-300)) ** 2 + (spreads / prior.SCALE) ** 2
+        noise = error * np.sqrt(people / 2) + 1e-300
+        scatter = max(noise + estimate, 0.0)
+        spreads = np.linspace(0, min(np.sqrt(4 * (scatter + noise)), 3 * prior.SCALE), 400)
+        usual = noise + spreads**2
+        misses = people * (np.log(usual) + scatter / usual) + (spreads / prior.SCALE) ** 2
         found[rule] = float(np.sqrt(softmax(-misses / 2) @ spreads**2) / size) if error else 0.0
     return found
 

@@ -87,7 +87,7 @@ def test_the_report_describes_the_kinds_and_where_they_differ(kinds_run):
     weights = page.partition("Each kind's weights")[2].partition("</details>")[0]
     assert "act <- alarm" in weights and "act <- busy" not in weights
     assert "Log loss for a stranger" in page
-    assert "Kind 3" in page
+    assert "<th>kind 3" in page
 
 
 def test_the_terminal_describes_a_small_kind_which_the_report_hides(capsys):
