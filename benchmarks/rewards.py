@@ -158,6 +158,21 @@ def planted() -> str:
     return table([*headers, "gain kept by planning", "gain kept by policy rules"], rows)
 
 
+def discount() -> str:
+    rows = []
+    for given in (mdps.DISCOUNT, 0.6):
+        found = []
+        for seed in range(40, 50):
+            frame = mdps.demonstrate(mdps.machine(seed), 40_000, seed)
+            model = fit(frame, **REWARD | {"discount": given}, estimate_discount=True, seed=seed)
+            found.append([model.metrics[f"reward/discount{x}"] for x in ("", "_low", "_high")])
+        estimate, low, high = np.transpose(found)
+        inside = ((low <= mdps.DISCOUNT) & (high >= mdps.DISCOUNT)).sum()
+        width = f"{np.median(high - low):.2f}"
+        rows.append([given, each(estimate, ".2f"), f"{inside} of {len(found)}", width])
+    return table(["discount given", "estimates", "intervals that hold 0.9", "median width"], rows)
+
+
 def continuous() -> str:
     correlations = []
     counts = []

@@ -41,9 +41,9 @@ def _suggest(run_dir: Path, data: Demonstrations, count: int) -> list[tuple[str,
 
 
 def fit(
-    frame: TableLike,
+    frame: TableLike | Any,
     *,
-    episode: str | Sequence[str],
+    episode: str | Sequence[str] | None = None,
     action: str | Sequence[str] | None = None,
     time: str | Sequence[str] | None = None,
     run_dir: str | Path | None = None,
@@ -53,7 +53,7 @@ def fit(
     """Discover rules in a table with one row per decision, per alternative or per event.
 
     Args:
-        frame: A DataFrame or a file.
+        frame: A DataFrame or a file. Without `episode` and `action`, an agent's trajectories.
         episode: The column, or columns, that say which rows belong together.
         action: The column of the action taken; or a list of yes/no columns, one per action.
             For an event log, given by `event=`: the kinds to find rules for, by default all.

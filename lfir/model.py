@@ -24,13 +24,13 @@ from lfir.errors import InputError, nearest
 from lfir.files import write_text
 from lfir.irl.mdp import RewardScale, given_dynamics
 from lfir.irl.planning import plan
-from lfir.irl.rewarding import Move, Moves, Situation, action_reward
+from lfir.irl.rewarding import Move, Moves, Situation, action_reward, state_of
 from lfir.irl.support import Support, capped
-from lfir.logic.formula import GOAL, Formula, Rule, literals
+from lfir.logic.formula import GAIN, GOAL, Formula, Rule, literals
 from lfir.logic.packed import Array
 from lfir.logic.parsing import parse_rules
 from lfir.logic.printing import definition_lines, rule_text, short_text
-from lfir.logic.state_rules import about_states, state_reward, state_rule
+from lfir.logic.state_rules import about_states, counting_up, state_reward, state_rule, tally
 from lfir.logic.states import States
 from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
@@ -65,6 +65,7 @@ class Model:
         goal: What holds where episodes end, if a reward about states found that.
         support: The moves that the demonstrations show, where a table's states repeat.
         correlations: Between the errors of each two policy weights of a decision.
+        failed_checks: What the checks of the reward found, where they failed.
     """
 
     schema: Schema
@@ -78,6 +79,7 @@ class Model:
     goal: Formula | None = None
     support: Support | None = None
     correlations: Mapping[frozenset[Rule], float] = field(default_factory=dict)
+    failed_checks: list[str] = field(default_factory=list, compare=False)
 
     def __repr__(self) -> str:
         return self._text(lambda weight: f"{weight:+.3g}", short_text)
@@ -142,6 +144,7 @@ class Model:
             population=people_text.read_population(text, written.lines),
             goal=written.goal,
             correlations={},
+            failed_checks=self.failed_checks if reward == _plain(self.reward_rules) else [],
         )
 
     def to_json(self) -> str:
@@ -171,6 +174,7 @@ class Model:
             **({"people": self.population.describe()} if self.population else {}),
             **({"goal": rule_text(state_rule(GOAL, self.goal))} if self.goal else {}),
             **({"support": asdict(self.support)} if self.support else {}),
+            **({"failed_checks": self.failed_checks} if self.failed_checks else {}),
         }
         return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
@@ -203,14 +207,15 @@ class Model:
         options = [decision.options for decision in data.decisions]
         return [some.log_policy(total(self.rules, data.states, some)) for some in options]
 
-    def _log_policies(self, log: Log) -> list[Array]:
+    def policies(self, log: Log) -> list[Array]:
+        """`log_policy` for data that the schema has read, whose choices may be unknown."""
         if self.population:
             return self.log_policy(log.demonstrations(partial=True))
         return [some.log_policy(total(self.rules, log.states, some)) for some in log.options]
 
     def probabilities(self, log: Log) -> pd.DataFrame:
         """`predict_proba` for data that the schema has read."""
-        pairs = zip(log.options, self._log_policies(log), strict=True)
+        pairs = zip(log.options, self.policies(log), strict=True)
         return log.frame([chances(*pair, log.states) for pair in pairs], illegal=0.0)
 
     def predict_proba(self, frame: TableLike) -> pd.DataFrame:
@@ -232,14 +237,14 @@ class Model:
     def guesses(self, log: Log) -> pd.DataFrame:
         """`predict` for data that the schema has read."""
         columns = self.schema.signature.outcomes
-        return best_guesses(log, self._log_policies(log), columns, self.graded)
+        return best_guesses(log, self.policies(log), columns, self.graded)
 
     def predict_quantiles(
         self, frame: TableLike, shares: Sequence[float] = (0.1, 0.5, 0.9)
     ) -> pd.DataFrame:
         """For each row, the amount or level that is not exceeded with each of some chances."""
         log = self.read(frame)
-        return _indexed(quantiles(log, self._log_policies(log), [*shares]), frame)
+        return _indexed(quantiles(log, self.policies(log), [*shares]), frame)
 
     def read(self, data: TableLike | Sequence[Mapping[str, Any]], whole: bool = False) -> Log:
         """What the policy needs of some data; with `whole`, all else that is known too."""
@@ -352,13 +357,16 @@ class Model:
         values = [self._action_reward(log.states, options.discrete) for options in log.options]
         return _indexed(log.frame(values, illegal=np.nan), frame)
 
-    def transition_reward(self, facts: Situation, action: str, next_facts: Situation) -> float:
+    def transition_reward(
+        self, facts: Situation, action: str, next_facts: Situation, cautious: bool = True
+    ) -> float:
         """The reward for one move.
 
         Args:
             facts: The state before it, as strings such as `on(a,b)`; for a table, a row as a dict.
             action: Such as `move(a,c)`.
             next_facts: The state after it.
+            cautious: In a table whose states repeat, pay at most 0 for a move that nobody made.
         """
         rules = self._rewards()
         if isinstance(self.schema, Domain):
@@ -366,13 +374,29 @@ class Model:
             return float(moves.reward(self.reward_rules)[0])
         if not all(hasattr(row, "keys") for row in (facts, next_facts)):
             raise InputError("This model was fitted on a table. Give each state as a dict.")
-        log = self.schema.read_states(pd.DataFrame([facts, next_facts]), rules)
+        support = self.support if cautious else None
+        rows = pd.DataFrame([facts, next_facts])
+        log = self.schema.read_states(rows, rules, support.columns if support else ())
         options = _only_decision(log)
         names = [options.actions[kind].name for kind in options.kind[: options.starts[1]]]
         if action not in names:
             raise InputError(f"{action!r} is no legal action here. {nearest(action, names)}")
         paid = state_reward(self.reward_rules, log.states, lambda x: x[1], options.step)
-        return float((paid + self._action_reward(log.states, options))[names.index(action)])
+        paid += self._action_reward(log.states, options)
+        if support:
+            paid = capped(paid, support.covers(log.states, options))
+        return float(paid[names.index(action)])
+
+    def progress(self, facts: Situation) -> float:
+        """The weighted count whose change the `@gain` rules pay for, from a zero at its lowest."""
+        gains = [counting_up(rule) for rule in self.reward_rules if rule.action == GAIN]
+        if not gains:
+            return 0.0
+        if isinstance(self.schema, Domain):
+            states = state_of(self.schema, facts)
+        else:
+            states = self.schema.read_states(pd.DataFrame([facts]), _trees(gains)).states
+        return float(sum(rule.weight * tally(rule.rule, states)[0] for rule in gains))
 
     def plan(
         self,
@@ -474,6 +498,10 @@ class Model:
 
 def _trees(rules: Sequence[WeightedRule]) -> list[Rule]:
     return [rule.rule for rule in rules]
+
+
+def _plain(rules: Sequence[WeightedRule]) -> list[WeightedRule]:
+    return [WeightedRule(rule.rule, rule.weight) for rule in rules]
 
 
 def _terms(rules: Iterable[Rule], formulas: Iterable[Formula | None]) -> list[Term]:

@@ -87,6 +87,7 @@ def from_json(text: str, source: str | Path) -> Model:
             document["metrics"],
             population=_population(document, policy),
             goal=parse_rules(document.get("goal", ""), schema.signature, f"{source}, goal").goal,
+            failed_checks=document.get("failed_checks", []),
             support=Support(**document["support"]) if "support" in document else None,
             correlations={
                 frozenset((one.rule, other.rule)): float(value)

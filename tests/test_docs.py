@@ -118,6 +118,12 @@ def test_the_amounts_page_states_its_protocol():
     assert abs(names["median"] - names["log"].dose).mean() < 0.7
 
 
+def test_the_agents_page_finds_its_controller():
+    names = follow("docs/agents.md")
+    assert [str(rule) for rule in names["model"].rules[1:]] == ["`2` <- spin1 < spin2"]
+    assert names["returns"].mean() > -120
+
+
 @needs_data
 def test_the_answers_page_finds_the_published_figures():
     Path("choices").symlink_to(DATA / "choices")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lfir.datamodules.sepsis import IcuSepsisData as IcuSepsisData
     from lfir.datamodules.simulator import SimulatorData as SimulatorData
     from lfir.datamodules.table.module import TableData as TableData
+    from lfir.datamodules.trajectories.module import TrajectoriesData as TrajectoriesData
     from lfir.datamodules.worlds import BlocksWorldData as BlocksWorldData
     from lfir.datamodules.worlds import PathData as PathData
     from lfir.datamodules.worlds import SortingData as SortingData
@@ -32,6 +33,7 @@ _MODULES = {
     "IcuSepsisData": "lfir.datamodules.sepsis",
     "SimulatorData": "lfir.datamodules.simulator",
     "TableData": "lfir.datamodules.table.module",
+    "TrajectoriesData": "lfir.datamodules.trajectories.module",
     "BlocksWorldData": "lfir.datamodules.worlds",
     "PathData": "lfir.datamodules.worlds",
     "SortingData": "lfir.datamodules.worlds",

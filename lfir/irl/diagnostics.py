@@ -32,9 +32,7 @@ def diagnose(
     fits = {problem.discount: fit}
     horizon = 1 - problem.discount
     for discount in (0.0, max(0.0, 1 - 2 * horizon), 1 - horizon / 2) if horizon else (0.9, 0.99):
-        other = RewardProblem(mdp, problem.start, discount, problem.l2, ("train", "validation"))
-        other.signs = problem.signs
-        fits.setdefault(discount, other.converge(fit.rules, fit.weights))
+        fits.setdefault(discount, problem.at(discount).converge(fit.rules, fit.weights))
     by_discount = {discount: fits[discount].weights for discount in sorted(fits)}
     found["by_discount"] = {f"{d:.6g}": (temperature * w).tolist() for d, w in by_discount.items()}
     notes = _anchor_notes(problem, fit, policy) if mdp.anchor else [_SHAPING]

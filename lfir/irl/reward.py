@@ -51,6 +51,7 @@ class RewardProblem(Problem):
         heads = actions + mdp.per_unit + [OTHERS] * bool(mdp.anchor and len(actions) > 1)
         super().__init__(train, heads, _costs(mdp, actions, discount), l2)
         self.mdp = mdp
+        self._splits = splits
         self._unanchored = len(actions)
         self.start = policy
         self.discount = discount
@@ -61,6 +62,12 @@ class RewardProblem(Problem):
         widths = next((x.widths for x in self.options.levels if x.widths), None)
         self._breadth = np.log(widths)[self.options.kind] if widths else 0.0
         self._first = self.options.starts[:-1][self.options.step]
+
+    def at(self, discount: float) -> "RewardProblem":
+        """The same problem for an expert with another discount."""
+        other = RewardProblem(self.mdp, self.start, discount, self.l2, self._splits)
+        other.signs = self.signs
+        return other
 
     def _feature(self, rule: Rule) -> Feature:
         return self.mdp.feature(rule)

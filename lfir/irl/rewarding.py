@@ -40,6 +40,13 @@ def _step(state: Situation, legal: Iterable[str], place: str) -> Step:
     return step_from(record, place, labelled=False, ending=True)._replace(legal=[*legal])
 
 
+def state_of(domain: Domain, state: Situation) -> States:
+    """One relational state, by its facts alone."""
+    present = replace(domain, history=False)
+    scene, *_ = scene_of(_step(state, (), "the state"), present)
+    return by_facts_alone(pack_scenes([scene], present)[0])
+
+
 class Moves:
     """Relational states and the moves between them. An action is an option of its state."""
 

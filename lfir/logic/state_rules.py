@@ -62,6 +62,13 @@ def progress(rules: Sequence[WeightedRule], states: States) -> Array:
     return sum((rule.weight * tally(rule.rule, states) for rule in gains), np.zeros(states.steps))
 
 
+def counting_up(gain: WeightedRule) -> WeightedRule:
+    """A `@gain` rule that pays as this one does, and has no negative weight unless it is scaled."""
+    if gain.weight >= 0 or gain.rule.scale:
+        return gain
+    return WeightedRule(gain.rule._replace(body=f.negate(gain.rule.body)), -gain.weight)
+
+
 def by_facts_alone(states: States) -> States:
     """Relational states without the objects that only a legal action names.
 

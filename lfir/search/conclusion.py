@@ -12,6 +12,7 @@ from lfir.choice.personal import MOST_ACTIONS
 from lfir.choice.population import Population
 from lfir.choice.problem import EXACT
 from lfir.irl.diagnostics import diagnose
+from lfir.irl.discount import estimate_discount
 from lfir.irl.reward import RewardProblem
 from lfir.irl.verdict import Policy
 from lfir.logic.formula import Rule
@@ -73,9 +74,15 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     rules = [rule.rule for rule in policy + reward]
     names = define_long_parts(rules, request.given.definitions, task.schema.signature.names)
     goal = next((mdp.arrivals.goal for mdp in discovery.mdps if mdp.arrivals), None)
-    model = Model(task.schema, policy, reward, request.reward, names, population=people)
+    model = Model(
+        task.schema, policy, reward, request.reward, names, result.estimates, population=people
+    )
     result.model = replace(
-        model, goal=goal, support=discovery.support, correlations=result.correlations
+        model,
+        goal=goal,
+        support=discovery.support,
+        correlations=result.correlations,
+        failed_checks=result.verdict[1:],
     )
     sample = shown_steps(task.data, bool(people))
     log_policy = result.model.log_policy(sample)
@@ -179,6 +186,12 @@ def _reward(
     against = Policy(policy, decision, task.train, task.part("test"))
     name = task.data.decisions[decision].name
     result.rewards[name] = diagnose(problem, fit, scale.temperature, against)
+    if discovery.request.estimate_discount and not problem.mdp.measures_progress:
+        discount = estimate_discount(problem, fit)
+        result.rewards[name]["notes"].insert(0, str(discount))
+        ending = f"/{name}" * (len(discovery.reward) > 1)
+        keys = (f"reward/discount{part}{ending}" for part in ("", "_low", "_high"))
+        result.estimates |= zip(keys, discount, strict=True)
     errors = scale.temperature * np.sqrt(problem.dispersion(fit) * fit.covariance.diagonal())
     return _weighted({r: scale.temperature * w for r, w in fit.weighted.items()}, errors)
 

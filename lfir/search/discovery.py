@@ -66,6 +66,7 @@ class Request:
     drift: bool = True
     kinds: int | None = None
     strategies: Strategies | None = None
+    estimate_discount: bool = False
 
 
 class Discovery:

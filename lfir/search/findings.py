@@ -37,6 +37,7 @@ class Conclusion:
         folds: The results of cross-validation.
         clear: The discovered rules that chance cannot account for, even without held-out steps.
         correlations: As `Model` has them.
+        estimates: Figures for the model's metrics that need no held-out steps.
     """
 
     model: Model
@@ -53,6 +54,7 @@ class Conclusion:
     folds: list[Fold] = field(default_factory=list)
     clear: set[Rule] = field(default_factory=set)
     correlations: dict[frozenset[Rule], float] = field(default_factory=dict)
+    estimates: dict[str, float] = field(default_factory=dict)
 
     @property
     def verdict(self) -> list[str]:

@@ -104,6 +104,7 @@ class RuleLearner(LightningModule):
         drift: With false, people's own weights stay the same along their steps.
         kinds: How many kinds of people to fit; or a text file with a named rule set for each kind,
             whose shares are then all that is sought.
+        estimate_discount: Also find the discount under which the reward's rules fit best.
     """
 
     discovery: Discovery
@@ -130,12 +131,13 @@ class RuleLearner(LightningModule):
         reward_about: RewardAbout = "auto",
         drift: bool = True,
         kinds: int | str | None = None,
+        estimate_discount: bool = False,
     ) -> None:
         super().__init__()
         _check_kinds(kinds, people, written_too=bool(rules or discount is not None))
         if reward_about not in get_args(RewardAbout):
             raise InputError(f"--model.reward_about is one of {', '.join(get_args(RewardAbout))}.")
-        asked = anchor_action is not None or reward_about != "auto"
+        asked = anchor_action is not None or reward_about != "auto" or estimate_discount
         if (discount is None and asked) or not 0 <= (discount or 0) <= 1:
             raise InputError("A reward needs --model.discount from 0 to 1, such as 0.9.")
         if temperature <= 0 or refits < 0:
@@ -178,6 +180,7 @@ class RuleLearner(LightningModule):
             reward_about,
             drift,
             kinds if isinstance(kinds, int) else None,
+            estimate_discount=estimate_discount,
         )
         self.kinds_path = kinds if isinstance(kinds, str) else None
         self.rules_path = rules

@@ -13,7 +13,7 @@ import torch
 import yaml
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from lfir.datamodules import EventsData, TableData
+from lfir.datamodules import EventsData, TableData, TrajectoriesData
 from lfir.datamodules.table.source import with_column_names
 from lfir.errors import InputError, nearest
 from lfir.irl.objectives import Likelihood
@@ -31,6 +31,8 @@ from lfir.training.stored_run import BACKBONE
 from lfir.training.suggestions import suggest
 from lfir.training.tracking import TrackRules
 from lfir.training.trainer import TRAINER_DEFAULTS, build_trainer, quiet_lightning
+
+_AGENTS_L2 = 1e-6  # As in configs/trajectories.yaml.
 
 
 class _SaveInitialWeights(Callback):
@@ -51,9 +53,10 @@ def fit_table(
     options = with_column_names(options)
     seed = as_declared("seed", seed, int)
     run_dir = as_declared("run_dir", run_dir, str | None)
-    data_class = EventsData if options.get("event") is not None else TableData
-    if options.get("action") is None and data_class is TableData:
-        raise InputError("lfir.fit needs action=, or for an event log event=.")
+    data_class = _data_class(options)
+    if data_class is TrajectoriesData:
+        given = {name: value for name, value in options.items() if value is not None}
+        options = {"people": "same"} | ({} if "objective" in given else {"l2": _AGENTS_L2}) | given
     epochs = options.pop("max_epochs", TRAINER_DEFAULTS["max_epochs"])
     limits = TRAINER_DEFAULTS | {"max_epochs": as_declared("max_epochs", epochs, int | None)}
     data, learner = _sorted_options(options, data_class)
@@ -79,6 +82,15 @@ def fit_table(
     if fault:
         notes.append(f"{fault} The model is returned whole: keep it with model.save(path).")
     return replace(conclusion.model, suggest=hook), notes
+
+
+def _data_class(options: dict[str, Any]) -> type:
+    episode, action, event = (options.get(x) is not None for x in ("episode", "action", "event"))
+    if not (episode or action or event or isinstance(options["path"], pd.DataFrame)):
+        return TrajectoriesData
+    if not (episode and (action or event)):
+        raise InputError("lfir.fit needs episode= and action=, or for an event log event=.")
+    return EventsData if event else TableData
 
 
 def _sorted_options(
@@ -132,7 +144,8 @@ def _config(
     def written(arguments: dict[str, Any]) -> dict[str, Any]:
         found = {}
         for name, value in arguments.items():
-            if not isinstance(value, pd.DataFrame | np.ndarray):
+            in_memory = name == "path" and not isinstance(value, str | Path)
+            if not (in_memory or isinstance(value, pd.DataFrame | np.ndarray)):
                 is_file = name in FILE_ARGUMENTS and isinstance(value, str | Path)
                 found[name] = Path(value).absolute() if is_file else value
             elif name != "path":  # Left out, it would silently make this another fit.

@@ -20,6 +20,7 @@ from tests.support import TABLE, TINY, refusal, run
 NEEDS = {
     "pddl": ["--data.domain=domain.pddl", "--data.problems=problems", "--data.plans=plans"],
     "facts": ["--data.path=x"],
+    "trajectories": ["--data.path=x"],
     "table": [*TABLE[1:], "--data.path=x"],
     "events": [*TABLE[1:3], "--data.event=kind", "--data.path=x"],
     "mimic3": ["--data.root=x"],

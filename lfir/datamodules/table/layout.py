@@ -43,6 +43,7 @@ class TableLayout:
         levels: By head, the number that each ordered action stands for. A head has the name of its
             column, unless a single column's actions are ordered in several ways.
         amounts: For each action column that is an amount, the fields of its `Amount`.
+        observed: The names that were given to the values of an agent's observation, in order.
     """
 
     episode: str | Sequence[str]
@@ -72,6 +73,7 @@ class TableLayout:
     clock: str | None = None
     levels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     amounts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    observed: Sequence[str] = ()
 
     @property
     def anonymous(self) -> bool:

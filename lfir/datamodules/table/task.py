@@ -85,7 +85,7 @@ def table_task(
         [
             *source.frame.attrs.get("notes", ()),
             *(f"Left out column {name!r}: {reason}." for name, reason in left_out.items()),
-            *_notes(table, data),
+            *_notes(table, data, options.derived),
             *(() if options.derived else _notes_on_numbers(table)),
         ],
         {name: _subgroup(table, name) for name in options.subgroups},
@@ -135,13 +135,14 @@ def _endings(table: Table, data: Demonstrations, terminal: str | None) -> Array:
     return ended | (before_observation & np.roll(ended, -1))
 
 
-def _notes(table: Table, data: Demonstrations) -> list[str]:
+def _notes(table: Table, data: Demonstrations, derived: bool) -> list[str]:
+    """A table that lfir has `derived` may end each episode in an observation, by design."""
     notes = []
     layout = table.layout
     source = table.cells.source
     if outside := len(table.whole) - len(table.rows):
         notes.append(f"Left out {outside:,} row(s) with neither a time nor an action.")
-    if len(missed := data.row[~table.decided]):
+    if len(missed := data.row[~table.decided & ~(derived & table.order.last)]):
         notes.append(
             f"{len(missed):,} step(s) lack an action, first in {source.position(missed.min())}. "
             f"Each is no decision, but later steps look back at it.{source.empty_advice}"

@@ -1,0 +1,1 @@
+"""An agent's episodes, in the formats of reinforcement learning."""
