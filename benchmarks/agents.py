@@ -13,8 +13,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import lfir
-from benchmarks.common import SEEDS, each, fit, listing, table
+from benchmarks.common import SEEDS, discovered, each, fit, listing, table
 from benchmarks.synthetic import agents
 from benchmarks.synthetic.agents import CONTROL, GRID, greedy_return, grid_expert, grid_world
 from lfir.gym import AddReward, Policy, minigrid, play, record
@@ -22,10 +21,6 @@ from lfir.gym import AddReward, Policy, minigrid, play, record
 NEW = 10_000  # The first seed of the episodes that no fit saw.
 MOST_EPISODES = 1000
 DISCOUNT = 0.99
-
-
-def _found(model: lfir.Model) -> list:
-    return [rule for rule in model.rules if not rule.rule.is_intercept]
 
 
 def control() -> str:
@@ -43,7 +38,7 @@ def control() -> str:
         for observation in seen:
             policy(observation)
         cost = 1000 * (time.process_time() - began) / len(seen)
-        counts = each((len(_found(model)) for model in models), "d")
+        counts = each((len(discovered(model)) for model in models), "d")
         rows.append([task, f"{best:.0f}", each(returns, ".0f"), counts, f"{cost:.2f}"])
         listings.append(listing(models[0].rules))
         print(rows[-1], *models, sep="\n", file=sys.stderr, flush=True)

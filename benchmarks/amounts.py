@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 import lfir
-from benchmarks.common import each, fit, listing, table
+from benchmarks.common import discovered, each, fit, listing, table
 from benchmarks.suite import SEEDS, choices
 from benchmarks.synthetic import dosing
 from benchmarks.synthetic.dosing import COLUMNS, Protocol
@@ -17,10 +17,6 @@ from lfir.logic.formula import literals
 
 PROTOCOLS = 20
 REWARD = {**COLUMNS, "discount": 0.9, "anchor_action": "0", "ignore": ["hour"]}
-
-
-def _found(model: lfir.Model) -> list:
-    return [rule for rule in model.rules if not rule.rule.is_intercept]
 
 
 def helicopter() -> str:
@@ -36,7 +32,7 @@ def helicopter() -> str:
         first = first or models[0]
         errors = each((model.metrics["test/mean_error"] for model in models), ".2f")
         covered = each((model.metrics["test/coverage"] for model in models), ".0%")
-        rules = each(map(len, map(_found, models)), "d")
+        rules = each(map(len, map(discovered, models)), "d")
         rows.append([name, errors, covered, rules, each(seconds, ".0f")])
     last = log.test.groupby("episode").action.shift().fillna(log.train.action.median())
     rows.append(["the same as last time", f"{abs(log.test.action - last).mean():.2f}", "", "", ""])
@@ -48,11 +44,16 @@ def stated(model: lfir.Model, protocol: Protocol) -> dict[str, float]:
     """Each of the protocol's numbers as the rules state it, over the truth. NaN if none does."""
     weights = {str(rule): rule.weight for rule in model.rules}
     slopes = [
-        x for x in _found(model) if str(x).startswith("dose <- true per") and "ramp" not in str(x)
+        x
+        for x in discovered(model)
+        if str(x).startswith("dose <- true per") and "ramp" not in str(x)
     ]
     slope = next((x for x in slopes if x.rule.scale.quantity.names == ("glucose",)), None)
     gates = [
-        x for rule in _found(model) if rule.action == "no_dose" for x in literals(rule.rule.body)
+        x
+        for rule in discovered(model)
+        if rule.action == "no_dose"
+        for x in literals(rule.rule.body)
     ]
     cut = next((x.predicate.value for x in gates if x.predicate.names == ("glucose",)), np.nan)
     above = slope.weight * (protocol.threshold - slope.rule.scale.origin) if slope else np.nan
@@ -83,8 +84,8 @@ def protocols(first: int = 20) -> str:
         for name, ratio in ratios.items():
             errors.setdefault(name, []).append(np.nan_to_num(abs(ratio - 1), nan=np.inf))
         covered.append(model.metrics["test/coverage"])
-        exact += len(_found(model)) == 3
-        if len(_found(model)) != 3 or not all(abs(x - 1) <= 0.1 for x in ratios.values()):
+        exact += len(discovered(model)) == 3
+        if len(discovered(model)) != 3 or not all(abs(x - 1) <= 0.1 for x in ratios.values()):
             print(seed, protocol, ratios, model, sep="\n", file=sys.stderr, flush=True)
     rows = [
         [name, f"{sum(x <= 0.1 for x in some)} of {len(some)}", f"{np.median(some):.1%}"]
@@ -147,5 +148,5 @@ def pendulum() -> str:
         models.append(fit(log, episode="episode", action="torque", history=False, seed=seed))
         print(models[-1], file=sys.stderr, flush=True)
     returns = each((_played(model.predict, new)[1] for model in models), ".0f")
-    rows.append(["rules", returns, each(map(len, map(_found, models)), "d")])
+    rows.append(["rules", returns, each(map(len, map(discovered, models)), "d")])
     return f"{table(['policy', 'mean return', 'rules'], rows)}\n\n{listing(models[0].rules)}"

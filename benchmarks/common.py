@@ -64,6 +64,11 @@ def fit(frame, **options) -> lfir.Model:
         return lfir.fit(frame, **options)
 
 
+def discovered(model: lfir.Model) -> list:
+    """The policy rules beside intercepts."""
+    return [rule for rule in model.rules if not rule.rule.is_intercept]
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [headers, ["---"] * len(headers), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 import lfir
-from benchmarks.common import SCRATCH, fit, table
+from benchmarks.common import SCRATCH, discovered, fit, table
 from benchmarks.synthetic.learners import COLUMNS, Learner, drawn, play
 from lfir.logic.parameters import form
 from lfir.logic.parsing import parse_rule
@@ -27,10 +27,6 @@ def _fit(learner: Learner, seed: int, **options) -> lfir.Model:
     return fit(play(learner, seed).drop(columns="loss"), **COLUMNS, seed=seed, **options)
 
 
-def _discovered(model: lfir.Model) -> list:
-    return [rule for rule in model.rules if not rule.rule.is_intercept]
-
-
 def _covered(model: lfir.Model, learner: Learner) -> list[tuple[str, bool]]:
     """For each fitted number of the planted rules, whether its interval holds the truth."""
     true = {"rate": learner.rate, "forgetting": learner.forgetting, "half-life": learner.habit}
@@ -45,14 +41,14 @@ def _row(name: str, learners: dict[int, Learner]) -> list[object]:
         began = time.process_time()
         model = _fit(learner, seed)
         seconds.append(time.process_time() - began)
-        found = [form(rule.rule) for rule in _discovered(model)]
+        found = [form(rule.rule) for rule in discovered(model)]
         right = len(found) == len(written(learner)) and {*found} == {
             *map(parse_rule, written(learner))
         }
         exact += right
         covered += [inside for _, inside in _covered(model, learner)]
         if not right:
-            print(seed, learner, *map(repr, _discovered(model)), sep="\n  ", file=sys.stderr)
+            print(seed, learner, *map(repr, discovered(model)), sep="\n  ", file=sys.stderr)
     share = f"{sum(covered)} of {len(covered)}"
     return [name, f"{exact} of {len(learners)}", share, f"{np.median(seconds):.0f}"]
 
@@ -84,7 +80,7 @@ def without_learning(first: int = 0) -> str:
     rows = []
     for name, habit in (("nothing", 0.0), ("a habit", 2.0)):
         learners = {x: drawn(x)._replace(weight=0.0, habit=habit) for x in range(first, first + 10)}
-        found = [[*map(str, _discovered(_fit(x, seed)))] for seed, x in learners.items()]
+        found = [[*map(str, discovered(_fit(x, seed)))] for seed, x in learners.items()]
         learned = sum(any("learned(" in text for text in texts) for texts in found)
         further = sum(len(texts) > bool(habit) for texts in found)
         rows.append([name, len(found), learned, further])

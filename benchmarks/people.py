@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 import lfir
 from benchmarks import people_data
-from benchmarks.common import SCRATCH, each, fit, measured, table
+from benchmarks.common import SCRATCH, discovered, each, fit, measured, table
 from benchmarks.people_peer import gru_loss
 from benchmarks.suite import choices
 from benchmarks.synthetic import people
@@ -86,21 +86,17 @@ def planted() -> str:
     return table(["planted kinds", "found", "exactly the planted rules", "assigned rightly"], rows)
 
 
-def _discovered(model: lfir.Model) -> list:
-    return [rule for rule in model.rules if not rule.rule.is_intercept]
-
-
 def null() -> str:
     """No design choice saw these seeds."""
     rows = []
     for first, (count, steps) in enumerate(people.NULL_SIZES):
         seeds = range(5000 + first, 5040, 4)
-        false = [_discovered(fit(people.null_log(x), **people.NULL_COLUMNS)) for x in seeds]
+        false = [discovered(fit(people.null_log(x), **people.NULL_COLUMNS)) for x in seeds]
         print(count, false, file=sys.stderr, flush=True)
         sizes = []
         for seed in seeds[:3]:
             model = fit(people.null_log(seed, effect=1.5), **people.NULL_COLUMNS)
-            found = [abs(x.weight) for x in _discovered(model) if "treated" in str(x)]
+            found = [abs(x.weight) for x in discovered(model) if "treated" in str(x)]
             sizes.append(f"{found[0]:.2f}" if found else "missed")
         rows.append([count, steps, f"{false.count([])} of {len(false)}", ", ".join(sizes)])
     return table(["people", "steps each", "no rule at all", "a treatment of 1.5"], rows)

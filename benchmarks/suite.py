@@ -16,7 +16,7 @@ import pandas as pd
 
 import lfir
 from benchmarks import people_data
-from benchmarks.common import DATA, each, fit, table
+from benchmarks.common import DATA, discovered, each, fit, table
 from benchmarks.people_data import Logged
 from lfir.choice.problem import Problem, observed
 from lfir.search.effects import decision_of
@@ -63,18 +63,16 @@ def for_development(log: Logged) -> Logged:
     return log._replace(train=log.train[~held_out], test=log.train[held_out])
 
 
-def _discovered(model: lfir.Model) -> list:
-    return [rule.rule for rule in model.rules if not rule.rule.is_intercept]
-
-
 def _shared(models: list[lfir.Model], frame: pd.DataFrame) -> float:
     """The share of one seed's rules that another has too, as the report's refits count them."""
     found = []
     for one, other in permutations(models, 2):
-        data = one.schema.read(frame, _discovered(one) + _discovered(other)).demonstrations()
-        for rule in _discovered(one):
+        data = one.schema.read(
+            frame, [x.rule for x in discovered(one) + discovered(other)]
+        ).demonstrations()
+        for rule in (x.rule for x in discovered(one)):
             problem = Problem(observed(data, decision_of(rule, data)), (), (), 0.0)
-            found.append(any(overlap(problem, rule, x) >= SAME for x in _discovered(other)))
+            found.append(any(overlap(problem, rule, x.rule) >= SAME for x in discovered(other)))
     return float(np.mean(found))
 
 
@@ -87,7 +85,7 @@ def _row(name: str, log: Logged) -> list[str]:
         models.append(fit(log.train, test_path=log.test, seed=seed, **log.options))
         seconds.append(time.process_time() - began)
     losses = each((model.metrics["test/log_loss"] for model in models), ".4f")
-    rules = each((len(_discovered(model)) for model in models), "d")
+    rules = each((len(discovered(model)) for model in models), "d")
     row = [f"`{name}`", losses, rules, f"{_shared(models, log.train):.0%}", each(seconds, ".0f")]
     print(*row, models[0], sep="\n", file=sys.stderr, flush=True)
     return row

@@ -59,8 +59,8 @@ def conclude(discovery: Discovery, refits: int) -> Conclusion:
     elif request.people == "kinds":
         policy, people = _with_kinds(discovery, finals, result)
     numbers = {} if task.simulation else {k: v for x in finals for k, v in x.numbers.items()}
-    possible = {k: short(v) for x in finals for k, v in x.possible_spreads().items()}
-    possible = {} if request.people == "kinds" else possible
+    own = [] if request.people == "kinds" else finals
+    possible = {k: short(v) for x in own for k, v in x.possible_spreads().items()}
     policy = [
         replace(x, parameters=numbers.get(x.rule, ()), possible_spread=possible.get(x.rule, 0.0))
         for x in policy

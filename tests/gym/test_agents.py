@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 
 import lfir
-from benchmarks.state_rewards import Blocks, _action_name, _facts
+from benchmarks.state_rewards import Blocks, _action_name, _facts, _legal
 from benchmarks.synthetic import agents
 from benchmarks.synthetic.agents import GRID, grid_expert, grid_world
 from lfir.datamodules import TrajectoriesData
@@ -110,6 +110,16 @@ def test_rows_with_labels_and_gaps_are_read_as_in_a_table():
     policy = Policy(model, gymnasium.spaces.Discrete(3))
     found = [policy.chances(policy.see(row)) for row in frame.to_dict("records")]
     assert np.array(found) == pytest.approx(model.predict_proba(log).to_numpy())
+
+
+def test_facts_get_the_chances_that_the_model_gives_them():
+    model = lfir.Model(BlocksWorld.schema, []).with_rules("2 move(X, Y) <- goal_on(X, Y)")
+    env = Blocks()
+    policy = Policy(model, env.action_space, _facts, _action_name, _legal)
+    for seed in range(5):
+        state, _ = env.reset(seed=seed)
+        slow = model.action_probabilities(_facts(state), map(_action_name, _legal(state)))
+        assert policy.chances(policy.see(state)) == pytest.approx([*slow.values()])
 
 
 def test_only_legal_actions_are_played_and_unknown_names_are_refused():
