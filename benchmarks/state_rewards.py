@@ -1,7 +1,6 @@
 """Rewards about states: acting on them, learning with them, and finding planted ones."""
 
 from functools import cache, partial
-from itertools import permutations
 
 import gymnasium
 import numpy as np
@@ -10,7 +9,7 @@ import lfir
 from benchmarks.common import SCRATCH, SEEDS, Run, each, run_fit, table
 from benchmarks.planning import EVERY_THIRD, ROOT, best_known, is_valid
 from benchmarks.synthetic import domains, planners
-from lfir.datamodules.facts.records import step_of
+from benchmarks.synthetic.blocks import Blocks
 from lfir.gym import AddReward
 from lfir.logic.printing import definition_lines, rule_text
 from lfir.logic.state_rules import progress
@@ -22,7 +21,6 @@ from lfir.planning.worlds.sorting import Sorting
 WORLDS = {"blocksworld": (BlocksWorld((4, 11)), 30), "sorting": (Sorting((4, 12)), 10)}
 SIZE = 50
 PDDL = ("ferry", "miconic", "blocksworld")
-BLOCKS = 5
 MOST_EPISODES = 50_000
 
 
@@ -86,52 +84,15 @@ def pddl() -> str:
     return table(["problems", "reward rules", "solved", "moves / best known"], rows)
 
 
-class Blocks(gymnasium.Env):
-    """Build one tower from any start. It pays 1 at the goal, and nothing else."""
-
-    world = BlocksWorld((BLOCKS, BLOCKS))
-    names = world.names(BLOCKS + 1)
-    goal = (*range(1, BLOCKS + 1),)
-    pairs = tuple(pair for pair in permutations(range(BLOCKS + 1), 2) if pair[0] < BLOCKS)
-    action_space = gymnasium.spaces.Discrete(len(pairs))
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.state = Towers(self.goal, self.goal)
-        while self.world.solved(self.state):
-            self.state = self.world.problem(BLOCKS, self.np_random)._replace(goal=self.goal)
-        self.left = self.world.step_limit(self.state)
-        return self.state, {}
-
-    def step(self, action):
-        self.state = self.world.after(self.state, (0, *self.pairs[action]))
-        self.left -= 1
-        solved = self.world.solved(self.state)
-        return self.state, float(solved), solved, not self.left, {}
-
-
-@cache
-def _legal(state: Towers) -> list[int]:
-    return [Blocks.pairs.index((x, y)) for _, x, y in Blocks.world.scene(state).legal.tolist()]
-
-
-def _facts(state: Towers) -> list[str]:
-    return step_of(Blocks.world.scene(state), Blocks.names, Blocks.world.schema).facts
-
-
-def _action_name(action: int) -> str:
-    return "move({},{})".format(*(Blocks.names[x] for x in Blocks.pairs[action]))
-
-
 def episodes_to_learn(env: gymnasium.Env, seed: int, start: float, explore: float) -> int:
     """Until 90 of the last 100 episodes were solved, by Q-learning from values of `start`."""
     rng = np.random.default_rng(seed)
     env.reset(seed=seed)
-    q = {}
+    q, legal = {}, env.unwrapped.legal
 
     def values(state: Towers) -> np.ndarray:
         if state not in q:
-            q[state] = start + 1e-9 * rng.random(len(_legal(state)))
+            q[state] = start + 1e-9 * rng.random(len(legal(state)))
         return q[state]
 
     solved = []
@@ -141,7 +102,7 @@ def episodes_to_learn(env: gymnasium.Env, seed: int, start: float, explore: floa
         while not (ended or cut):
             own = values(state)
             choice = rng.integers(len(own)) if rng.random() < explore else own.argmax()
-            state, reward, ended, cut, _ = env.step(_legal(state)[choice])
+            state, reward, ended, cut, _ = env.step(legal(state)[choice])
             own[choice] = reward + (0 if ended else 0.9 * values(state).max())
         solved.append(ended)
     return len(solved)
@@ -152,10 +113,9 @@ def q_learning() -> str:
     for start, explore in ((0.0, 0.1), (0.0, 0.3), (1.0, 0.0), (1.0, 0.1)):
         plain = [episodes_to_learn(Blocks(), seed, start, explore) for seed in SEEDS]
         model = fitted("blocksworld", 0).model
-        helped = [
-            episodes_to_learn(AddReward(Blocks(), model, _facts, _action_name), x, start, explore)
-            for x in SEEDS
-        ]
+        env = Blocks()
+        paid = AddReward(env, model, env.describe, env.name)
+        helped = [episodes_to_learn(paid, seed, start, explore) for seed in SEEDS]
         ratios = [f"{(sum(helped) - n) / (sum(plain) - n):.3f}" for n in (0, 100 * len(SEEDS))]
         rows.append([f"{start:g}", f"{explore:g}", each(plain, "d"), each(helped, "d"), *ratios])
     headers = ["first values", "random moves", "paid at the goal", "with the reward", "ratio"]

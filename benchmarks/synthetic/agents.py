@@ -1,6 +1,4 @@
-"""Experts for Gymnasium's tasks and MiniGrid's, and a tabular Q-learner."""
-
-from collections import defaultdict
+"""Experts for Gymnasium's tasks and MiniGrid's."""
 
 import gymnasium
 import numpy as np
@@ -56,7 +54,7 @@ class Numbered(gymnasium.Wrapper):
 
     def _number(self) -> int:
         world = self.env
-        things = [(*(() if x.cur_pos is None else x.cur_pos), x.encode()) for x in self._things]
+        things = [(*(() if x.cur_pos is None else x.cur_pos), x.encode()) for x in self.things]
         key = (*world.agent_pos, world.agent_dir, *things)
         if key not in self._numbers:
             self._numbers[key] = len(self.seen)
@@ -65,7 +63,7 @@ class Numbered(gymnasium.Wrapper):
 
     def reset(self, **options):
         self.env.reset(**options)
-        self._things = [x for x in self.env.grid.grid if x and x.type in ("key", "door")]
+        self.things = [x for x in self.env.grid.grid if x and x.type in ("key", "door")]
         return self._number(), {}
 
     def step(self, action):
@@ -82,47 +80,3 @@ def planned(env: gymnasium.Env, discount: float = 0.99):
     for _ in range(500):
         q = reward + discount * (1 - ends) * q.max(1)[following.astype(int)]
     return lambda state: int(q[state].argmax())
-
-
-def greedy_return(env: gymnasium.Env, policy, start: int) -> float:
-    """Without what a wrapper added. In a deterministic task, a state that comes back is a loop."""
-    state, _ = env.reset(seed=start)
-    visited, total = set(), 0.0
-    while state not in visited:
-        visited.add(state)
-        state, reward, ended, cut, info = env.step(policy(state))
-        total += reward - info.get("lfir_reward", 0)
-        if ended or cut:
-            return total
-    return -np.inf
-
-
-def q_learning(env: gymnasium.Env, starts, enough: float, most: int, legal=None) -> int:
-    """The episodes until greedy play from some seeds has a mean return of `enough`.
-
-    Values start at 0, the discount is 0.99, and one move in twenty is random.
-    """
-    rng = np.random.default_rng(starts[0])
-    legal = legal or (lambda state: range(env.action_space.n))
-    q = defaultdict(dict)
-
-    def values(state) -> dict:
-        if state not in q:
-            q[state] = {action: 1e-12 * rng.random() for action in legal(state)}
-        return q[state]
-
-    def best(state) -> int:
-        return max(values(state), key=values(state).get)
-
-    for episodes in range(len(starts), most + 1, len(starts)):
-        for start in starts:
-            state, _ = env.reset(seed=start)
-            ended = cut = False
-            while not (ended or cut):
-                own = values(state)
-                action = [*own][rng.integers(len(own))] if rng.random() < 0.05 else best(state)
-                state, reward, ended, cut, _ = env.step(action)
-                own[action] = reward + (0 if ended else 0.99 * max(values(state).values()))
-        if np.mean([greedy_return(env, best, start) for start in starts]) >= enough:
-            return episodes
-    return most

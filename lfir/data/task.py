@@ -9,7 +9,7 @@ import numpy as np
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.schema import Schema
-from lfir.data.transitions import Arrivals, Simulation, Successors
+from lfir.data.transitions import Arrivals, Environment, Practice, Simulation, Successors
 from lfir.errors import InputError
 from lfir.logic.formula import Rule, literals
 from lfir.logic.packed import Array, Labels
@@ -37,6 +37,7 @@ class Task:
         subgroups: By column, the steps' labels.
         successors: How steps follow one another, if a reward may rest on that.
         simulation: A simulator, if there is one.
+        environment: Where the rules can be played, if the steps are an agent's.
         count_arrivals: For a relational log: counts the transitions of some steps (S,).
         folds: Into how many folds cross-validation divides the groups; 0 for none.
         invent: Makes the vocabulary from training steps, if it depends on them.
@@ -63,6 +64,7 @@ class Task:
     known_before: Sequence[str] = ()
     checks: Sequence[Check] = ()
     invented: tuple[Vocabulary, Array] | None = field(default=None, repr=False)
+    environment: Environment | None = None
     _parts: dict[tuple[str, ...], Demonstrations | None] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -114,6 +116,12 @@ class Task:
     def arrivals(self) -> Callable[[], Arrivals] | None:
         """Counts the transitions of the training steps, where a reward may rest on them."""
         return partial(self.count_arrivals, self.split == 0) if self.count_arrivals else None
+
+    def practice(self) -> Practice | None:
+        """A fresh start, if the fit should aim at playing well and not at imitating."""
+        if self.environment:
+            return self.environment.practice(self)
+        return self.simulation.practice() if self.simulation else None
 
     def steps(self, *names: str) -> Array:
         """The indices of the steps in some splits."""

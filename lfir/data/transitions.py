@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,11 @@ from scipy import sparse
 from lfir.data.demonstrations import Demonstrations, Options
 from lfir.logic.packed import Array
 from lfir.logic.states import States
+from lfir.logic.weighted import WeightedRule
+
+if TYPE_CHECKING:
+    from lfir.data.task import Task
+    from lfir.model import Model
 
 Scorer = Callable[[States, Options], Array]
 """Gives a logit (P,) to each option."""
@@ -70,12 +75,24 @@ class Practice(ABC):
         """The steps of those plans, and corrections of the rules' mistakes, each with a weight."""
 
     @abstractmethod
-    def play(self, score: Scorer, seed: int) -> Array:
-        """For each problem, the cost of following `score` over that of the first plan; or NaN."""
+    def play(self, rules: Sequence[WeightedRule], seed: int) -> Array:
+        """For each problem, the cost of following `rules` over that of the first plan; or NaN."""
 
     @abstractmethod
-    def improve(self, score: Scorer, rng: np.random.Generator) -> None:
-        """Look for better plans with the help of `score`."""
+    def improve(self, rules: Sequence[WeightedRule], rng: np.random.Generator) -> None:
+        """Look for better plans with the help of `rules`."""
+
+
+class Environment(ABC):
+    """Where an agent's rules can be played. Unlike a `Simulation`, it cannot be put in a state."""
+
+    @abstractmethod
+    def evaluate(self, model: "Model") -> dict[str, float]:
+        """Figures from playing new episodes greedily."""
+
+    @abstractmethod
+    def practice(self, task: "Task") -> Practice | None:
+        """A fresh start, if an expert is at hand to correct the rules."""
 
 
 class Simulation(ABC):

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from lfir.choice.episodes import EpisodeBatch, Episodes
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
-from lfir.data.transitions import Simulation
+from lfir.data.transitions import Environment, Simulation
 from lfir.generator.generator import TreeBatch
 from lfir.search.privacy import impersonal
 from lfir.search.sampling import TreeSampler
@@ -41,10 +41,12 @@ class HeldOutBatch:
     Attributes:
         steps: Whole splits, by the prefix under which their figures are logged.
         simulation: New problems to play, if there is a simulator.
+        environment: New episodes to play, if the steps are an agent's.
     """
 
     steps: Mapping[str, Demonstrations]
     simulation: Simulation | None = None
+    environment: Environment | None = None
 
 
 class TreeBuffer(Dataset[GeneratorBatch]):
@@ -155,7 +157,7 @@ class DemonstrationData(LightningDataModule, ABC):
     def test_dataloader(self) -> DataLoader[HeldOutBatch]:
         """One batch: the test steps, those of a later period, and the simulator."""
         steps = self._splits(test="test", later="later")
-        return _loader([HeldOutBatch(steps, self.task.simulation)])
+        return _loader([HeldOutBatch(steps, self.task.simulation, self.task.environment)])
 
     def predict_dataloader(self) -> DataLoader[Demonstrations]:
         """One batch: every step."""

@@ -1,6 +1,7 @@
 """Runs episodes: an expert's, to learn from, or the rules', to score them."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
@@ -30,23 +31,18 @@ def record(
 
     Episode n starts from `seed + n`. `Policy` documents the last three arguments.
     """
-    words = Translation(_space(env), describe, name_action, legal)
+    words = Translation(action_space(env), describe, name_action, legal)
     found = []
     for number in range(episodes):
-        observation, _ = env.reset(seed=seed + number)
-        if isinstance(policy, Policy):
-            policy.reset()
-        states, menus = [words.state(observation)], []
+        states, menus = [], []
         actions: list[Any] = []
-        terminated = truncated = False
-        while not (terminated or truncated or len(actions) == MOST_STEPS):
-            menus.append([*(words.offered(observation) or ())])
-            action = policy(observation)
-            actions.append(name_action(action) if menus[-1] else np.array(action))
-            observation, _, terminated, truncated, _ = env.step(action)
+        for observation, action in (walk := Walk(env, policy, seed + number)):
             states.append(words.state(observation))
+            menus.append([*(words.offered(observation) or ())])
+            actions.append(name_action(action) if menus[-1] else np.array(action))
+        states.append(words.state(walk.observation))
         listed = legal or "facts" in states[0]
-        found.append(Episode(states, actions, bool(terminated), menus if listed else None))
+        found.append(Episode(states, actions, bool(walk.terminated), menus if listed else None))
     return found
 
 
@@ -63,20 +59,57 @@ def play(
 
     Episode n starts from `seed + n`. `Policy` documents the last three arguments.
     """
-    policy = Policy(model, _space(env), describe, name_action, legal)
+    policy = Policy(model, action_space(env), describe, name_action, legal)
+    return returns_of(env, policy, episodes, seed)
+
+
+class Walk:
+    """One episode. Iterating gives each observation with the action that is about to be taken.
+
+    Attributes:
+        observation: The latest one.
+        terminated: Whether the episode has really ended.
+        earned: The return so far.
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        policy: Callable[[Any], Any],
+        seed: int,
+        most: int = MOST_STEPS,
+    ) -> None:
+        self._env, self._policy, self._most = env, policy, most
+        self.observation, _ = env.reset(seed=seed)
+        self.terminated, self.earned = False, 0.0
+        if isinstance(policy, Policy):
+            policy.reset()
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        for _ in range(self._most):
+            action = self._policy(self.observation)
+            yield self.observation, action
+            self.observation, reward, self.terminated, truncated, _ = self._env.step(action)
+            self.earned += float(reward)
+            if self.terminated or truncated:
+                return
+
+
+def returns_of(
+    env: gymnasium.Env[Any, Any],
+    policy: Callable[[Any], Any],
+    episodes: int,
+    seed: int,
+    most: int = MOST_STEPS,
+) -> Array:
     returns = np.zeros(episodes)
     for number in range(episodes):
-        observation, _ = env.reset(seed=seed + number)
-        policy.reset()
-        for _ in range(MOST_STEPS):
-            observation, reward, terminated, truncated, _ = env.step(policy(observation))
-            returns[number] += float(reward)
-            if terminated or truncated:
-                break
+        deque(walk := Walk(env, policy, seed + number, most), maxlen=0)
+        returns[number] = walk.earned
     return returns
 
 
-def _space(env: gymnasium.Env[Any, Any]) -> gymnasium.Space[Any]:
+def action_space(env: gymnasium.Env[Any, Any]) -> gymnasium.Space[Any]:
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise InputError("record and play take one environment. Make it with gymnasium.make.")
     return env.action_space

@@ -1,6 +1,8 @@
 """A model's rules as an agent: one observation in, one action out."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ from lfir.datamodules.facts.schema import FactLog, FactSchema
 from lfir.datamodules.table.schema import TableSchema
 from lfir.datamodules.trajectories.steps import flattened
 from lfir.errors import InputError
+from lfir.gym import rows
 from lfir.gym.translation import Describe, Legal, NameAction, Translation
 from lfir.logic.packed import Array
 from lfir.logic.states import States
@@ -76,11 +79,23 @@ class Policy:
         if isinstance(schema, TableSchema):
             self._columns, past = schema.columns_used(terms)
             self._looks_back |= past or (schema.history and not schema.choices)
+        self._quick = self._quick_scorer()
         self._past: list[tuple[Moment, Any]] = []
         self._readings: dict[Any, Log] = {}
         self._remembered = lru_cache(REMEMBERED)(
             lambda state, offered: self._chances(Moment(thawed(state), dict.fromkeys(offered)))
         )
+
+    def _quick_scorer(self) -> Callable[[rows.Row], list[float]] | None:
+        """For rules that choose among fixed actions by the present step's numbers alone."""
+        schema, rules = self.schema, self.model.rules
+        if self._looks_back or not isinstance(schema, TableSchema) or len(schema.actions) > 1:
+            return None
+        plain = not (schema.legal or schema.missing or schema.attributes or schema.amounts)
+        plain &= all(x.rule.action.name in schema.action_names for x in rules)
+        plain &= all(rows.is_numeric(term) for x in rules for term in x.rule.terms)
+        plain &= {*self._columns} <= {*schema.numbers} - {*schema.levels}
+        return rows.scorer(rules, [*schema.action_names]) if plain else None
 
     def __call__(self, observation: Any) -> Any:
         moment = self.see(observation)
@@ -90,6 +105,12 @@ class Policy:
             action = [*moment.offered.values()][self.chances(moment).argmax()]
         self.took(moment, action)
         return action
+
+    def sibling(self) -> "Policy":
+        """One for another episode that runs alongside. It shares all that this one remembers."""
+        other = copy(self)
+        other.reset()
+        return other
 
     def reset(self) -> None:
         """Forget the episode so far."""
@@ -129,18 +150,27 @@ class Policy:
         offered = [*(moment.offered or ())]
         if isinstance(self.schema, FactSchema):
             return self._of_facts(moment, self.schema)
-        (_, options, scores), *others = self._scored(moment)
-        if others or options.amount:
-            raise InputError("This model chooses amounts or several things. It needs a Box.")
-        known = [options.actions[kind].name for kind in _last(options, options.kind)]
-        by_name = dict(zip(known, np.exp(_last(options, scores)).tolist(), strict=True))
-        found = np.array([by_name.get(name, 0.0) for name in offered])
+        known, scores = self._of_row(moment, self.schema)
+        by_name = dict(zip(known, scores, strict=True))
         if by_name.keys().isdisjoint(offered):
             raise InputError(
                 f"The rules know the actions {', '.join(known[:5])}, but the environment offers "
                 f"{', '.join(offered[:5])}. Pass name_action."
             )
-        return found / found.sum() if found.any() else np.full(len(found), 1 / len(found))
+        found = np.array([by_name.get(name, -np.inf) for name in offered])
+        found = np.exp(found - found.max())
+        return found / found.sum()
+
+    def _of_row(self, moment: Moment, schema: TableSchema) -> tuple[Sequence[str], list[float]]:
+        """The actions that the model offers, and their scores."""
+        cells = [moment.state.get(name) for name in self._columns]
+        if self._quick and all(isinstance(x, float | int) and math.isfinite(x) for x in cells):
+            return schema.action_names, self._quick(moment.state)
+        (_, options, scores), *others = self._scored(moment)
+        if others or options.amount:
+            raise InputError("This model chooses amounts or several things. It needs a Box.")
+        known = [options.actions[kind].name for kind in _last(options, options.kind)]
+        return known, _last(options, scores).tolist()
 
     def _of_facts(self, moment: Moment, schema: FactSchema) -> Array:
         steps = [self._step(*x) for x in self._past]
@@ -194,14 +224,15 @@ class Policy:
                 rest.append((name, value))
         key = (*rest, *((moment.offered or ()) if schema.legal else ()))
         if key not in self._readings:
-            self._readings = self._readings if len(self._readings) < _READINGS else {}
+            if len(self._readings) == _READINGS:
+                self._readings.clear()
             self._readings[key] = self._read(moment, schema)
         log = self._readings[key]
         states = replace(log.states, columns={**log.states.columns, **numbers})
         return [(states, x, x.log_policy(total(self.model.rules, states, x))) for x in log.options]
 
     def _read(self, moment: Moment, schema: TableSchema) -> Log:
-        rows = []
+        table = []
         for number, ((state, offered), action) in enumerate([*self._past, (moment, None)]):
             row = dict.fromkeys(schema.time_columns, number) | state
             row |= dict.fromkeys([*schema.episode_columns, *filter(None, [schema.group])], 0)
@@ -211,8 +242,8 @@ class Policy:
                 parts = [self.words.name_action(action)] if offered else flattened(action).values()
                 known = not offered or {*parts} <= {*schema.action_names}
                 row |= dict(zip(schema.actions, parts, strict=True)) if known else {}
-            rows.append(dict.fromkeys(schema.actions) | row)
-        return self.model.read(pd.DataFrame(rows))
+            table.append(dict.fromkeys(schema.actions) | row)
+        return self.model.read(pd.DataFrame(table))
 
 
 def _last(options: Options, values: Array) -> Array:

@@ -29,8 +29,8 @@ def _payers(
     legal: Legal | None = None,
 ) -> list[Payer]:
     paid = payment(model, pay, discount)
-    policies = (Policy(model, space, describe, name_action, legal) for _ in range(count))
-    return [Payer(policy, paid, weight) for policy in policies]
+    policy = Policy(model, space, describe, name_action, legal)
+    return [Payer(policy.sibling(), paid, weight) for _ in range(count)]
 
 
 class AddReward(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):

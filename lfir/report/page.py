@@ -110,7 +110,7 @@ def make_report(conclusion: Conclusion, task: Task, measure: Measure, request: R
         amounts=[x.options.amount.name for x in task.data.decisions if x.options.amount],
         quality=scores and quality_sentence(scores),
         folds=len(conclusion.folds),
-        solved=[row for row in _figures(model.metrics) if row[0].startswith("Solved")],
+        solved=[row for row in _figures(model.metrics) if row[0].startswith(("Solved", "Return"))],
         policy=policy,
         people=people,
         pictures=figures,
@@ -160,6 +160,9 @@ def _figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
         where = f" at size {size}" if size.isdigit() else ""
         if name in _FIGURES:
             rows.append((_FIGURES[name][0], f"{value:.3f}", _FIGURES[name][1]))
+        elif name in ("return", "expert_return"):
+            player = "the expert" if kind == "expert" else by
+            rows.append((f"Return of {player}", f"{value:.4g}", "The mean over new episodes."))
         elif kind == "solved":
             rows.append((f"Solved{where}", f"{value:.1%}", f"New problems, played by {by}."))
         elif size == "ratio":

@@ -98,6 +98,7 @@ def _policy(final: FinalPolicy, refits: int, result: Conclusion) -> list[Weighte
     result.sizes |= dict(zip(fit.rules, problem.units(fit.rules).tolist(), strict=True))
     result.signed |= {rule for rule in fit.rules if problem.signs.get(rule, 0)}
     if played := practised(discovery, fit):  # No longer an estimate, so it has no intervals.
+        final.numbers = {}
         return _weighted(played.weighted)
     if request.discover and final.search.selector.room(fit) <= 0:
         result.notes += [CAPPED] * (CAPPED not in result.notes and not request.settings.max_rules)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lfir.choice.problem import Fit
-from lfir.data.demonstrations import Demonstrations, logits
-from lfir.data.transitions import Practice, Scorer
+from lfir.data.demonstrations import Demonstrations
+from lfir.data.transitions import Practice
 from lfir.logic import formula as f
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
+from lfir.logic.weighted import WeightedRule
 from lfir.search.discovery import Discovery
 from lfir.search.edits import reductions
 from lfir.search.plainness import plainest
@@ -40,15 +41,14 @@ class _Candidate(NamedTuple):
 
 def practised(discovery: Discovery, fit: Fit) -> Fit | None:
     """The rules that play best, starting from a fit to the plans. None if there is no practice."""
-    simulation = discovery.task.simulation
-    practice = simulation.practice() if simulation else None
+    practice = discovery.task.practice()
     if not (practice and discovery.round and discovery.request.settings.edits):
         return None
     seed = discovery.request.seed
     found: list[_Candidate] = []
     for number in range(1 + min(practice.rounds, discovery.round)):
         if number:
-            practice.improve(_scorer(fit), np.random.default_rng([seed, number]))
+            practice.improve(_weighted(fit), np.random.default_rng([seed, number]))
         data = practice.demonstrations()
         search = discovery.policy_search(data, 0, personal=False)
         search.archive = list({rule: None for earlier in found for rule in earlier.fit.rules})
@@ -66,8 +66,8 @@ def practised(discovery: Discovery, fit: Fit) -> Fit | None:
     return plain if _no_worse(*losses) else fit
 
 
-def _scorer(fit: Fit) -> Scorer:
-    return lambda states, options: logits(fit.rules, fit.weights, states, options)
+def _weighted(fit: Fit) -> list[WeightedRule]:
+    return [WeightedRule(*pair) for pair in fit.weighted.items()]
 
 
 def _search_on(search: Search, fit: Fit, rounds: int, rng: Random) -> Fit:
@@ -88,7 +88,7 @@ def _losses(practice: Practice, fit: Fit, weight: Array, repeats: int) -> Array:
     with them will depend on. So rules that solve nothing alone are still worth keeping.
     """
     failure = _FAILURE - fit.point.value / weight.sum()
-    costs = np.concatenate([practice.play(_scorer(fit), seed) for seed in range(repeats)])
+    costs = np.concatenate([practice.play(_weighted(fit), seed) for seed in range(repeats)])
     return np.fmin(costs, failure) + _PER_NODE * sum(map(_nodes, fit.rules))
 
 

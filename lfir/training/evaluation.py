@@ -61,6 +61,7 @@ def how_to_read_as_before(model: Model, task: Task) -> str:
 def held_out_figures(model: Model, batch: HeldOutBatch, ranking: bool = True) -> dict[str, float]:
     """The figures by their logged names. Without `ranking`, only the quick ones."""
     played = batch.simulation.evaluate(partial(total, model.rules)) if batch.simulation else {}
+    played |= batch.environment.evaluate(model) if batch.environment else {}
     figures = {f"test/{name}": value for name, value in played.items()}
     for prefix, steps in batch.steps.items():
         measured = measure(model, steps, ranking)

@@ -145,6 +145,8 @@ def _config(
         found = {}
         for name, value in arguments.items():
             in_memory = name == "path" and not isinstance(value, str | Path)
+            in_memory |= callable(value) and name in data
+            in_memory |= name == "env" and not isinstance(value, str | None)
             if not (in_memory or isinstance(value, pd.DataFrame | np.ndarray)):
                 is_file = name in FILE_ARGUMENTS and isinstance(value, str | Path)
                 found[name] = Path(value).absolute() if is_file else value

@@ -1,7 +1,7 @@
 """The keyword arguments of `lfir.fit`, as the types that their owners declare."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -18,6 +18,7 @@ _KINDS = {
     str: "text",
     list: "a list",
     dict: "a dict",
+    Callable: "a function",
     NoneType: "None",
 }
 
@@ -28,7 +29,9 @@ def as_declared(name: str, value: Any, annotation: Any) -> Any:
     Raises:
         InputError: It is of a kind that the annotation does not allow.
     """
-    if name in _TABLES or (name == "transitions" and isinstance(value, np.ndarray)):
+    if name in _TABLES or annotation is Any:
+        return value
+    if name == "transitions" and isinstance(value, np.ndarray):
         return value
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         value = str(value) if value.dtype.kind == "M" else value.item()

@@ -1,6 +1,7 @@
 """The quick policy and the wrappers, against `predict_proba` on the same episodes."""
 
 from dataclasses import replace
+from random import Random
 
 import gymnasium
 import numpy as np
@@ -10,9 +11,10 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 
 import lfir
-from benchmarks.state_rewards import Blocks, _action_name, _facts, _legal
 from benchmarks.synthetic import agents
 from benchmarks.synthetic.agents import GRID, grid_expert, grid_world
+from benchmarks.synthetic.blocks import Blocks
+from benchmarks.synthetic.learning_agents import episodes_until, q_learning
 from lfir.datamodules import TrajectoriesData
 from lfir.gym import AddReward, Policy, minigrid, play, record
 from lfir.irl.support import Support
@@ -22,6 +24,7 @@ from tests.support import fit
 NAMES = ["x", "speed", "angle", "spin"]
 PRESENT = "30 `1` <- per angle\n1 `1` <- spin > 0.2\n-2 `0` <- ramp(x - speed, -1, 1)"
 PAST = PRESENT + "\n-2 choose(X) <- previously(action = X)\n1 `1` <- last(spin) > 0"
+BLOCKS = Blocks()
 
 
 def written(text, task="CartPole-v1", **options):
@@ -115,10 +118,12 @@ def test_rows_with_labels_and_gaps_are_read_as_in_a_table():
 def test_facts_get_the_chances_that_the_model_gives_them():
     model = lfir.Model(BlocksWorld.schema, []).with_rules("2 move(X, Y) <- goal_on(X, Y)")
     env = Blocks()
-    policy = Policy(model, env.action_space, _facts, _action_name, _legal)
+    policy = Policy(model, env.action_space, BLOCKS.describe, BLOCKS.name, BLOCKS.legal)
     for seed in range(5):
         state, _ = env.reset(seed=seed)
-        slow = model.action_probabilities(_facts(state), map(_action_name, _legal(state)))
+        slow = model.action_probabilities(
+            BLOCKS.describe(state), map(BLOCKS.name, BLOCKS.legal(state))
+        )
         assert policy.chances(policy.see(state)) == pytest.approx([*slow.values()])
 
 
@@ -134,16 +139,16 @@ def test_only_legal_actions_are_played_and_unknown_names_are_refused():
 @pytest.mark.parametrize("text", ["2 @gain(X) <- clear(X)", "-2 @gain(X) <- not clear(X)"])
 def test_progress_with_a_discount_adds_up_to_the_potentials_at_the_ends(text):
     model = lfir.Model(BlocksWorld.schema, []).with_rules(f"reward {text}")
-    env, endings = AddReward(Blocks(), model, _facts, _action_name, discount=0.9), set()
+    env, endings = AddReward(Blocks(), model, BLOCKS.describe, BLOCKS.name, discount=0.9), set()
     for seed in range(4):
         state, _ = env.reset(seed=seed)
-        first, paid, ended, cut = model.progress(_facts(state)), [], False, False
+        first, paid, ended, cut = model.progress(BLOCKS.describe(state)), [], False, False
         while not (ended or cut):
-            legal = Blocks.world.scene(state).legal
-            best = legal[np.argmax(Blocks.world.expert(state, legal)) if seed % 2 else 0]
-            state, _, ended, cut, info = env.step(Blocks.pairs.index((*best[1:].tolist(),)))
+            legal = BLOCKS.world.scene(state).legal
+            best = legal[np.argmax(BLOCKS.world.expert(state, legal)) if seed % 2 else 0]
+            state, _, ended, cut, info = env.step(BLOCKS.pairs.index((*best[1:].tolist(),)))
             paid.append(info["lfir_reward"])
-        last = 0 if ended else 0.9 ** len(paid) * model.progress(_facts(state))
+        last = 0 if ended else 0.9 ** len(paid) * model.progress(BLOCKS.describe(state))
         assert first > 0 and 0.9 ** np.arange(len(paid)) @ paid == pytest.approx(last - first)
         endings.add(ended)
     assert endings == {False, True}
@@ -170,8 +175,31 @@ def test_advice_from_small_maps_teaches_a_larger_one():
 
     def episodes(model):
         describe = lambda state: minigrid.describe(env.seen[state])  # noqa: E731
-        return agents.q_learning(
-            AddReward(env, model, describe, minigrid.name_action), [0], 0.85, 15
-        )
+        taught = AddReward(env, model, describe, minigrid.name_action)
+        return episodes_until(q_learning(taught, [0]), 0.85, 15)
 
     assert episodes(model) < episodes(model.with_rules("0 left <- true")) == 15
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rules_on_one_row_score_as_they_do_on_a_table(seed):
+    rng = Random(seed)
+
+    def quantity():
+        return " - ".join(rng.sample(NAMES, rng.randint(1, 2)))
+
+    def test():
+        return f"{rng.choice(['', 'not '])}{quantity()} {rng.choice(['<', '<=', '>', '>='])} 0.1"
+
+    scales = ["", " per x", " per ramp(x - spin, 0.2, -0.1)", " per ramp(angle, 0, 0.3)"]
+    bodies = [f"({test()} {rng.choice(['and', 'or'])} {test()}){scale}" for scale in scales]
+    model = written(
+        "\n".join(f"{rng.uniform(-2, 2):.2f} `{rng.randrange(2)}` <- {x}" for x in bodies),
+        names=NAMES,
+    )
+    seen = np.random.default_rng(seed).integers(-3, 4, (60, 4)) / 10  # Many lie on a threshold.
+    seen[-1, 0] = np.nan
+    policy = Policy(model, gymnasium.spaces.Discrete(2))
+    assert policy._quick
+    table = model.predict_proba(pd.DataFrame(seen, columns=NAMES).assign(episode=0))
+    np.testing.assert_allclose([policy.chances(policy.see(x)) for x in seen], table, rtol=1e-6)

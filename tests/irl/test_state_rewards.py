@@ -10,8 +10,9 @@ import pytest
 from scipy.special import softmax
 
 import lfir
-from benchmarks.state_rewards import Blocks, _action_name, _facts, episodes_to_learn, implied_loss
+from benchmarks.state_rewards import episodes_to_learn, implied_loss
 from benchmarks.synthetic import domains, mdps, planners
+from benchmarks.synthetic.blocks import Blocks
 from lfir.gym import AddReward
 from lfir.irl.building import build_mdp
 from lfir.irl.mdp import RewardScale
@@ -22,6 +23,7 @@ from tests.support import fit, holds, random_demonstrations, random_formula, ref
 
 QUICK = ["--model.search.edits=300", "--model.uniform=true", "--model.search.proposals=8"]
 SETTLED = "forall Z: on*(X, Z) -> forall W: on(Z, W) -> goal_on(Z, W)"
+BLOCKS = Blocks()
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +128,9 @@ def test_progress_alone_solves_larger_problems_and_speeds_up_learning():
     assert {rule.action for rule in model.reward_rules} == {"@gain"}
     assert model.metrics["test/reward_solved_16"] == 1
     assert model.metrics["test/reward_moves_16"] < 2 * 16
-    helped = episodes_to_learn(AddReward(Blocks(), model, _facts, _action_name), 0, 0.0, 0.1)
+    helped = episodes_to_learn(
+        AddReward(Blocks(), model, BLOCKS.describe, BLOCKS.name), 0, 0.0, 0.1
+    )
     assert helped < episodes_to_learn(Blocks(), 0, 0.0, 0.1) / 2
 
 
@@ -141,9 +145,9 @@ class NearlyBuilt(Blocks):
 
 def test_the_wrapper_adds_the_reward_to_the_environments():
     model = lfir.Model(BlocksWorld.schema, []).with_rules(f"reward 2 @gain(X) <- {SETTLED}")
-    env = AddReward(NearlyBuilt(), model, _facts, _action_name, weight=0.5)
+    env = AddReward(NearlyBuilt(), model, BLOCKS.describe, BLOCKS.name, weight=0.5)
     env.reset(seed=0)
-    _, reward, ended, _, info = env.step(Blocks.pairs.index((0, 1)))
+    _, reward, ended, _, info = env.step(BLOCKS.pairs.index((0, 1)))
     assert (reward, ended, info["lfir_reward"]) == (2.0, True, 1.0)
 
 

@@ -131,9 +131,9 @@ def test_practice_corrects_a_mistake_that_no_plan_shows(fitted):
     task = pddl_task("domain.pddl", "problems", "plans", validation=0, test=0)
     rules = lfir.load(fitted).rules
     flaw = "+99 wash(?v) <- true"  # No shortened plan washes, so none leaves a washed van.
-    flawed = partial(total, [*rules, *lfir.load(fitted).with_rules(flaw).rules])
+    flawed = [*rules, *lfir.load(fitted).with_rules(flaw).rules]
     practice = task.simulation.practice()
-    assert np.isfinite(practice.play(partial(total, rules), 0)).all()
+    assert np.isfinite(practice.play(rules, 0)).all()
     assert np.isnan(practice.play(flawed, 0)).all()
     assert not practice.demonstrations().states.facts["washed"].any()
     practice.improve(flawed, np.random.default_rng(0))

@@ -1,6 +1,8 @@
 """An agent's episodes: Minari, D4RL, imitation, or those of `lfir.gym.record`."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from lfir.data.task import Task
 from lfir.datamodules.base import DemonstrationData
@@ -10,7 +12,8 @@ from lfir.datamodules.table.schema import TableSchema
 from lfir.datamodules.table.source import Source
 from lfir.datamodules.table.task import table_task
 from lfir.datamodules.trajectories import steps
-from lfir.datamodules.trajectories.episodes import read_episodes
+from lfir.datamodules.trajectories.episodes import Episode, read_episodes
+from lfir.errors import InputError
 
 
 class TrajectoriesData(DemonstrationData):
@@ -26,6 +29,11 @@ class TrajectoriesData(DemonstrationData):
         validation: The share of episodes that helps choose the number of rules.
         test: The share held out for the reported figures.
         split_seed: Chooses those episodes.
+        env: A Gymnasium environment or its name. The rules play it, and their return is reported.
+        expert: From an observation to an action. In `env`, it corrects the rules where they stray.
+        describe: For `env`, as in `lfir.gym.record`.
+        name_action: Likewise.
+        legal: Likewise.
     """
 
     def __init__(
@@ -38,8 +46,17 @@ class TrajectoriesData(DemonstrationData):
         validation: float = 0.15,
         test: float = 0.15,
         split_seed: int = 0,
+        env: Any = None,
+        expert: Callable[[Any], Any] | None = None,
+        describe: Callable[[Any], Any] | None = None,
+        name_action: Callable[[Any], str] | None = None,
+        legal: Callable[[Any], Any] | None = None,
     ) -> None:
         super().__init__()
+        if env is None and (expert or describe or name_action or legal):
+            raise InputError("expert, describe, name_action and legal need env. Pass that too.")
+        self.env = env
+        self.functions = expert, describe, name_action or str, legal
         self.path = path
         self.names = names or []
         self.history = history
@@ -55,8 +72,18 @@ class TrajectoriesData(DemonstrationData):
         )
 
     def load(self) -> Task:
-        episodes, options = read_episodes(self.path), self.options
-        first = episodes[0]
+        episodes = read_episodes(self.path)
+        task = self._task(episodes)
+        if self.env is None:
+            return task
+        from lfir.gym.environment import GymEnvironment
+
+        environment = GymEnvironment(self.env, episodes, self.names, *self.functions)
+        environment.check(task)
+        return replace(task, environment=environment)
+
+    def _task(self, episodes: Sequence[Episode]) -> Task:
+        first, options = episodes[0], self.options
         if steps.is_relational(first.observations[0]):
             shares = (options.validation, options.test, options.split_seed)
             return facts_task([*steps.step_records(episodes)], *shares, history=self.history)

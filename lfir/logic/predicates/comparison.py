@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from lfir.logic.terms import EITHER_WAY, Outline, Predicate, Quantity, Term, ter
 if TYPE_CHECKING:
     from lfir.logic.states import States
 
-COMPARISONS = ("<=", ">", "<", ">=")
+COMPARISONS = {"<=": operator.le, ">": operator.gt, "<": operator.lt, ">=": operator.ge}
 _ROUNDING = 1e-9  # Relative. With it 4.1 - 3.9 equals the 0.2 of a rule, in any unit.
 _TRENDS = {">": "rising", "<": "falling"}
 _COMPARED = {"<=": "at most", ">": "above", "<": "below", ">=": "at least", "=": "exactly"}
@@ -51,15 +52,20 @@ class Compare(Predicate):
     def outline(self) -> Outline:
         return Outline(self.op, derived=self.quantity.derived)
 
+    @property
+    def _slack(self) -> float:
+        return _ROUNDING * abs(self.value) if self.quantity.derived else 0.0
+
+    @property
+    def bound(self) -> float:
+        """The threshold, moved so that a value which only rounding sets apart counts as equal."""
+        return self.value + (self._slack if self.op in ("<=", ">") else -self._slack)
+
     def evaluate(self, states: States) -> Array:
         values = states.values(self.quantity)
-        op, bound = self.op, self.value
-        slack = _ROUNDING * abs(bound) if self.quantity.derived else 0.0
-        if op == "=":
-            return pack(abs(values - bound) <= slack)
-        if op in ("<=", ">"):
-            return pack(values <= bound + slack if op == "<=" else values > bound + slack)
-        return pack(values < bound - slack if op == "<" else values >= bound - slack)
+        if self.op == "=":
+            return pack(abs(values - self.value) <= self._slack)
+        return pack(COMPARISONS[self.op](values, self.bound))
 
     def text(self, printer: Printer, given: Sequence[str]) -> str:
         match self.quantity, self.value:

@@ -13,6 +13,7 @@ from lfir.data.transitions import Practice, Scorer
 from lfir.datamodules.facts.scenes import Scene
 from lfir.datamodules.facts.schema import FactSchema
 from lfir.logic.packed import Array
+from lfir.logic.weighted import WeightedRule
 from lfir.planning.pddl.world import PddlWorld, Situation, Step
 from lfir.planning.rollouts import ROLLOUTS, Play, roll_out
 from lfir.planning.search import search
@@ -86,16 +87,17 @@ class PddlPractice(Practice):
         weight = np.where(data.episode < len(plans), _STEP_WEIGHT, _CORRECTION_WEIGHT)
         return replace(data, weight=weight)
 
-    def play(self, score: Scorer, seed: int) -> Array:
-        plays = self._play(self.best, score, np.random.default_rng(seed))
+    def play(self, rules: Sequence[WeightedRule], seed: int) -> Array:
+        plays = self._play(self.best, partial(total, rules), np.random.default_rng(seed))
         costs = [
             self._cost(start, plan) / self._cost(*self.given[start.problem]) if solved else np.nan
             for start, (plan, _, solved) in plays.items()
         ]
         return np.array(costs)
 
-    def improve(self, score: Scorer, rng: np.random.Generator) -> None:
+    def improve(self, rules: Sequence[WeightedRule], rng: np.random.Generator) -> None:
         """Play each problem and some new starts, and search for a way out of the failures."""
+        score = partial(total, rules)
         failures = []
         for temperature in _TEMPERATURES:
             for start, play in self._play(self.best, score, rng, temperature).items():
