@@ -24,10 +24,10 @@ class Discount(NamedTuple):
 
     def __str__(self) -> str:
         if self.low == 0 and np.isclose(1 - self.high, 1 / LONGEST):
-            return "The discount is not identified: with these rules, all fit about equally well."
+            return "The discount is not identified: all fit about equally well."
         return (
-            f"With these rules, the likeliest discount is {self.estimate:.3g} (95%: {self.low:.3g} "
-            f"to {self.high:.3g}). If the fit's own lies outside that, fit again with this one."
+            f"The likeliest discount is {self.estimate:.3g} (95%: {self.low:.3g} to "
+            f"{self.high:.3g}). If the fit's own lies outside that, fit again with this one."
         )
 
 

@@ -20,6 +20,7 @@ from lfir.logic.packed import Array
 from lfir.logic.printing import define_long_parts
 from lfir.logic.weighted import WeightedRule, short
 from lfir.model import Model
+from lfir.search.discounts import searched_discount
 from lfir.search.discovery import Discovery
 from lfir.search.effects import effect_of, shown_steps
 from lfir.search.findings import Conclusion
@@ -188,7 +189,11 @@ def _reward(
     name = task.data.decisions[decision].name
     result.rewards[name] = diagnose(problem, fit, scale.temperature, against)
     if discovery.request.estimate_discount and not problem.mdp.measures_progress:
-        discount = estimate_discount(problem, fit)
+        if discovery.request.discover:
+            search_for = partial(discovery.reward_search, decision=decision)
+            discount = searched_discount(problem, fit, search_for, discovery.request.seed)
+        else:
+            discount = estimate_discount(problem, fit)
         result.rewards[name]["notes"].insert(0, str(discount))
         ending = f"/{name}" * (len(discovery.reward) > 1)
         keys = (f"reward/discount{part}{ending}" for part in ("", "_low", "_high"))
