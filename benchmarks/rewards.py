@@ -159,18 +159,24 @@ def planted() -> str:
 
 
 def discount() -> str:
+    (planted := SCRATCH / "machine.txt").write_text(mdps.RULES)
+    settings = {
+        "planted": ({"rules": planted, "discover": False}, range(40, 80)),
+        "discovered at 0.6": ({"discount": 0.6}, range(40, 50)),
+    }
     rows = []
-    for given in (mdps.DISCOUNT, 0.6):
+    for name, (options, seeds) in settings.items():
         found = []
-        for seed in range(40, 50):
+        for seed in seeds:
             frame = mdps.demonstrate(mdps.machine(seed), 40_000, seed)
-            model = fit(frame, **REWARD | {"discount": given}, estimate_discount=True, seed=seed)
+            model = fit(frame, **REWARD | options, estimate_discount=True, seed=seed)
             found.append([model.metrics[f"reward/discount{x}"] for x in ("", "_low", "_high")])
         estimate, low, high = np.transpose(found)
-        inside = ((low <= mdps.DISCOUNT) & (high >= mdps.DISCOUNT)).sum()
-        width = f"{np.median(high - low):.2f}"
-        rows.append([given, each(estimate, ".2f"), f"{inside} of {len(found)}", width])
-    return table(["discount given", "estimates", "intervals that hold 0.9", "median width"], rows)
+        inside = (low <= mdps.DISCOUNT) & (high >= mdps.DISCOUNT)
+        counts = [f"{x.sum()} of {len(x)}" for x in (inside[:10], inside)]
+        rows.append([name, each(estimate[:10]), *counts, f"{np.median(high - low):.2f}"])
+    headers = ["rules", "the first ten estimates", "their intervals hold 0.9", "all intervals do"]
+    return table([*headers, "median width"], rows)
 
 
 def continuous() -> str:

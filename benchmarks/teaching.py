@@ -42,7 +42,7 @@ class Lesson(NamedTuple):
         starts: How many first states a learner must master.
         step_cost: What the task itself charges for a step.
         deep: Whether the learner is PPO rather than Q-learning.
-        most: The episodes after which it is given up.
+        most: The episodes, or PPO's updates, after which it is given up.
     """
 
     shown: list
@@ -94,7 +94,7 @@ def _door_key(size: int, **options) -> Lesson:
 
 LESSONS = {
     "DoorKey, 12 x 12": partial(_door_key, 12),
-    "DoorKey, 10 x 10, PPO": partial(_door_key, 10, deep=True, most=100),
+    "DoorKey, 10 x 10, PPO": partial(_door_key, 10, deep=True, most=50),
     "BlocksWorld, 7 blocks": _blocks,
     "LavaCrossing, 11 x 11": lambda: _grid(
         ["LavaCrossingS9N1"], partial(grid_world, "LavaCrossingS11N5")
@@ -179,8 +179,13 @@ def _learners(lesson: Lesson, seed: int) -> tuple[float, list[Iterator[Progress]
         lambda env, words: AddReward(env, model, weight=weight, discount=DISCOUNT, **words),
         lambda env, words: _Charged(env, words, weight, clone),
     )
+
+    def made(wrapper: Callable) -> tuple[gymnasium.Env, Callable]:
+        env, words, _ = lesson.made()
+        return wrapper(env, words), words["describe"]
+
     if lesson.deep:
-        return best, [ppo(lambda x=x: x(*lesson.made()[:2]), seed) for x in wrappers]
+        return best, [ppo(partial(made, wrapper), seed) for wrapper in wrappers]
     return best, [q_learning(x(env, words), starts, words.get("legal")) for x in wrappers]
 
 
@@ -194,7 +199,11 @@ def _draw(curves: dict[str, np.ndarray]) -> None:
     for axis, (name, shares) in zip(axes, curves.items(), strict=True):
         for label, mean, (colour, line) in zip(TEACHERS, shares.mean(0), styles, strict=True):
             axis.plot(1 + np.arange(len(mean)), mean, line, color=colour, label=label)
-        axis.set(title=name, xlabel="episodes", xscale="log")
+        axis.set(
+            title=name,
+            xlabel="updates of 2,048 steps" if "PPO" in name else "episodes",
+            xscale="log",
+        )
         axis.xaxis.set_major_formatter(ticker.ScalarFormatter())
         axis.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("greedy return / expert's")

@@ -54,7 +54,7 @@ class Numbered(gymnasium.Wrapper):
 
     def _number(self) -> int:
         world = self.env
-        things = [(*(() if x.cur_pos is None else x.cur_pos), x.encode()) for x in self.things]
+        things = [(*(() if x.cur_pos is None else x.cur_pos), x.encode()) for x in self._things]
         key = (*world.agent_pos, world.agent_dir, *things)
         if key not in self._numbers:
             self._numbers[key] = len(self.seen)
@@ -63,7 +63,7 @@ class Numbered(gymnasium.Wrapper):
 
     def reset(self, **options):
         self.env.reset(**options)
-        self.things = [x for x in self.env.grid.grid if x and x.type in ("key", "door")]
+        self._things = [x for x in self.env.grid.grid if x and x.type in ("key", "door")]
         return self._number(), {}
 
     def step(self, action):

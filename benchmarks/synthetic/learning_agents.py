@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 import gymnasium
 import numpy as np
 
 DISCOUNT = 0.99
+_TOLD = ("facing", "ahead", "to_left", "to_right", "open", "closed", "locked")
+_FACTS = [f"{name}({kind}" for name in _TOLD for kind in ("key", "door", "goal")]
 
 
 class Progress(NamedTuple):
@@ -63,37 +67,38 @@ def q_learning(env: gymnasium.Env, starts, legal=None) -> Iterator[Progress]:
         yield Progress(episodes, np.mean([greedy_return(env, best, start) for start in starts]))
 
 
-class _OneMap(gymnasium.ObservationWrapper):
-    """Always the same start. A numbered MiniGrid state is seen as its pose and its objects."""
+class _Seen(gymnasium.ObservationWrapper):
+    """One DoorKey map, seen as a 1 for each fact that holds of a kind of object."""
 
-    observation_space = gymnasium.spaces.MultiDiscrete([12, 12, 4, 2, 3])
+    observation_space = gymnasium.spaces.MultiBinary(len(_FACTS))
 
-    def __init__(self, env: gymnasium.Env, start: int) -> None:
+    def __init__(self, env: gymnasium.Env, describe, start: int) -> None:
         gymnasium.Wrapper.__init__(self, env)
         self._start = start
+        self.observation = cache(
+            lambda state: np.isin(_FACTS, [x.rsplit("_", 2)[0] for x in describe(state)])
+        )
 
     def reset(self, **_):
         return super().reset(seed=self._start)
 
-    def observation(self, state: int) -> np.ndarray:
-        world = self.unwrapped
-        (door,) = (x for x in self.get_wrapper_attr("things") if x.type == "door")
-        return np.array([*world.agent_pos, world.agent_dir, bool(world.carrying), door.encode()[2]])
-
 
 def ppo(made, start: int) -> Iterator[Progress]:
-    """Stable-Baselines3's, with its defaults, on eight copies of one DoorKey map."""
-    from stable_baselines3 import PPO
-    from stable_baselines3.common.env_util import make_vec_env
+    """Stable-Baselines3's, on eight copies of a map. It counts its updates, not its episodes.
 
-    copies = make_vec_env(lambda: _OneMap(made(), start), 8)
-    agent = PPO("MlpPolicy", copies, n_steps=256, seed=start, device="cpu")
-    tested = _OneMap(made(), start)
+    `made` gives a new environment and its `describe`.
+    """
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    copies = VecNormalize(DummyVecEnv([lambda: _Seen(*made(), start)] * 8), norm_obs=False)
+    settings = {"n_steps": 256, "batch_size": 256, "n_epochs": 4, "learning_rate": 1e-3}
+    agent = PPO("MlpPolicy", copies, **settings, seed=start, device="cpu")
+    tested = _Seen(*made(), start)
 
     def best(state: int) -> int:
         return int(agent.predict(tested.observation(state), deterministic=True)[0])
 
-    while True:
+    for updates in count(1):
         agent.learn(1, reset_num_timesteps=False)
-        episodes = sum(map(len, copies.env_method("get_episode_lengths")))
-        yield Progress(episodes, greedy_return(tested.env, best, start))
+        yield Progress(updates, greedy_return(tested.env, best, start))

@@ -14,6 +14,12 @@ ACTIONS = ["idle", "run", "service"]
 DISCOUNT = 0.9
 LENGTH = 40
 PLANTED_RULES = 6
+RULES = """
+reward run <- wear > 4
+reward run <- demand > 1 and wear <= 6
+reward service <- busy
+reward service <- wear > 7
+"""
 
 
 class Planted(NamedTuple):

@@ -1,5 +1,6 @@
 """Estimates the expert's discount by its profile likelihood, with the reward's rules held fixed."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.special import chdtri
 
 from lfir.choice.problem import EXACT, Fit
-from lfir.irl.reward import RewardProblem
+from lfir.irl.reward import RewardProblem, log_likelihood
 
 LONGEST = 1000
 """The furthest horizon, 1 / (1 - discount), that is tried."""
@@ -32,14 +33,26 @@ class Discount(NamedTuple):
 
 
 def estimate_discount(problem: RewardProblem, fit: Fit) -> Discount:
-    """The weights are refitted at each discount. The search runs over the horizon's logarithm."""
+    """The weights are refitted at each discount. The search runs over the horizon's logarithm.
+
+    Noise in counted transitions favours short horizons, and what a fit gives back for that can
+    overshoot. So the interval spans those of the likelihood with and without it.
+    """
     noise = problem.dispersion(fit)
 
     @cache
-    def loss(reach: float) -> float:
-        other = problem.at(-np.expm1(-reach))
-        return -other.converge(fit.rules, fit.weights, EXACT).point.value / noise
+    def losses(reach: float) -> tuple[float, float]:
+        found = problem.at(-np.expm1(-reach)).converge(fit.rules, fit.weights, EXACT)
+        return -found.point.value / noise, -log_likelihood(problem.counts, found) / noise
 
+    best, *ends = _profile(lambda reach: losses(reach)[0])
+    if problem.mdp.dynamics.halves:
+        ends += _profile(lambda reach: losses(reach)[1])
+    return Discount(*(float(-np.expm1(-reach)) + 0.0 for reach in (best, min(ends), max(ends))))
+
+
+def _profile(loss: Callable[[float], float]) -> list[float]:
+    """The best logarithm of the horizon, and the ends of its 95% interval."""
     grid = np.linspace(0, np.log(LONGEST), _GRID)
     nearest = int(np.argmin([*map(loss, grid)]))
     bounds = grid[max(nearest - 1, 0)], grid[min(nearest + 1, _GRID - 1)]
@@ -50,4 +63,4 @@ def estimate_discount(problem: RewardProblem, fit: Fit) -> Discount:
         end if loss(end) <= limit else brentq(lambda x: loss(x) - limit, best, end, xtol=0.005)
         for end in (grid[0], grid[-1])
     )
-    return Discount(*(float(-np.expm1(-reach)) + 0.0 for reach in (best, *ends)))
+    return [best, *ends]

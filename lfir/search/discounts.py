@@ -8,7 +8,7 @@ from random import Random
 
 from lfir.choice.problem import EXACT, Fit
 from lfir.irl.discount import Discount, estimate_discount
-from lfir.irl.reward import RewardProblem
+from lfir.irl.reward import RewardProblem, log_likelihood
 from lfir.search.search import Search, Weighted
 
 _TRIED = (0.5, 0.9, 0.99)  # Horizons of 2, 10 and 100 steps.
@@ -19,24 +19,28 @@ def searched_discount(
     problem: RewardProblem, fit: Fit, search_for: Callable[[RewardProblem], Search], seed: int
 ) -> Discount:
     """Search on from a fit's rules at some other discounts, and last at the best of them all."""
-    searches = [search_for(problem)]
-    searches[0].best = fit.weighted
-    searches[0].best_score = searches[0].selector.settled_score(fit)
+    scores: dict[Fit, float] = {}
 
-    def best() -> Weighted:
-        return max(searches, key=lambda search: search.best_score).best
+    def offer(search: Search, rules: Weighted) -> None:
+        """Scored by the plain likelihood. What a fit gives back for noise in counted transitions
+        grows with the horizon, and a search there finds rules that only make it large."""
+        found = search.problem.converge([*rules], [*rules.values()])
+        length = found.occam + search.selector.length(found.rules)
+        scores[found] = log_likelihood(search.problem.counts, found) - length
 
     def search_at(discount: float) -> None:
         search = search_for(problem.at(discount))
-        search.current = dict.fromkeys(search.problem.intercepts, 0.0) | best()
-        search.archive = [*{rule: None for x in searches for rule in x.best}]
+        best = max(scores, key=scores.__getitem__)
+        search.current = dict.fromkeys(search.problem.intercepts, 0.0) | best.weighted
+        search.archive = [*{rule: None for found in scores for rule in found.rules}]
         search.run(_ROUNDS, Random(seed))
-        searches.append(search)
+        offer(search, search.best)
 
     def estimate() -> Discount:
-        rules = best()
-        return estimate_discount(problem, problem.converge([*rules], [*rules.values()], EXACT))
+        best = max(scores, key=scores.__getitem__)
+        return estimate_discount(problem, problem.converge(best.rules, best.weights, EXACT))
 
+    offer(search_for(problem), fit.weighted)
     for discount in _TRIED:
         if discount != problem.discount:
             search_at(discount)

@@ -7,16 +7,9 @@ import numpy as np
 from benchmarks.synthetic import mdps
 from tests.support import fit
 
-RULES = """
-reward run <- wear > 4
-reward run <- demand > 1 and wear <= 6
-reward service <- busy
-reward service <- wear > 7
-"""
-
 
 def estimated(mdp):
-    Path("rules.txt").write_text(RULES)
+    Path("rules.txt").write_text(mdps.RULES)
     options = {"rules": "rules.txt", "discover": False, "anchor_action": "idle", "discount": 0.5}
     frame = mdps.demonstrate(mdp, 20_000, 0)
     model = fit(frame, **mdps.COLUMNS, **options, estimate_discount=True, run_dir="run")
