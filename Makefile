@@ -10,7 +10,7 @@ endif
 PYTEST_FLAGS ?= -n 2 --dist worksteal
 BIN := .venv/bin
 
-.PHONY: demo report test test-lowest lint check benchmarks
+.PHONY: demo report test test-gpu test-lowest lint check benchmarks
 
 demo: .venv/.installed
 	$(BIN)/lfir fit --config blocksworld
@@ -21,6 +21,9 @@ report: .venv/.installed
 
 test: .venv/.installed
 	$(BIN)/pytest $(PYTEST_FLAGS)
+
+test-gpu: .venv/.installed
+	$(BIN)/python -m benchmarks.devices
 
 # Each `name>=X.Y` of pyproject.toml is held at X.Y. PyTorch is $(TORCH), and comes first as below.
 test-lowest:

@@ -24,7 +24,7 @@ from lfir.model import Model
 from lfir.planning.solving import solve
 from lfir.report.comparison import losses_by_person, paired
 from lfir.report.export import as_text, write_predictions, write_table
-from lfir.report.terminal import print_comparison, print_figures, print_summary
+from lfir.report.terminal import print_comparison, print_figures, print_shares, print_summary
 from lfir.search.findings import Conclusion
 from lfir.training.stored_run import StoredRun
 
@@ -86,6 +86,13 @@ def _add_options(parser: argparse.ArgumentParser, name: str) -> None:
         parser.add_argument("--output", type=Path, help="A new CSV file.")
         return
     parser.add_argument("--run_dir", type=Path, help="The run's folder.")
+    if name == "benchmark":
+        parser.add_argument("-c", "--config", action="append", default=["benchmark"])
+        parser.add_argument("--pretrained", type=Path)
+        parser.add_argument("--logs", type=Path, nargs="+", default=[])
+        parser.add_argument("--tasks", type=int, default=6)
+        parser.add_argument("--trees", type=int, nargs="+", default=[10, 100, 1000])
+        return
     parser.add_argument("--ckpt_path", type=Path, help="A checkpoint, instead of the folder.")
     if name == "solve":
         parser.add_argument("--problem", type=Path, required=True, help="A PDDL file.")
@@ -173,6 +180,35 @@ def _train(options: argparse.Namespace, rest: list[str]) -> None:
         print(f"Rules and report.html are in {folder.path}")
     elif trainer.is_global_zero:
         print(f"To start a fit of this backbone from it: --model.pretrained {folder.path}")
+
+
+def _benchmark(options: argparse.Namespace, rest: list[str]) -> None:
+    from lfir.training import benchmark
+    from lfir.training.checkpoints import load_pretrained
+    from lfir.training.folder import RunFolder
+    from lfir.training.run import run_pretraining
+
+    if min(options.tasks, *options.trees) < 1:
+        raise InputError("--tasks and --trees are counts. Give 1 or more.")
+    folder = RunFolder.choose(options.run_dir)
+    rest += ["--trainer.max_epochs=0"] * bool(options.pretrained)
+    with _built(options, rest, None, folder.path) as command:
+        trainer, module = command.trainer, command.model
+        folder.check(command.config_text, trainer.is_global_zero)
+        if options.pretrained:
+            load_pretrained(module.generator, options.pretrained)
+        logs = [benchmark.logged(config) for config in options.logs]
+
+        def score() -> None:
+            own = {benchmark.OWN: module.generator}
+            table = benchmark.scored(own, logs, options.tasks, options.trees)
+            print_shares(Console(), table)
+            benchmark.report(table, trainer, folder.path)
+            print(f"benchmark.csv and the weights are in {folder.path}")
+
+        run_pretraining(
+            trainer, module, command.datamodule, folder, command.config_text, then=score
+        )
 
 
 def _show(conclusion: Conclusion) -> None:
@@ -296,5 +332,6 @@ _COMMANDS = {
     "predict": (_predict, "Write each action's probability for a file."),
     "explain": (_explain, "Follow an episode step by step, or list the most surprising decisions."),
     "pretrain": (_train, "Train a backbone of the generator on generated tasks."),
+    "benchmark": (_benchmark, "Pretrain a backbone briefly, and score the trees that it proposes."),
     "solve": (_solve, "Write a plan for a PDDL problem."),
 }

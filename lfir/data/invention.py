@@ -18,7 +18,7 @@ from lfir.logic import predicates as p
 from lfir.logic.formula import Formula, Literal, Slope
 from lfir.logic.packed import Array, Labels, unpack
 from lfir.logic.signature import Signature
-from lfir.logic.terms import Predicate, Quantity
+from lfir.logic.terms import FUNCTIONS, Predicate, Quantity
 from lfir.logic.thresholds import Thresholds, in_order
 from lfir.logic.vocabulary import Vocabulary
 
@@ -202,11 +202,11 @@ class _Inventor:
                 if f.free(x) or self.signature.outcomes[0] not in f.literals(x)[0].predicate.names
             ]
         for test in tests[:_MOST_EVENTS]:
-            memory = self.memories[0]
-            self._quantity(p.Count(test, memory=memory), (0.5, 0.8))
-            self._quantity(p.Share(test, memory=memory), (0.2, 0.8))
-            self._quantity(p.Fading(test, 3.0, memory=memory), ())
-            self._quantity(p.Since(test, unit, memory=memory), (0.7,))
+            for kind in dict.fromkeys(FUNCTIONS.values()):
+                if issubclass(kind, p.OfPast) and kind.cuts is not None:
+                    summed = kind.offered(test, unit, self.memories[0])
+                    assert isinstance(summed, Quantity)
+                    self._quantity(summed, kind.cuts)
         # A habit may show only under another memory, so that no edit would lead to it.
         for chosen in [test for test in tests if rank(test)[0] is False][:1]:
             for memory in self.memories[1:]:

@@ -16,7 +16,7 @@ from lfir.choice.episodes import EpisodeBatch, Episodes
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import Task
 from lfir.data.transitions import Environment, Simulation
-from lfir.generator.generator import TreeBatch
+from lfir.generator.batches import TreeBatch
 from lfir.search.privacy import impersonal
 from lfir.search.sampling import TreeSampler
 

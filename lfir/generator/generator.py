@@ -10,35 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from lfir.errors import InputError
+from lfir.generator.batches import TreeBatch
 from lfir.generator.checks import check_essentials
 from lfir.generator.contracts import AstReader, Cache, Decoder, Nodes, Tokens, TrajectoryReader
 from lfir.generator.evidence import FIGURES, Evidence, Prefix
 from lfir.generator.head import EvidenceHead, scaled
-from lfir.generator.symbols import Embedded, Spelling, Symbols
+from lfir.generator.symbols import SEEN_AS, SORTS, Embedded, Spelling, Symbols
 from lfir.generator.windows import EVIDENCE, STEPS, Windows
 from lfir.generator.writing import Samples, Writer, mixed
-from lfir.logic.grammar import HOLES, MAX_LENGTH, Cursor, Grammar
+from lfir.logic.grammar import MAX_LENGTH
 from lfir.logic.packed import Array
 
 _ROOT_TOKENS = 2
-
-
-class TreeBatch(NamedTuple):
-    """Trees to learn.
-
-    Attributes:
-        grammar: Says which tokens may fill each hole.
-        spelling: The grammar's tokens as integers.
-        windows: For each tree, steps that it explains.
-        trees: B lists of the grammar's tokens, in pre-order.
-        evidence: (B, L, V, FIGURES) for each token, at the hole before each node.
-    """
-
-    grammar: Grammar
-    spelling: Spelling
-    windows: Windows
-    trees: Sequence[Sequence[int]]
-    evidence: Tensor
 
 
 class _Reading(NamedTuple):
@@ -79,7 +62,7 @@ class Generator(nn.Module):
         self.evidence = nn.Linear(EVIDENCE, width)
         self.start = nn.Parameter(torch.randn(width))
         self.depth = nn.Embedding(MAX_LENGTH + 1, width)
-        self.hole = nn.Embedding(2 * HOLES, width)
+        self.hole = nn.Embedding(2 * SORTS, width)
         self.path = nn.Linear(3 * width, width)
         self.match = nn.Linear(width, width)
         nn.init.normal_(self.match.weight, std=0.01)
@@ -131,6 +114,7 @@ class Generator(nn.Module):
     def _path(self, nodes: Nodes, holes: Tensor, cache: Cache) -> Tensor:
         """A dense layer over the hole, its parent, and all its ancestors bound to their depths."""
         expects, above, depth, side = holes.unbind(-1)
+        expects = holes.new_tensor(SEEN_AS)[expects]
         above = torch.where(depth > 0, above + 1, 0)
         rows = torch.arange(len(holes), device=holes.device)[:, None]
         parents = cache.extend("parents", nodes.parent)
@@ -146,12 +130,13 @@ class Generator(nn.Module):
 
     def forward(self, batch: TreeBatch) -> tuple[Tensor, Tensor]:
         """Teacher forcing: each tree's log-probability (B,), and its choices' summed entropy."""
-        tokens, holes, masks, real = map(self._tensor, _unroll(batch.grammar, batch.trees))
+        tokens, holes, masks = map(self._tensor, (batch.tokens, batch.holes, batch.allowed))
+        tokens, real = tokens.clamp(min=0), tokens >= 0
         first = _start_nodes(len(tokens), tokens.device)
         written = torch.cat([first, _written(tokens, holes)[:, :-1]], dim=1)
-        evidence = batch.evidence[:, : tokens.shape[1]].to(tokens.device, torch.float32)
+        evidence = batch.evidence.to(tokens.device, torch.float32)
         reading = self._read(batch.spelling, batch.windows, evidence[:, 0])
-        prior = self._tensor(batch.grammar.prior.astype(np.float32))[holes[..., 0]]
+        prior = self._tensor(batch.prior)[holes[..., 0]]
         logits = self._logits(reading, written, holes, evidence, 0)
         learned, log_p = mixed(logits, prior, masks)
         entropy = -(learned.exp() * learned).sum(-1)
@@ -193,22 +178,6 @@ def _written(tokens: Tensor, holes: Tensor) -> Tensor:
     """(B, L, 3) the nodes that these tokens become in these holes; see `Generator._logits`."""
     depth = holes[..., 2]
     return torch.stack([tokens, torch.where(depth > 0, holes[..., 1] + 1, 0), depth + 1], dim=-1)
-
-
-def _unroll(grammar: Grammar, trees: Sequence[Sequence[int]]) -> tuple[Array, Array, Array, Array]:
-    """Padded tokens (B, L), the hole (B, L, 4) and mask (B, L, V) before each, and real (B, L)."""
-    lengths = np.array([len(tree) for tree in trees])
-    real = np.arange(lengths.max()) < lengths[:, None]
-    tokens = np.zeros(real.shape, np.int64)
-    tokens[real] = np.concatenate(trees)
-    cursor = Cursor(grammar, len(trees))
-    holes = []
-    masks = []
-    for position in tokens.T:
-        holes.append(cursor.top())
-        masks.append(cursor.mask())
-        cursor.write(position)
-    return tokens, np.stack(holes, 1), np.stack(masks, 1), real
 
 
 def teaching_loss(log_probability: Tensor, entropy: Tensor, entropy_weight: float) -> Tensor:

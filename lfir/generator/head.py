@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lfir.generator.evidence import FIGURES
-from lfir.logic.grammar import KINDS
+from lfir.generator.symbols import KINDS
 
 _WIDTH = 24
 _NOISE = 3.0  # About the largest score that chance gives.

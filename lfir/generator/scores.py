@@ -15,6 +15,12 @@ _MOST_PAIRS = 32
 _CELLS_AT_ONCE = 200_000  # Few enough to stay in a processor's cache.
 
 
+def _z(total: Tensor, variance: Tensor) -> Tensor:
+    """Where a rare choice never came, the squared residuals are far below their variance. Ruling
+    it out gains no more nats than the residuals add up to, and a gain is half a squared score."""
+    return total / (torch.maximum(variance, total.abs() / 2) + _FLOOR).sqrt()
+
+
 def literal_scores(residual: Tensor, truth: Tensor) -> Tensor:
     """(2, K, V, 3) for V literals (V, cells) and then their negations, given residuals (K, cells).
 
@@ -27,10 +33,34 @@ def literal_scores(residual: Tensor, truth: Tensor) -> Tensor:
     whole = squares.sum(1, keepdim=True)
     rest = (whole - spread).clamp(min=0)
     share = spread / (whole + 1e-9)
-    beyond = (inside - share * total) / (share * rest + _FLOOR).sqrt()
-    holds = [inside / (spread + _FLOOR).sqrt(), beyond, share]
-    fails = [(total - inside) / (rest + _FLOOR).sqrt(), -beyond, 1 - share]
+    beyond = _z(inside - share * total, share * rest)
+    holds = [_z(inside, spread), beyond, share]
+    fails = [_z(total - inside, rest), -beyond, 1 - share]
     return torch.stack([torch.stack(holds, -1), torch.stack(fails, -1)])
+
+
+def scale_scores(residual: Tensor, values: Tensor, taken: Tensor) -> Tensor:
+    """(Q, 3) for Q standardised quantities (Q, S, cells), given a residual (S, cells).
+
+    The figures are the sizes of the scores of a slope and of a bend, and the share of the slope's
+    variance that the current rules leave. `taken` (S, K) is an orthonormal basis of those rules'
+    gradients by step, and only what lies outside it counts: this is the outer-product form of the
+    score test.
+    """
+    gradients = torch.cat([(x * residual).sum(-1) for x in (values, values.abs())])
+    shared = gradients @ taken
+    whole = gradients.square().sum(1)
+    left = (whole - shared.square().sum(1)).clamp(min=0)
+    scores = _z(gradients.sum(1) - shared @ taken.sum(0), left + 1e-3 * whole)
+    slope, bend = scores.abs().chunk(2)
+    return torch.stack([slope, bend, (left / (whole + _FLOOR))[: len(slope)]], -1)
+
+
+def joined(residual: Tensor, first: Tensor) -> Tensor:
+    """A residual (S, X, Y) as one on (..., S, Z, Y), shared out along relations (..., S, X, Z)."""
+    sizes = residual.abs()
+    level = residual.sum() / (sizes.sum() + 1e-9)
+    return (first / first.sum(-1, True).clamp(min=1)).mT @ (residual - level * sizes)
 
 
 class Chains:

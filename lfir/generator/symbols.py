@@ -1,19 +1,27 @@
 """Embeds a grammar's tokens. No parameter's shape depends on the vocabulary."""
 
+import re
 import zlib
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lfir.logic import predicates as p
-from lfir.logic.grammar import HOLES, KINDS, Grammar, Token
+from lfir.logic.grammar import Grammar
 from lfir.logic.terms import Outline
+from lfir.logic.tokens import GUARD, HOLES, ROOT, Token, scope
 
 _BUCKETS = 1024
 _CHARACTERS = 20
 _LETTER_WIDTH = 8
-# Stored checkpoints fix the sizes of these lists. The hashes tell the rest apart.
+# Stored checkpoints fix the sizes of these lists. The hashes and the path tell the rest apart.
+KINDS = ("action", "literal", "true", "not", "and", "or", "exists", "forall")
+"""A scale counts as an action, since both say what the rule's weight multiplies."""
+SEEN_AS = tuple(hole if hole in (GUARD, ROOT) else scope(hole) for hole in range(HOLES))
+"""By hole, which of `SORTS` the network takes it for."""
+SORTS = ROOT + 1
 _TESTS = ("holds", "=", "missing", "+", "*", *p.COMPARISONS)
 _WHENS = ("now", "ever", "steps", "hours")
 _ARGS = ((), (0,), (1,), (0, 1), (1, 0))
@@ -44,15 +52,22 @@ class Embedded(NamedTuple):
 def spell(grammar: Grammar) -> Spelling:
     def traits(token: Token) -> list[int]:
         test, when, derived = token.predicate.outline if token.predicate else Outline()
-        own = (KINDS.index(token.kind), _TESTS.index(test), _WHENS.index(when))
+        own = (
+            KINDS.index(token.kind.replace("scale", "action")),
+            _TESTS.index(test),
+            _WHENS.index(when),
+        )
         values = (*own, _ARGS.index(token.args), int(derived))
         return [value + sum(_TRAITS[:i]) for i, value in enumerate(values)]
 
     tokens = grammar.tokens
-    hashes = [[zlib.crc32(s.encode()) % _BUCKETS for s in (t.name, repr(t))] for t in tokens]
+    # Without thresholds, so that the same trees are drawn whatever unit a column is in.
+    named = [(t.name, re.sub(r"(value|start)=[-+\d.e]+", "", repr(t))) for t in tokens]
+    hashes = [[zlib.crc32(text.encode()) % _BUCKETS for text in pair] for pair in named]
     letters = [list(t.name.encode()[:_CHARACTERS].ljust(_CHARACTERS, b"\0")) for t in tokens]
     lists = (hashes, [traits(token) for token in tokens], letters)
-    return Spelling(*map(torch.tensor, (*lists, grammar.children.max(0) + 1)))
+    children = np.array([-1, *SEEN_AS])[grammar.children + 1].max(0) + 1
+    return Spelling(*map(torch.tensor, (*lists, children)))
 
 
 class Symbols(nn.Module):
@@ -62,7 +77,7 @@ class Symbols(nn.Module):
         self.traits = nn.Embedding(sum(_TRAITS), width)
         self.letters = nn.Embedding(256, _LETTER_WIDTH)
         self.characters = nn.Linear(_CHARACTERS * _LETTER_WIDTH, width)
-        self.holes = nn.Embedding(HOLES + 1, width)
+        self.holes = nn.Embedding(SORTS + 1, width)
         self.content = nn.Linear(2 * width, width)
         self.definition = nn.Linear(3 * width, width)
         self.norm = nn.LayerNorm(width)

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,22 @@ from torch import Tensor
 
 from lfir.errors import InputError
 from lfir.files import replacing
+from lfir.generator.ast_readers import TreeAstReader
+from lfir.generator.decoders import PathDecoder
 from lfir.generator.generator import Generator
+from lfir.generator.trajectory_readers import GatedReader
 
 SHIPPED = Path(__file__).with_name("default.npz")
 """The default backbone after `lfir pretrain --config pretrain`."""
+
+
+@cache
+def shipped() -> Generator:
+    """The default backbone with those weights, for sampling. It has seen no user's data."""
+    with torch.random.fork_rng([]):
+        generator = Generator(GatedReader(), TreeAstReader(), PathDecoder())
+    generator.load_state_dict(read_weights(SHIPPED))
+    return generator.eval()
 
 
 def save_weights(generator: Generator, path: Path) -> None:

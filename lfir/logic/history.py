@@ -91,6 +91,14 @@ class Timeline:
         kept = (1 - forgetting) ** np.arange(self._gaps.max(initial=0) + 1)
         return self._scatter(delta_rule(self._gather(target), self._gaps, rate, kept, starts))
 
+    def to_come(self, values: Array, rate: float) -> Array:
+        """A fading mean of the later values: the transpose of `learned`, where all are known."""
+        from lfir.logic.delta_rule import delta_rule
+
+        goes_on = np.minimum(np.roll(self._gaps, -1), 1)[::-1].copy()
+        cells = self._gather(values)[::-1].copy()
+        return self._scatter(delta_rule(cells, goes_on, rate, np.ones(2), 0 * cells)[::-1])
+
 
 def timeline(memory: Array, tick: Array, present: Array, identity: Array, arity: int) -> Timeline:
     """The series of `arity` objects.

@@ -18,46 +18,14 @@ from lfir.logic.formula import Action, Formula, Literal, Ramp, Scale, Slope
 from lfir.logic.limits import MAX_NODES, TOO_LARGE, extent
 from lfir.logic.printing import KEYWORDS
 from lfir.logic.signature import Signature
-from lfir.logic.terms import FREE, Predicate, Quantity, Term
+from lfir.logic.terms import FREE, FUNCTIONS, Predicate, Quantity, Term
 
 T = TypeVar("T", bound=Term)
 Slots = Mapping[str, int]
 Args = tuple[int, ...]
 
-# The functions of the language. Those among `KEYWORDS` are always functions. The others are also
-# free to name facts and columns: they are functions only where no argument is a variable or object.
-_TESTS: dict[str, Callable[[_Call], Predicate]] = {
-    "previously": lambda call: p.Past(call.test(), memory=call.memory()),
-    "ever": lambda call: p.Past(call.test(), "ever", 0.0, memory=call.memory()),
-    "within": lambda call: _within(*call.span("steps", "hours"), call.test(), call.memory()),
-    "missing": lambda call: p.Missing(call.column(numeric=False)),
-    "rising": lambda call: p.Compare(_QUANTITIES["change"](call), ">", 0.0),
-    "falling": lambda call: p.Compare(_QUANTITIES["change"](call), "<", 0.0),
-    "least": lambda call: p.Extreme(call.column(), "least"),
-    "greatest": lambda call: p.Extreme(call.column(), "greatest"),
-}
-_QUANTITIES: dict[str, Callable[[_Call], Quantity]] = {
-    "last": lambda call: p.Last(call.column(earlier=True), memory=call.memory()),
-    "change": lambda call: p.Change(call.column(), memory=call.memory()),
-    "count": lambda call: p.Count(call.test(), memory=call.memory()),
-    "share": lambda call: p.Share(call.test(), memory=call.memory()),
-    "fading": lambda call: p.Fading(
-        half_life=call.span("steps", fitted=True)[1], test=call.test(), memory=call.memory()
-    ),
-    "steps_since": lambda call: p.Since(call.test(), "steps", memory=call.memory()),
-    "hours_since": lambda call: p.Since(call.test(), "hours", memory=call.memory()),
-    "learned": lambda call: call.learned(),
-    "distance": lambda call: call.distance(),
-}
 _TARGETS: dict[str, Callable[[p.Column], Quantity]] = {"sign": p.Sign, "next": p.Next}
-# An example of each function that takes more than one argument.
-_USAGE = {
-    "within": "within(3 steps, fever)",
-    "fading": "fading(3 steps, fever)",
-    "distance": "distance(target, last(dose))",
-    "ramp": "ramp(age, 60, 80)",
-    "learned": "learned(payoff, rate 0.3), with ? for a rate that is to be fitted",
-}
+_RAMP = "ramp(age, 60, 80)"
 
 
 class FormulaReader:
@@ -131,7 +99,7 @@ class FormulaReader:
 
     def is_number(self, tree: Any, slots: Slots) -> bool:
         """Whether a tree is a call that can only be a scale."""
-        return _is_ramp(tree, slots) or _function(tree, slots) in _QUANTITIES
+        return _is_ramp(tree, slots) or _calls(Quantity, tree, slots)
 
     def scale(self, tree: Any, slots: Slots) -> Scale:
         inner = tree.children
@@ -188,21 +156,21 @@ class FormulaReader:
         function = _function(tree, slots)
         if function is None:
             return self._fact(tree, slots)
-        if function not in _TESTS:
+        if not _calls(Predicate, tree, slots):
             self.fail(_column(tree), f"{function}(...) is a number. Compare it, as with > 1.")
-        return Literal(*self._applied(_TESTS[function], tree, slots))
+        return Literal(*self._applied(tree, slots))
 
     def _quantity(self, tree: Any, slots: Slots) -> tuple[Quantity, Args]:
         if tree.data in ("minus", "ratio"):
             kind = p.Difference if tree.data == "minus" else p.Ratio
             return self.pair(kind, tree.children[0], tree.children[1], slots)
-        if (function := _function(tree, slots)) in _QUANTITIES:
-            return self._applied(_QUANTITIES[function], tree, slots)
+        if _calls(Quantity, tree, slots):
+            return self._applied(tree, slots)
         return self.column(tree, slots)
 
-    def _applied(self, build: Callable[[_Call], T], tree: Any, slots: Slots) -> tuple[T, Args]:
-        call = _Call(self, tree, slots)
-        made = build(call)
+    def _applied(self, tree: Any, slots: Slots) -> tuple[Any, Args]:
+        call = Call(self, tree, slots)
+        made = FUNCTIONS[call.token].read(call)
         for word, (token, *_) in call.settings.items():
             self.fail(token.column, f"{call.token}(...) takes no {word!r}. Remove it.")
         return self._checked(made, tree), call.args
@@ -271,7 +239,9 @@ class FormulaReader:
         return test
 
     def misused(self, token: Token) -> NoReturn:
-        self.fail(token.column, f"write it as in {_USAGE.get(token, f'{token}(x)')}.")
+        usage = FUNCTIONS[token].usage if token in FUNCTIONS else _RAMP
+        example = usage if usage.startswith(token) else f"{token}(x)"
+        self.fail(token.column, f"write it as in {example}.")
 
     @contextmanager
     def looking_back(self) -> Iterator[None]:
@@ -320,7 +290,7 @@ class FormulaReader:
         return made
 
 
-class _Call:
+class Call:
     """Reads the arguments of one call of a function, from left to right.
 
     Attributes:
@@ -382,10 +352,10 @@ class _Call:
             return p.Memory(None, across)
         return p.Memory(self.reader.key(self.settings.pop("for each")[1]), across)
 
-    def distance(self) -> p.Pair:
+    def pair(self, kind: type[p.Pair]) -> p.Pair:
         if self.closure or len(self.unread) != 2:
             self.reader.misused(self.token)
-        pair, self.args = self.reader.pair(p.Distance, self.unread[0], self.unread[1], self.slots)
+        pair, self.args = self.reader.pair(kind, self.unread[0], self.unread[1], self.slots)
         return pair
 
     def learned(self) -> p.Learned:
@@ -440,10 +410,6 @@ class _Call:
         return self.unread.pop()
 
 
-def _within(unit: str, span: float, test: Formula, memory: p.Memory) -> p.Past:
-    return p.Past(test, unit, span, memory=memory)
-
-
 def _parts(tree: Any) -> tuple[Token, str, list[Any]]:
     """The name, closure and arguments of a call, or of a bare word."""
     token, *rest = tree.children
@@ -455,13 +421,23 @@ def _is_variable(tree: Any, slots: Slots) -> bool:
 
 
 def _function(tree: Any, slots: Slots) -> str | None:
-    """The built-in function that a tree calls, if any."""
+    """The function that a tree calls, if any.
+
+    Those among `KEYWORDS` are always functions. The others are also free to name facts and columns,
+    so they are functions only where no argument is a variable or an object.
+    """
     if tree.data != "call":
         return None
     token, _, *given = tree.children
-    if token not in _TESTS and token not in _QUANTITIES:
+    if token not in FUNCTIONS:
         return None
     return str(token) if token in KEYWORDS or not _of_objects(given, slots) else None
+
+
+def _calls(kind: type[Term], tree: Any, slots: Slots) -> bool:
+    """Whether a tree calls a function that gives a test, or one that gives a quantity."""
+    function = _function(tree, slots)
+    return function is not None and issubclass(FUNCTIONS[function], kind)
 
 
 def _of_objects(given: list[Any], slots: Slots) -> bool:

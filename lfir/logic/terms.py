@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lfir.logic.clauses import Verb
     from lfir.logic.packed import Array
     from lfir.logic.printing import Printer
+    from lfir.logic.reading import Call
     from lfir.logic.signature import Signature
     from lfir.logic.states import States
 
@@ -19,6 +20,8 @@ T = TypeVar("T")
 EITHER_WAY = {1, -1}
 FREE = math.inf
 """Stands where a user wrote `?` for a number that is to be fitted."""
+FUNCTIONS: dict[str, type[Term]] = {}
+"""By each function of the rule language, the class that lists it among its `words`."""
 _INSTANCES: dict[tuple[Any, ...], Any] = {}
 
 
@@ -39,7 +42,23 @@ def term(cls: type[T]) -> type[T]:
 
 @term
 class Term(metaclass=_Interned):
-    """Something that can be read off a step and the steps before it."""
+    """Something that can be read off a step and the steps before it.
+
+    Attributes:
+        words: The functions by which a rule writes it.
+        usage: An example for errors, if they take more than one argument.
+    """
+
+    words: ClassVar[tuple[str, ...]] = ()
+    usage: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        FUNCTIONS.update(dict.fromkeys(vars(cls).get("words", ()), cls))
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        """The term that a call of one of its `words` stands for."""
+        raise NotImplementedError
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), **{x.name: getattr(self, x.name) for x in fields(self)}), ()
@@ -77,6 +96,10 @@ class Term(metaclass=_Interned):
         """Whether it reads earlier steps."""
         return any(part.looks_back for part in self.parts)
 
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(when="ever" if self.looks_back else "now")
+
     def evaluate(self, states: States) -> Array:
         """What `States.truth` or `States.values` gives. Ask those, as they keep the result."""
         raise NotImplementedError
@@ -95,7 +118,7 @@ class Term(metaclass=_Interned):
 
 
 class Outline(NamedTuple):
-    """What the generator is told of a predicate, beside its names.
+    """What the generator is told of a term, beside its names.
 
     Attributes:
         test: "holds", "missing", "=", a comparison, or the sign of a closure.
@@ -110,10 +133,6 @@ class Outline(NamedTuple):
 
 class Predicate(Term):
     """True or false at each step, of none, one or two objects."""
-
-    @cached_property
-    def outline(self) -> Outline:
-        return Outline()
 
     @property
     def shown(self) -> Quantity | None:

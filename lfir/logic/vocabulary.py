@@ -156,7 +156,7 @@ class Vocabulary:
             found += [replace(term, start=x) for x in self.targets.get(term.target, ())]
             alike = [x for x in self.targets if x.names == term.target.names]
             found += [replace(term, target=x, start=0.0) for x in alike]
-        return [other for other in found if other is not term and not self._is_roundabout(other)]
+        return [other for other in found if other is not term and not self.is_roundabout(other)]
 
     def retested(self, term: Term) -> list[Any]:
         """A term of the past with a test that is a little wider or narrower."""
@@ -172,7 +172,7 @@ class Vocabulary:
         kept = [x for x in tests if x not in (f.TRUE, f.FALSE, term.test)]
         same = f.free_slots(term.test)
         found = (replace(term, test=x) for x in kept if p.over_past(x) == (x, same))
-        return [other for other in found if not self._is_roundabout(other)]
+        return [other for other in found if not self.is_roundabout(other)]
 
     def sharpened(self, term: Term) -> list[Literal]:
         """For a running mean, the tests that what it counts has happened lately."""
@@ -185,7 +185,7 @@ class Vocabulary:
         looks = [("ever", 0.0), *(("steps", span) for span in self.spans.get("steps", ()))]
         return [p.past(test, *look, term.memory) for test in tests for look in looks]
 
-    def _is_roundabout(self, term: Term) -> bool:
+    def is_roundabout(self, term: Term) -> bool:
         """Whether it says in its test what a learned value says in its target."""
         if not isinstance(term, p.Fading | p.Learned):
             return False

@@ -37,7 +37,7 @@ class WeightedRule:
     Attributes:
         rule: The rule's tree.
         weight: Log-odds for a policy rule, reward for a reward rule.
-        standard_error: See docs/report.md for the steps that it comes from.
+        standard_error: See docs/reading.md for the steps that it comes from.
         interval: A 95% interval from those steps.
         parameters: The numbers inside it that were fitted.
         possible_spread: If the fit looked for a spread on it and kept none, how large one may be.

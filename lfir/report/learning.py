@@ -61,7 +61,5 @@ def learned_columns(rules: Sequence[Rule], log: Log) -> pd.DataFrame:
             else:
                 found |= {f"{name}_{word}_{action}": part[action] for action in part}
     if not found:
-        raise InputError(
-            "No rule of this model has a learned value. Pin one; see docs/learning.md."
-        )
+        raise InputError("No rule of this model has a learned value. Pin one; see docs/rules.md.")
     return pd.DataFrame(found)

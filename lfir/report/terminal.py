@@ -80,6 +80,15 @@ def print_figures(
         console.print(_table("By action", ("action", *used), rows, 0))
 
 
+def print_shares(console: Console, table: pd.DataFrame) -> None:
+    """`trials.summary`, with a column for each number of trees."""
+    within = table.share_within.map(" ± {:.0%}".format).where(table.tasks > 1, "")
+    cells = table.assign(text=table.share.map("{:.0%}".format) + within)
+    rows = [(*key, *own.text) for key, own in cells.groupby(["family", "generator"], sort=False)]
+    headers = ("tasks", "trees from", *(f"{count:,} trees" for count in table.trees.unique()))
+    console.print(_table("Share of the attainable gain (95% intervals)", headers, rows, 0))
+
+
 def print_comparison(console: Console, table: pd.DataFrame) -> None:
     """A paragraph for each pair of `comparison.paired`."""
     for row in table.to_dict("records"):

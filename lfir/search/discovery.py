@@ -15,6 +15,7 @@ from lfir.data.demonstrations import Demonstrations, Options, logits, whole_grou
 from lfir.data.merging import merge_identical
 from lfir.data.task import Task
 from lfir.errors import InputError, nearest
+from lfir.generator.weights import shipped
 from lfir.irl.building import build_mdp
 from lfir.irl.mdp import Mdp, RewardScale
 from lfir.irl.objectives import Likelihood
@@ -104,7 +105,8 @@ class Discovery:
         for decision in self.decisions:
             self._fit_free_numbers(decision)
         self.policy = [
-            _guided(self.policy_search(self.sample, d, self.own)) for d in self.decisions
+            GuidedSearch(search, TreeSampler.of(search))
+            for search in (self.policy_search(self.sample, d, self.own) for d in self.decisions)
         ]
         for search, _ in self.policy if request.discover else ():
             if len(search.problem.intercepts) >= search.selector.limit:
@@ -256,9 +258,8 @@ class Discovery:
             problem = RewardProblem(mdp, policy, discount, self.request.objective.l2)
             search = self.reward_search(problem, decision)
             steps = np.arange(mdp.options.steps)
-            self.reward.append(
-                GuidedSearch(search, None) if mdp.arrivals else _guided(search, steps)
-            )
+            sampler = None if mdp.arrivals else TreeSampler.of(search, steps)
+            self.reward.append(GuidedSearch(search, sampler))
 
     def reward_search(self, problem: RewardProblem, decision: int) -> Search:
         """A new search for one decision's reward rules, which may borrow from its policy rules."""
@@ -313,9 +314,9 @@ class Discovery:
         return [guided for guided in self.reward or self.policy if not guided.search.done]
 
     def run(self, rounds: int = MOST_ROUNDS) -> None:
-        """The whole search in one process, without a Trainer. Trees come from the grammar."""
+        """The whole search in one process, without a Trainer. Trees come from `shipped`."""
         while self.round < rounds and (going := self.active(rounds)):
-            self.run_round(going, _from_the_grammar, lambda share: [share], 0)
+            self.run_round(going, _from_shipped, lambda share: [share], 0)
 
     def run_round(
         self,
@@ -393,13 +394,6 @@ def _as_rewards(policy: Weighted, problem: RewardProblem) -> list[Rule]:
     return [rule for rule in rules if not mdp.fault(rule)]
 
 
-def _from_the_grammar(guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
+def _from_shipped(guided: GuidedSearch, rng: np.random.Generator) -> Sampled:
     assert guided.sampler
-    return guided.sampler.propose(None, guided.search.fit, guided.search.proposals, rng)
-
-
-def _guided(search: Search, episode: Array | None = None) -> GuidedSearch:
-    episode = search.problem.states.episode if episode is None else episode
-    return GuidedSearch(
-        search, TreeSampler(search.problem, search.vocabulary, episode, search.settings.max_nodes)
-    )
+    return guided.sampler.propose(shipped(), guided.search.fit, guided.search.proposals, rng)

@@ -41,7 +41,7 @@ def cross_validate(discovery: Discovery, result: Conclusion, most_rounds: int | 
 
 
 def _folds(discovery: Discovery, most_rounds: int | None) -> list[Fold]:
-    """Policy rules for each fold. Trees come from the grammar, since the generator has seen all."""
+    """Policy rules for each fold. The fit's own generator has seen all, so it takes no part."""
     request = discovery.request
     lines = [line for line in request.given.lines if not line.reward]
     request = replace(request, reward=None, given=RuleFile(lines, request.given.definitions))

@@ -19,7 +19,6 @@ from lfir.search.chance import some
 from lfir.search.concepts import Concepts
 from lfir.search.cost import Cost, is_main_effect
 from lfir.search.edits import Mutator, merges, reductions, shifts
-from lfir.search.pasts import Pasts
 from lfir.search.scaling import ScaleScreen
 from lfir.search.screen import Screen
 from lfir.search.settings import SearchSettings
@@ -67,7 +66,6 @@ class Proposer:
         self.vocabulary = cost.vocabulary
         self.screen = Screen(problem, threads)
         self.scale_screen = ScaleScreen(problem, cost)
-        self.pasts = Pasts(self.scale_screen)
         # Without anything to say about X, a rule about any alternative would say nothing.
         about_x = self.vocabulary.literals[1] or not problem.options.alternatives
         self.actions = [a for a in problem.actions if about_x or a != f.ANY_ACTION]
@@ -208,6 +206,19 @@ class Proposer:
         ]
         return [x for x in placed if self._bears(parent._replace(scale=x))]
 
+    def shaped(self, fit: Fit, rules: Iterable[Rule]) -> list[Move]:
+        """The best of some rules with slopes, each with the slope or ramp that suits it."""
+        slopes: dict[Rule, list[Slope]] = {}
+        for rule in dict.fromkeys(rules):
+            if (rule.body == f.TRUE or self.allowed(rule.body)) and self._bears(rule):
+                assert isinstance(rule.scale, Slope)
+                slopes.setdefault(rule._replace(scale=None), []).append(rule.scale)
+                self.scored += 1
+        if not self.problem.direct:  # No screen applies, so they go straight to the shortlist.
+            return [Move(0.0, x._replace(scale=y)) for x, own in slopes.items() for y in own]
+        found = (x for pair in slopes.items() for x in self.scale_screen.best(fit, *pair))
+        return top((Move(*entry) for entry in found), 30)
+
     def scalings(self, fit: Fit, rng: Random) -> list[Move]:
         """Slopes and ramps, alone and under the conditions of current rules."""
         slopes = self.vocabulary.scales if self.settings.scaled else ()
@@ -228,8 +239,6 @@ class Proposer:
         for parent in some(bodies, 3, rng):
             sample = some(self._slopes(parent, slopes), min(effort, 20), rng)
             found += self.scale_screen.best(fit, parent, sample)
-        found += self.pasts.learned(fit, [head.action for head in heads], 2 * effort, rng)
-        found += self.pasts.refined(fit, found, min(effort, _VARIANTS), rng)
         return top((Move(*entry) for entry in found), 30) + self._conditioned(fit, rng)
 
     def main_effects(self, fit: Fit, most: int) -> list[Rule]:
@@ -258,7 +267,7 @@ class Proposer:
         tests = [x for x in self.vocabulary.in_scope[1] if simple(x.predicate)]
         slopes = [x for x in self.vocabulary.scales if isinstance(x.quantity, Column)]
         found = []
-        for head in map(Rule, self.actions[::-1]):
+        for head in map(Rule, self.actions[::-1] if self.settings.edits else ()):
             scales = self._slopes(head, slopes if self.settings.scaled else ())
             found += [head._replace(scale=scale) for scale in scales]
             scope = f.scope_of(head.action)
@@ -283,8 +292,9 @@ class Proposer:
         found = []
         if old.scale:
             most = _VARIANTS // 2 if rng else 2 * _VARIANTS
-            others = self.pasts.variants(old.scale.quantity, most, rng or Random(0))
-            quantities = [old.scale.quantity, *others]
+            quantities, chance = [old.scale.quantity], rng or Random(0)
+            for others in (self.vocabulary.remembered, self.vocabulary.retested):
+                quantities += some(others(old.scale.quantity), most, chance)
             slopes = [known.get(q, Slope(q))._replace(args=old.scale.args) for q in quantities]
             found += self.scale_screen.best(fit, old._replace(scale=None), slopes, index)
         parts = f.parts_of("and", old.body)

@@ -1,23 +1,28 @@
 """Connects one search with the generator: what to sample for, and what to learn."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 import torch
 
 from lfir.choice.problem import Fit, Problem
+from lfir.generator.batches import TreeBatch, tree_batch
 from lfir.generator.evidence import Evidence, Prefix
-from lfir.generator.generator import Generator, TreeBatch
-from lfir.generator.symbols import spell
+from lfir.generator.generator import Generator
+from lfir.generator.symbols import Spelling, spell
 from lfir.generator.windows import Windows
 from lfir.generator.writing import sample_uniformly
 from lfir.logic.formula import Rule, negate
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
+from lfir.logic.predicates import OfPast
 from lfir.logic.vocabulary import Vocabulary
 from lfir.search.proposals import Sampled
 from lfir.search.residuals import DenseSteps
+from lfir.search.search import Search
 from lfir.search.windows import WindowMaker
 
 _MOST_ACTIONS = 12  # Those whose evidence a round measures.
@@ -33,14 +38,34 @@ _ALIKE = 0.7  # The correlation of per-step gains above which a tree is a near c
 
 class TreeSampler:
     def __init__(
-        self, problem: Problem, vocabulary: Vocabulary, episode: Array, nodes: int = 12
+        self,
+        problem: Problem,
+        vocabulary: Vocabulary,
+        episode: Array,
+        nodes: int = 12,
+        scaled: bool = True,
     ) -> None:
         self.problem = problem
-        self.grammar = Grammar(vocabulary, problem.actions, nodes)
-        self.spelling = spell(self.grammar)
-        self.windows = WindowMaker(problem, self.grammar, episode)
+        self.grammar = Grammar(vocabulary, problem.actions, nodes, scaled)
+        self._episode = episode
+        self._steps: DenseSteps | None = None
         self.trees: list[list[int]] = []
         self._evidence: Evidence | None = None
+
+    @classmethod
+    def of(cls, search: Search, episode: Array | None = None) -> "TreeSampler":
+        """Within a search's limits. Windows keep to `episode` (S,), by default its steps' own."""
+        problem, settings = search.problem, search.settings
+        episode = problem.states.episode if episode is None else episode
+        return cls(problem, search.vocabulary, episode, settings.max_nodes, settings.scaled)
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        return spell(self.grammar)
+
+    @cached_property
+    def windows(self) -> WindowMaker:
+        return WindowMaker(self.problem, self.grammar, self._episode)
 
     def _starts(self, p: Array, count: int, rng: np.random.Generator) -> Array:
         """Window starts, drawn in proportion to how badly the policy explains the step."""
@@ -70,13 +95,29 @@ class TreeSampler:
                 self.problem.distribution.chances(fit.point.policy), count, rng
             )
             trees = generator.sample(self._evidence, self.spelling, windows, openings, rng).trees
-        found: list[dict[Rule, None]] = [{} for _ in range(1 + len(old))]
-        for opening, tree in zip(openings, trees, strict=True):
-            found[opening[0]][self.grammar.decode(tree)] = None
-        # Trees are written for a positive weight, but the opposite may be the plainer rule.
-        fresh = [*found[0], *(rule._replace(body=negate(rule.body)) for rule in found[0])]
-        regrown = zip(old, found[1:], strict=True)
-        return Sampled(fresh, {fit.rules[index]: list(some) for index, some in regrown})
+        fresh: list[Rule] = []
+        regrown: dict[Rule, list[Rule]] = {}
+        for number, tree in dict.fromkeys(
+            (x[0], (*y,)) for x, y in zip(openings, trees, strict=True)
+        ):
+            rule = self.grammar.decode(tree)
+            before = fit.rules[old[number - 1]] if number else None
+            if before and not (before.scale or rule.scale):
+                regrown.setdefault(before, []).append(rule)
+            elif rule.scale:
+                fresh.append(self._with_numbers(rule, tree, before))
+            else:  # Trees are written for a positive weight, but the opposite may be plainer.
+                fresh += [rule, rule._replace(body=negate(rule.body))]
+        return Sampled(fresh, regrown)
+
+    def _with_numbers(self, rule: Rule, tree: Sequence[int], before: Rule | None) -> Rule:
+        """A regrown rule that has kept its scale of the past keeps that scale's fitted rates."""
+        if not (before and before.scale and rule.scale and isinstance(rule.scale.quantity, OfPast)):
+            return rule
+        if (self.grammar.encode(before) or tree)[1] != tree[1]:
+            return rule
+        quantity = replace(before.scale.quantity, test=rule.scale.quantity.test)  # type: ignore[call-arg]
+        return rule._replace(scale=rule.scale._replace(quantity=quantity))
 
     def _regrowable(self, rule: Rule) -> bool:
         return not rule.is_intercept and self.grammar.encode(rule) is not None
@@ -86,13 +127,22 @@ class TreeSampler:
     ) -> Evidence:
         """For the fit's residual, and then for what each of some rules leaves if it is gone."""
         problem = self.problem
-        steps = DenseSteps(problem, self.grammar, device, rng)
+        steps = self._dense_steps(device, rng)
         actions = [problem.actions[i] for i in rng.permutation(len(problem.actions))]
-        residuals = [steps.residual(problem.residual(fit), actions[:_MOST_ACTIONS])]
+        residuals = [steps.residual(problem.residual(fit), actions[:_MOST_ACTIONS], fit.rules)]
         for index in old:
             values = np.sign(fit.weights[index]) * problem.residual(fit, index)
-            residuals.append(steps.residual(values, [fit.rules[index].action]))
+            others = fit.rules[:index] + fit.rules[index + 1 :]
+            residuals.append(steps.residual(values, [fit.rules[index].action], others))
         return steps.evidence(residuals)
+
+    def _dense_steps(self, device: torch.device, rng: np.random.Generator) -> DenseSteps:
+        """Scales are slow to evaluate, so a table keeps one sample, which no round's seed sets."""
+        if self.grammar.quantifies:
+            return DenseSteps(self.problem, self.grammar, device, rng)
+        if self._steps is None or self._steps.device != device:
+            self._steps = DenseSteps(self.problem, self.grammar, device, np.random.default_rng(0))
+        return self._steps
 
     def windows_for(self, p: Array, count: int, rng: np.random.Generator) -> Windows:
         """A window for each of so many trees."""
@@ -111,11 +161,11 @@ class TreeSampler:
         self.probabilities = self.problem.distribution.chances(fit.point.policy)
         kept = np.zeros((_TAUGHT, self.problem.options.steps), np.float32)
         directions = np.zeros_like(kept)
-        for rule in islice((r for r in rules if r not in fit.rules and not r.scale), 4 * _TAUGHT):
+        for rule in islice((r for r in rules if r not in fit.rules), 4 * _TAUGHT):
             weight, gains = step_gains(self.problem, fit, rule)
             direction = (gains - gains.mean()) / (np.linalg.norm(gains - gains.mean()) + 1e-9)
             tree = self.grammar.encode(
-                rule if weight > 0 else rule._replace(body=negate(rule.body))
+                rule if weight > 0 or rule.scale else rule._replace(body=negate(rule.body))
             )
             new = (directions @ direction.astype(np.float32)).max() < _ALIKE
             if tree and new and gains.sum() > _WORTH_TEACHING and len(self.trees) < _TAUGHT:
@@ -138,7 +188,7 @@ class TreeSampler:
         best = self.best_trees(starts)
         trees = [self.trees[index] for index in best.ravel()]
         tokens = self.windows(starts.repeat(best.shape[1]), self.probabilities)
-        return TreeBatch(self.grammar, self.spelling, tokens, trees, self._found[best.ravel()])
+        return tree_batch(self.grammar, self.spelling, tokens, trees, self._found[best.ravel()])
 
 
 def step_gains(problem: Problem, fit: Fit, rule: Rule) -> tuple[float, Array]:
@@ -146,10 +196,12 @@ def step_gains(problem: Problem, fit: Fit, rule: Rule) -> tuple[float, Array]:
     options = problem.options
     where = problem.fires(rule).where
     p = fit.point.policy
-    if rule.action in options.graded:
+    if rule.scale or rule.action in options.graded:
         values = problem.fires(rule).dense(len(options))
         curvature = (problem.distribution.centred(values[None], p) ** 2).sum()
         weight = values @ problem.distribution.surprise(p) / (curvature + 1e-300)
+        if rule.scale:
+            return weight, weight / 2 * options.per_step(values * problem.distribution.surprise(p))
         holds = np.bincount(options.step[where], minlength=options.steps) > 0
         return weight, holds * problem.gains_by_step(p, rule.action, weight)
     mass = np.bincount(options.step[where], p[where], options.steps).clip(0, 1)

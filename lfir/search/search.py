@@ -159,9 +159,10 @@ class Search:
         proposer = self.proposer
         fit = self.problem.for_screens(self.fit)
         gains = self.problem.addition_gains(fit)
-        moves = proposer.score(gains, [*trees.fresh, *self.elites], 40)
+        moves = proposer.score(gains, [*(x for x in trees.fresh if not x.scale), *self.elites], 40)
         origins = self.elites | dict.fromkeys(trees.fresh, GENERATOR)
         moves = [move._replace(origin=origins.get(move.rule, EDIT)) for move in moves]
+        shaped = proposer.shaped(fit, [rule for rule in trees.fresh if rule.scale])
         for index in self.selector.movable(fit):
             if regrown := trees.regrown.get(fit.rules[index]):
                 found = proposer.in_place_of(fit, index, [rule.body for rule in regrown])
@@ -175,7 +176,7 @@ class Search:
             focus = _FOCUS if self.vocabulary.relational else 3 * _FOCUS
             for index in some(self.selector.movable(fit), focus, rng):
                 moves += proposer.replacements(fit, index, rng)
-        return moves
+        return [*(move._replace(origin=GENERATOR) for move in shaped), *moves]
 
     def select(self, moves: Sequence[Move], shared: Random) -> None:
         """Finish the round with the moves of all processes."""
@@ -198,9 +199,9 @@ class Search:
         offered += [rule for rule in others if form(rule) not in barred | _forms(before.rules)]
         fit = selector.replace(before, swaps, slack=10)
         fit = selector.add(fit, list(dict.fromkeys(map(self._affirmed, offered))))
-        origins = {move.rule: move.origin for move in reversed(moves)}
+        origins = {self._key(move.rule): move.origin for move in reversed(moves)}
         fresh = _new(fit, before)
-        self.accepted = {r: origins.get(r, EDIT) for r in fresh if r not in self.archive}
+        self.accepted = {r: origins.get(self._key(r), EDIT) for r in fresh if r not in self.archive}
         self.best_gain = max((move.gain for move in [*new, *scaled]), default=0.0)
         sampled = set(self.accepted.values()) - {EDIT}
         self.since_sampled = 0 if sampled else self.since_sampled + 1
@@ -209,7 +210,7 @@ class Search:
         stalled = selector.score(fit) < selector.score(before) + self.progress
         if set(fit.rules) != set(before.rules) or not self.problem.spreads.parts:
             fit = self.problem.settle(fit)
-        if (stalled or self._opening) and self.settings.edits:
+        if stalled or self._opening:
             leaders = [move.rule for some in (new, scaled, swaps) for move in top(some, 10)]
             unchanged, fit = fit, self.differences.with_further_rule(fit, leaders)
             stalled = stalled and fit.rules == unchanged.rules
@@ -218,7 +219,7 @@ class Search:
         self.spreads = self.problem.spreads
         self.barred = []
         left = [move.rule for move in new if move.rule not in self.current]
-        self.elites = {rule: origins[rule] for rule in left[:_ELITES]}
+        self.elites = {rule: origins[self._key(rule)] for rule in left[:_ELITES]}
         score = selector.settled_score(fit)
         self.idle = 0 if score > self.best_score + self.progress else self.idle + 1
         if score > self.best_score:
@@ -232,6 +233,10 @@ class Search:
         self.hopeless = self.hopeless + 1 if hopeless else 0
         if stalled and (self.settings.patience or not hopeless):
             self._escape(shared)
+
+    def _key(self, rule: Rule) -> Rule:
+        """What a proposal still is once it has been taken, and its rates fitted."""
+        return form(self._affirmed(rule))
 
     def _admitted(self, moves: Sequence[Move]) -> list[Move]:
         """A round that starts without rules takes only plain ones.

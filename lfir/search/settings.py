@@ -14,7 +14,7 @@ class SearchSettings:
         max_rules: Most rules per decision, intercepts included. By default, a table's policy
             gets 10 beside intercepts and pinned rules, or 4 for each intercept if that is more;
             relational data and rewards get 40, or two per action.
-        max_nodes: Most nodes in a rule.
+        max_nodes: Most nodes in a rule. Four nested quantifiers around one test have 13.
         penalty: Multiplies each rule's code length. Raise it for fewer rules.
         forbid: Facts, columns or named tests that discovered rules may not use.
         scaled: Whether to propose rules that grow with a numeric column.
@@ -32,7 +32,7 @@ class SearchSettings:
     """
 
     max_rules: int | None = None
-    max_nodes: int = 12
+    max_nodes: int = 13
     penalty: float = 1.0
     forbid: list[str] = field(default_factory=list)
     scaled: bool = True

@@ -7,6 +7,7 @@ import numpy as np
 
 from lfir.choice.problem import Problem
 from lfir.data.demonstrations import Demonstrations
+from lfir.generator.weights import shipped
 from lfir.logic.formula import Rule
 from lfir.logic.parameters import form
 from lfir.search.finish import finish
@@ -40,10 +41,10 @@ def resample(data: Demonstrations, rng: np.random.Generator) -> Demonstrations:
 
 
 def _searched(search: Search, rng: np.random.Generator) -> Collection[Rule]:
-    sampler = TreeSampler(search.problem, search.vocabulary, search.problem.states.episode)
+    sampler = TreeSampler.of(search)
     chance = Random(int(rng.integers(1 << 62)))
     search.run(
-        MOST_ROUNDS, chance, lambda: sampler.propose(None, search.fit, search.proposals, rng)
+        MOST_ROUNDS, chance, lambda: sampler.propose(shipped(), search.fit, search.proposals, rng)
     )
     return plainest(search, finish(search, search))
 

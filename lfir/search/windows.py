@@ -6,6 +6,7 @@ from lfir.choice.problem import Problem
 from lfir.generator.windows import EVIDENCE, STEPS, Windows
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array
+from lfir.logic.tokens import PAIR
 
 FACTS = 4
 
@@ -22,6 +23,7 @@ class WindowMaker:
             [max(action.arity, problem.options.alternatives) for action in problem.options.actions]
         )
         self.needs = np.array([max(x.args, default=-1) + 1 for x in grammar.literals], int)
+        self.now = grammar.allowed[PAIR, self.first_literal :]  # Outcomes come after the choice.
         truths = [problem.states.truth(x.predicate) for x in grammar.literals]
         self.about_objects = [
             (row, x.args, truths[row]) for row, x in enumerate(grammar.literals) if x.args
@@ -43,7 +45,7 @@ class WindowMaker:
         steps, chosen = steps.ravel(), self.chosen[steps.ravel()]
         kind = self.problem.options.kind[chosen]
         holds, expected = self._facts(steps, probabilities)
-        surprise = np.where(self.needs <= self.arity[kind, None], holds - expected, 0)
+        surprise = np.where(self.now & (self.needs <= self.arity[kind, None]), holds - expected, 0)
         picked = np.argsort(-np.abs(surprise), axis=1, kind="stable")[:, :FACTS]
         token = np.column_stack([self.heads[kind], picked + self.first_literal])
         sign = np.column_stack([np.ones(len(steps)), 2 * np.take_along_axis(holds, picked, 1) - 1])

@@ -1,4 +1,4 @@
-"""The LightningCLI behind `lfir fit`, `validate`, `test` and `pretrain`."""
+"""The LightningCLI behind `lfir fit`, `validate`, `test`, `pretrain` and `benchmark`."""
 
 import argparse
 import json
@@ -35,6 +35,12 @@ _ABOUT = (
     "Besides the options below: --run_dir DIR is the run's folder, and --ckpt_path FILE resumes "
     "from or evaluates a checkpoint. --config also takes the name of a bundled config, and --model "
     "the import path of a subclass of RuleLearner."
+)
+_ABOUT_BENCHMARK = (
+    "Besides the options below, which set the pretraining: --run_dir DIR is the run's folder; "
+    "--pretrained RUN scores those weights instead; --logs CONFIG ... adds the data of fits' "
+    "configs; --tasks N is the number of tasks from each family (6); and --trees N ... are the "
+    "numbers of trees to score (10 100 1000)."
 )
 _REFUSED = {
     "overfit_batches": "the training batches are drawn anew in every round",
@@ -78,7 +84,7 @@ class Command(LightningCLI):
 
     def __init__(self, name: str, args: Sequence[str], run_dir: Path | None) -> None:
         self.run_dir = run_dir
-        self.pretraining = name == "pretrain"
+        self.pretraining = name in ("pretrain", "benchmark")
         datamodules.import_all()
         try:
             super().__init__(
@@ -94,7 +100,7 @@ class Command(LightningCLI):
                 parser_kwargs={
                     "prog": f"lfir {name}",
                     "exit_on_error": False,
-                    "description": _ABOUT,
+                    "description": _ABOUT_BENCHMARK if name == "benchmark" else _ABOUT,
                 },
                 args=list(_names_as_text(args)),
                 run=False,

@@ -1,6 +1,7 @@
 """The LightningModule behind `lfir pretrain`."""
 
 import math
+from time import monotonic
 from typing import Any
 
 import torch
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from lfir.errors import InputError
 from lfir.generator import AstReader, Decoder, TrajectoryReader
-from lfir.generator.generator import Generator, TreeBatch
+from lfir.generator.batches import TreeBatch
+from lfir.generator.generator import Generator
 from lfir.migrations import FORMAT, upgrade_checkpoint
 from lfir.training import checkpoints
 from lfir.training.arguments import DEFAULT_PARTS, plain
@@ -64,6 +66,15 @@ class Pretrainer(LightningModule):
     def on_fit_start(self) -> None:
         for logger in self.loggers:
             logger.log_metrics({"generator/parameters": self.generator.size}, self.global_step)
+
+    def on_train_epoch_start(self) -> None:
+        self._began = monotonic()
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self.trainer.is_last_batch:
+            speed = (batch_idx + 1) / (monotonic() - self._began)
+            options: dict[str, Any] = {"on_step": False, "on_epoch": True, "reduce_fx": "sum"}
+            self.log("train/tasks_per_second", speed, batch_size=1, sync_dist=True, **options)
 
     def training_step(self, batch: TreeBatch, batch_idx: int) -> Tensor:
         loss = self._loss(batch, "train")

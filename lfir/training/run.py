@@ -119,14 +119,20 @@ def run_pretraining(
     folder: RunFolder,
     config: str,
     checkpoint: Path | None = None,
+    then: Callable[[], None] = lambda: None,
 ) -> None:
-    """Pretrain, and leave the generator's weights in the folder. The arguments are `run_fit`'s."""
+    """Pretrain, and leave the generator's weights in the folder. Most arguments are `run_fit`'s.
+
+    The first process calls `then` afterwards, while the loggers are still open.
+    """
     own = folder if trainer.is_global_zero else None
     with _orderly_stop(own, "pretrain"), _begun(own, trainer, config):
-        with folder.passed_on():
-            trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+        if trainer.max_epochs != 0:
+            with folder.passed_on():
+                trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
         if own:
             save_weights(module.generator, StoredRun(own.path).weights)
+            then()
 
 
 def _check_resume(checkpoint: Path, module: RuleLearner, task: Task, config: str) -> None:

@@ -23,7 +23,7 @@ def suggest(
     for decision in range(len(data.decisions)):
         problem = Likelihood().problem(data, decision, None)
         fit = problem.fit([], [])
-        sampler = TreeSampler(problem, vocabulary, data.episode)
+        sampler = TreeSampler(problem, vocabulary, data.episode, scaled=False)
         rules = sampler.propose(generator.eval(), fit, _SAMPLES, np.random.default_rng(0)).fresh
         for rule in sorted(dict.fromkeys(rules), key=lambda rule: len(rule_text(rule))):
             where = problem.fires(rule).where

@@ -1,6 +1,7 @@
 """One suite for every backbone config."""
 
 import inspect
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ import lfir.generator
 from lfir.configuration import CONFIGS
 from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.generator import check_backbone
+from lfir.generator.batches import tree_batch
 from lfir.generator.contracts import Part
-from lfir.generator.generator import TreeBatch, teaching_loss
+from lfir.generator.generator import teaching_loss
 from lfir.generator.writing import sample_uniformly
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
@@ -57,7 +59,7 @@ OPENINGS = [(0,)] * 24
 def with_trees(batch, evidence, trees):
     windows = type(batch.windows)(*(field[: len(trees)] for field in batch.windows))
     found = evidence.along([(0, *tree) for tree in trees])
-    return batch._replace(windows=windows, trees=trees, evidence=found)
+    return tree_batch(evidence.grammar, batch.spelling, windows, trees, found)
 
 
 def sample(generator, batch, evidence, rng):
@@ -70,7 +72,7 @@ def batch(sampler, evidence):
     windows = sampler.windows(np.array([0, 4, 8, 11] * 6), p)
     trees = sample_uniformly(sampler.grammar, OPENINGS, np.random.default_rng(0)).trees
     assert not windows.mask.all()
-    empty = TreeBatch(sampler.grammar, sampler.spelling, windows, [], None)
+    empty = SimpleNamespace(spelling=sampler.spelling, windows=windows)
     return with_trees(empty, evidence, sorted(trees, key=len))
 
 
@@ -95,8 +97,8 @@ def test_a_samples_log_probability_is_its_teacher_forced_one(generator, batch, e
 def test_no_position_sees_a_later_one(generator, batch, evidence):
     seen = []
     hook = generator.match.register_forward_hook(lambda _m, _in, out: seen.append(out))
-    index = batch.grammar.index
-    head = batch.trees[0][0]
+    index = evidence.grammar.index
+    head = batch.tokens[0, 0]
     conjunction = index["and", None, ()]
     rain = index["literal", Fact("rain"), ()]
     true = index["true", None, ()]
@@ -116,7 +118,9 @@ def test_padding_changes_nothing(generator, batch):
     together = generator(batch)[0]
     real = int(batch.windows.mask[1].sum())
     alone = type(batch.windows)(*(field[1:2, :real] for field in batch.windows))
-    one = batch._replace(windows=alone, trees=batch.trees[1:2], evidence=batch.evidence[1:2])
+    length = int((batch.tokens[1] >= 0).sum())
+    rows = {x: getattr(batch, x)[1:2, :length] for x in ("evidence", "tokens", "holes", "allowed")}
+    one = batch._replace(windows=alone, **rows)
     short = generator(one)[0]
     torch.testing.assert_close(short[0], together[1], atol=1e-4, rtol=0)
 
@@ -157,7 +161,7 @@ def test_teaching_makes_a_rare_tree_common(sampler, batch, evidence):
     batch = with_trees(batch, evidence, [sampler.grammar.encode(rule)] * 24)
 
     def share():
-        return sample(generator, batch, evidence, rng).trees.count(batch.trees[0]) / 24
+        return sample(generator, batch, evidence, rng).trees.count(batch.tokens[0].tolist()) / 24
 
     assert share() == 0
     optimiser = torch.optim.Adam(generator.parameters(), 3e-3)

@@ -16,10 +16,10 @@ from lfir.generator.writing import sample_uniformly
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
 from lfir.logic.formula import Rule
-from lfir.logic.grammar import Token
 from lfir.logic.parsing import parse_rule
 from lfir.logic.predicates import Fact
 from lfir.logic.printing import rule_text
+from lfir.logic.tokens import Token
 from lfir.search.residuals import DenseSteps
 from lfir.search.sampling import TreeSampler
 from lfir.search.settings import SearchSettings
@@ -75,7 +75,7 @@ def test_a_finished_sibling_masks_the_residual_where_plain_evaluation_says(sampl
     head, conjunction = grammar.head(action), grammar.index[Token("and")]
     residual = rng.normal(size=len(problem.options))
     steps = DenseSteps(problem, grammar, torch.device("cpu"), rng)
-    evidence = steps.evidence([steps.residual(residual, [action])])
+    evidence = steps.evidence([steps.residual(residual, [action], [])])
     literal = next(x for x in grammar.literals if f.free(x) == 3)
     token = grammar.index[Token("literal", *literal[:2])]
     informative = 0
@@ -83,7 +83,9 @@ def test_a_finished_sibling_masks_the_residual_where_plain_evaluation_says(sampl
         both = Rule(action, f.conjoin(grammar.decode(tree).body, literal))
         under = residual[problem.fires(both).where]
         found = evidence.at([(0, head, conjunction, *tree[1:])])[0, token, 0]
-        assert found == pytest.approx(under.sum() / (under @ under + 0.1) ** 0.5, abs=1e-3)
+        assert found == pytest.approx(
+            under.sum() / (max(under @ under, abs(under.sum()) / 2) + 0.1) ** 0.5, abs=1e-3
+        )
         informative += len(under) > 0 and len(tree) > 3
     assert informative > 10
 

@@ -29,7 +29,7 @@ NEEDS = {
 }
 
 
-FOR_FITS = [path for path in sorted(CONFIGS.rglob("*.yaml")) if path.stem != "pretrain"]
+FOR_FITS = [x for x in sorted(CONFIGS.rglob("*.yaml")) if x.stem not in ("pretrain", "benchmark")]
 
 
 @pytest.mark.parametrize("path", FOR_FITS, ids=lambda path: path.stem)

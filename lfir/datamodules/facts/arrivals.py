@@ -185,7 +185,7 @@ def _check_repeats(table: _Table, moves: Sequence[_Move]) -> None:
         raise InputError(
             f"A reward needs to know where moves lead, and this log shows that for {known:.0%} of "
             "those that were passed over. Log more play of the same problems, or use a simulator "
-            "with an expert (docs/own-simulator.md)."
+            "with an expert (docs/planning.md)."
         )
 
 

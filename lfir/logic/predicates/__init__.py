@@ -1,7 +1,6 @@
 """A class for each kind of test and of quantity, with its evaluation, its text and its sentence.
 
-To add a kind, write its class (`lfir.logic.terms` says what it must do), list it here, and give
-its function a line in `lfir.logic.reading`.
+A new kind is one class; `lfir.logic.terms` says what it must do.
 """
 
 from lfir.logic.predicates.comparison import COMPARISONS, Compare

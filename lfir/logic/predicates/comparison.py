@@ -15,6 +15,7 @@ from lfir.logic.printing import Printer, number_text
 from lfir.logic.terms import EITHER_WAY, Outline, Predicate, Quantity, Term, term
 
 if TYPE_CHECKING:
+    from lfir.logic.reading import Call
     from lfir.logic.states import States
 
 COMPARISONS = {"<=": operator.le, ">": operator.gt, "<": operator.lt, ">=": operator.ge}
@@ -34,6 +35,12 @@ class Compare(Predicate):
     quantity: Quantity
     op: str
     value: float
+
+    words = ("rising", "falling")
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        return cls(Change.read(call), ">" if call.token == "rising" else "<", 0.0)
 
     @property
     def parts(self) -> tuple[Term, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from lfir.logic.terms import EITHER_WAY, Outline, Predicate, Quantity, Term, ter
 
 if TYPE_CHECKING:
     from lfir.logic.history import Timeline
+    from lfir.logic.reading import Call
     from lfir.logic.signature import Signature
     from lfir.logic.states import States
 
@@ -35,7 +36,7 @@ class Memory(NamedTuple):
     each: Column | None = None
     across: bool = False
 
-    def words(self, printer: Printer) -> list[str]:
+    def written(self, printer: Printer) -> list[str]:
         """As the last arguments of a function."""
         each = [f"for each {self.each.text(printer, ())}"] if self.each else []
         return each + ["across episodes"] * self.across
@@ -69,12 +70,18 @@ class Earlier(Term):
         return states.timeline(arity, self.memory)
 
     def call(self, printer: Printer, function: str, *arguments: str) -> str:
-        return f"{function}({', '.join([*arguments, *self.memory.words(printer)])})"
+        return f"{function}({', '.join([*arguments, *self.memory.written(printer)])})"
 
 
 @term
 class Last(OfColumn, Earlier, Quantity):
     """`last(x)`: the latest value recorded at an earlier step."""
+
+    words = ("last",)
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        return cls(call.column(earlier=True), memory=call.memory())
 
     @property
     def parts(self) -> tuple[Term, ...]:
@@ -93,6 +100,12 @@ class Last(OfColumn, Earlier, Quantity):
 @term
 class Change(OfColumn, Earlier, Quantity):
     """`change(x)`: the present value less `last(x)`."""
+
+    words = ("change",)
+
+    @classmethod
+    def read(cls, call: Call) -> Change:
+        return cls(call.column(), memory=call.memory())
 
     @property
     def parts(self) -> tuple[Term, ...]:
@@ -122,9 +135,25 @@ class Change(OfColumn, Earlier, Quantity):
 
 @term
 class OfPast(Earlier):
-    """Reads a test at earlier steps. Build it through `over_past`."""
+    """Reads a test at earlier steps. Build it through `over_past`.
+
+    Attributes:
+        cuts: If given, every table's vocabulary has it as a scale, with thresholds at these
+            quantiles.
+    """
 
     test: Formula
+
+    cuts: ClassVar[tuple[float, ...] | None] = None
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        return cls(call.test(), memory=call.memory())
+
+    @classmethod
+    def offered(cls, test: Formula, unit: str, memory: Memory) -> OfPast:
+        """The form in which a vocabulary has it, where time is measured in some unit."""
+        return cls(test, memory=memory)
 
     @property
     def parts(self) -> tuple[Term, ...]:
@@ -134,12 +163,28 @@ class OfPast(Earlier):
     def arity(self) -> int:
         return f.free(self.test).bit_count()
 
+    @property
+    def pace(self) -> float:
+        """About what share of its value the latest step makes up. A count never forgets."""
+        return 0.01
+
+    def influence(self, states: States, residual: Array) -> Array:
+        """About how much each step, by being counted, adds to `sum(residual * value)`.
+
+        That is the residual of the later steps, pushed back to it.
+        """
+        later = self.series(states, self.arity).to_come(residual, self.pace)
+        return later * states.unpacked(self.test)
+
     def _at_which(self, given: Sequence[str]) -> str:
         return f"{self.memory.phrase} at which {earlier_clause(self.test, given)}"
 
 
 class Count(OfPast, Quantity):
     """`count(t)`: at how many earlier steps the test held."""
+
+    words = ("count",)
+    cuts = (0.5, 0.8)
 
     def evaluate(self, states: States) -> Array:
         return self.series(states, self.arity).count(states.unpacked(self.test))
@@ -154,6 +199,8 @@ class Count(OfPast, Quantity):
 class Share(OfPast, Quantity):
     """`share(t)`: at what share of the earlier steps; missing at the first."""
 
+    words = ("share",)
+    cuts = (0.2, 0.8)
     is_share = True
     takes_ramps = False
 
@@ -173,16 +220,31 @@ class Fading(OfPast, Quantity):
 
     half_life: float
 
+    words = ("fading",)
+    usage = "fading(3 steps, fever)"
+    cuts = ()
     is_share = True
     takes_ramps = False
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        half_life = call.span("steps", fitted=True)[1]
+        return cls(call.test(), half_life, memory=call.memory())
+
+    @classmethod
+    def offered(cls, test: Formula, unit: str, memory: Memory) -> OfPast:
+        return cls(test, 3.0, memory=memory)
 
     @property
     def inner(self) -> Mapping[str, str]:
         return {"half_life": "half-life"}
 
+    @property
+    def pace(self) -> float:
+        return 1 - 0.5 ** (1 / self.half_life)
+
     def evaluate(self, states: States) -> Array:
-        rate = 1 - 0.5 ** (1 / self.half_life)
-        return self.series(states, self.arity).learned(1.0 * states.unpacked(self.test), rate)
+        return self.series(states, self.arity).learned(1.0 * states.unpacked(self.test), self.pace)
 
     def text(self, printer: Printer, given: Sequence[str]) -> str:
         span = f"{number_text(self.half_life)} steps"
@@ -198,6 +260,21 @@ class Since(OfPast, Quantity):
     """`steps_since(t)`, `hours_since(t)`: since the test last held; missing if it never did."""
 
     unit: str
+
+    words = ("steps_since", "hours_since")
+    cuts = (0.7,)
+    pace = 0.5
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        return cls(call.test(), call.token.removesuffix("_since"), memory=call.memory())
+
+    @classmethod
+    def offered(cls, test: Formula, unit: str, memory: Memory) -> OfPast:
+        return cls(test, unit, memory=memory)
+
+    def influence(self, states: States, residual: Array) -> Array:
+        return -super().influence(states, residual)
 
     def evaluate(self, states: States) -> Array:
         series = self.series(states, self.arity)
@@ -227,6 +304,15 @@ class Past(OfPast, Predicate):
 
     unit: str = "steps"
     span: float = 1.0
+
+    words = ("previously", "ever", "within")
+    usage = "within(3 steps, fever)"
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        reach = {"previously": ("steps", 1.0), "ever": ("ever", 0.0)}.get(call.token)
+        unit, span = reach or call.span("steps", "hours")
+        return cls(call.test(), unit, span, memory=call.memory())
 
     @property
     def _since(self) -> Since:

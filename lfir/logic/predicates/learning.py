@@ -19,6 +19,7 @@ from lfir.logic.printing import Printer, number_text
 from lfir.logic.terms import Quantity, Term, term
 
 if TYPE_CHECKING:
+    from lfir.logic.reading import Call
     from lfir.logic.signature import Signature
     from lfir.logic.states import States
 
@@ -98,7 +99,13 @@ class Learned(OfPast, Quantity):
     forgetting: float = 0.0
     start: float | Column = 0.0
 
+    words = ("learned",)
+    usage = "learned(payoff, rate 0.3), with ? for a rate that is to be fitted"
     takes_ramps = False
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        return call.learned()
 
     @property
     def _starts(self) -> tuple[Column, ...]:
@@ -125,6 +132,14 @@ class Learned(OfPast, Quantity):
     def outcomes(self, states: States) -> Array:
         """What each step teaches; NaN where it teaches nothing."""
         return np.where(states.unpacked(self.test), states.values(self.target), np.nan)
+
+    @property
+    def pace(self) -> float:
+        return self.rate
+
+    def influence(self, states: States, residual: Array) -> Array:
+        errors = states.values(self.target) - states.values(self)
+        return super().influence(states, residual) * errors
 
     def evaluate(self, states: States) -> Array:
         start = np.nan_to_num(states.values(self._starts[0])) if self._starts else self.start

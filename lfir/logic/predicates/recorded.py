@@ -15,6 +15,7 @@ from lfir.logic.printing import Printer, call_text, quoted
 from lfir.logic.terms import Outline, Predicate, Quantity, Term, term
 
 if TYPE_CHECKING:
+    from lfir.logic.reading import Call
     from lfir.logic.signature import Signature
     from lfir.logic.states import States
 
@@ -125,7 +126,13 @@ class Ratio(Pair):
 class Distance(Pair):
     """`distance(a, b)`: how far apart they are, either way."""
 
+    words = ("distance",)
+    usage = "distance(target, last(dose))"
     infix = False
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        return call.pair(cls)
 
     def evaluate(self, states: States) -> Array:
         first, second = self._operands(states)
@@ -203,7 +210,12 @@ class Names(_OfLabels):
 class Missing(OfColumn, Predicate):
     """`missing(x)`: the cell is empty."""
 
+    words = ("missing",)
     outline = Outline("missing")
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        return cls(call.column(numeric=False))
 
     def evaluate(self, states: States) -> Array:
         if self.column.name in states.tests:
@@ -230,6 +242,12 @@ class Extreme(OfColumn, Predicate):
     """`least(cost(X))` or `greatest(cost(X))`, among the step's objects. Ties all count."""
 
     end: str
+
+    words = ("least", "greatest")
+
+    @classmethod
+    def read(cls, call: Call) -> Term:
+        return cls(call.column(), str(call.token))
 
     @property
     def shown(self) -> Quantity:
