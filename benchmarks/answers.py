@@ -1,7 +1,7 @@
-"""The worked examples of docs/answers.md, and how often the intervals are right."""
+"""The worked examples of examples/public_logs.py, and how often the intervals are right."""
 
 import contextlib
-import re
+import runpy
 import warnings
 from functools import cache
 from pathlib import Path
@@ -24,14 +24,10 @@ LOGS = 400
 
 @cache
 def _examples() -> dict:
-    """The names that the page's code leaves."""
-    page = (Path(__file__).parents[1] / "docs/answers.md").read_text()
+    """The names that the script leaves."""
     (SCRATCH / "choices").symlink_to(DATA / "choices")
-    names: dict = {}
     with contextlib.chdir(SCRATCH), warnings.catch_warnings(action="ignore"):
-        for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-            exec(code, names)
-    return names
+        return runpy.run_path(str(Path(__file__).parents[1] / "examples/public_logs.py"))
 
 
 def _with_interval(numbers, form: str = ".2f") -> str:

@@ -1,21 +1,22 @@
-# wandb sweep docs/sweep.yaml
+# Scores every bundled backbone at one pretraining budget: wandb sweep docs/sweep.yaml
 method: grid
 metric:
-  name: val/log_loss
-  goal: minimize
+  name: benchmark/share_10
+  goal: maximize
 parameters:
-  model.trajectory_reader:
+  config:
     values:
-      - lfir.generator.GatedReader
-      - lfir.generator.TransformerReader
-      - lfir.generator.GruReader
-  model.learning_rate:
-    values: [0.001, 0.003]
+      - benchmark  # The default backbone.
+      - backbones/transformer
+      - backbones/gru
+      - backbones/sequential_ast
+      - backbones/mlp_decoder
+      - backbones/paper
   seed_everything:
     values: [0, 1, 2]
 command:
   - lfir
-  - fit
-  - --config=blocksworld
+  - benchmark
   - --config=wandb
+  - --data.cache_dir=runs/tasks
   - ${args}

@@ -14,7 +14,6 @@ from lfir.datamodules import TableData
 from lfir.datamodules.table.telling import names_an_outcome
 from lfir.logic.parsing import parse_rules
 from tests.support import needs_data, run
-from tests.test_docs import follow
 
 
 def plain_log(rows=1500):
@@ -47,13 +46,6 @@ def test_a_telling_name_stops_the_fit_until_it_is_listed():
         lfir.fit(log, **COLUMNS, outcomes=[])
     for option in ("outcomes", "inputs", "ignore"):
         assert not objection(log, **COLUMNS, **{option: ["reward"]})
-
-
-def test_the_manuals_example_stops_and_then_reads_only_the_past(capsys):
-    model = follow("docs/leaks.md")["model"]
-    assert "'reward' (by its name)" in capsys.readouterr().out
-    read = {x for rule in model.rules for term in rule.rule.terms for x in term.present_names}
-    assert read == {"cue"}
 
 
 def test_a_run_that_has_begun_is_resumed_and_tested_without_the_checks():

@@ -16,7 +16,6 @@ from lfir.datamodules.facts.task import facts_task
 from lfir.logic.formula import ANY_ACTION
 from tests.datamodules import logs
 from tests.support import fit, needs_data, refusal, run
-from tests.test_docs import follow
 
 QUICK = ["--model.uniform=true", "--model.search.patience=2", "--model.search.proposals=32"]
 SHOP = ["--config=table", *(f"--data.{k}={v}" for k, v in logs.LONG.items() if k != "outcomes")]
@@ -312,18 +311,3 @@ def test_a_fault_in_the_test_file_is_reported_under_its_own_name(old, new, words
     frame["person"] += 10
     with pytest.raises(lfir.InputError, match=f"new.csv.*{words}"):
         TableData(frame, **logs.LONG | {"outcomes": []}, test_path="new.csv").load()
-
-
-def test_the_choices_page_reads_the_value_of_time_that_it_planted():
-    names = follow("docs/choices.md")
-    assert 60 * names["per_minute"] == pytest.approx(30, abs=4)
-    found = names["model"].predict_proba(names["offer"]).probability
-    assert found[0] == pytest.approx(expit(0.04 * 30 - 0.08 * 10), abs=0.07)
-
-
-def test_the_events_page_predicts_antibiotics_after_a_high_value():
-    running = follow("docs/events.md")["running"]
-    model = lfir.load("runs/next")
-    for crp, chance in ((180, 0.9), (20, 0.1)):
-        found = model.predict_proba(running.replace({"crp": {180: crp}})).antibiotics
-        assert found["new", 2] == pytest.approx(chance, abs=0.1)

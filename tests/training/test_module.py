@@ -1,7 +1,6 @@
 """`RuleLearner` as a LightningModule like any other."""
 
 import copy
-import re
 import sys
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from lfir.search.settings import SearchSettings
 from lfir.training import checkpoints, evaluation
 from lfir.training.arguments import describe
 from lfir.training.metrics import measure
-from tests.support import ROOT, TINY, refusal, run
+from tests.support import TINY, refusal, run
 
 LAST = "run/checkpoints/last.ckpt"
 BACKBONES = [
@@ -57,18 +56,6 @@ class RecordRounds(Callback):
             self.kinds.append("reward" if pl_module.discovery.reward else "policy")
 
 
-def test_the_documented_script_solves_sorting_from_a_checkpoint():
-    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.S)
-    names = {}
-    exec(script, names)
-    assert names["figures"]["test/solved_20"] == 1
-    fitted = names["trainer"].datamodule
-    direct = measure(names["learner"].model, fitted.task.part("test"))
-    assert fitted.steps == 500
-    assert names["figures"]["test/log_loss"] == pytest.approx(direct["log_loss"], rel=1e-5)
-    assert all(rule.standard_error for rule in names["learner"].model.rules[:1])
-
-
 def test_a_stock_trainer_fits_validates_predicts_and_reloads():
     seed_everything(0)
     data = SortingData(300, test_sizes=(8,), test_problems=5)
@@ -81,7 +68,7 @@ def test_a_stock_trainer_fits_validates_predicts_and_reloads():
     trainer = Trainer(max_epochs=2, callbacks=[seen])
     trainer.fit(learner, datamodule=data)
     assert learner.model is learner.conclusion.model
-    assert [bool(batch.trees.trees) for batch in seen.batches] == [True] * 12
+    assert [bool(batch.trees) for batch in seen.batches] == [True] * 12
 
     loaded = lfir.RuleLearner.load_from_checkpoint(trainer.checkpoint_callback.best_model_path)
     assert loaded.model.to_text() == learner.model.to_text()

@@ -1,18 +1,10 @@
-# Example: from small plans to large ones
+"""Writes a PDDL domain, 20 small problems with their plans, and one large problem."""
 
-You have a PDDL domain, and plans for small problems. You want a policy that you can read, and that
-solves large problems.
-
-## Get a domain and plans
-
-A robot carries balls between rooms, one at a time. This writes the domain, twenty problems with up to
-four balls and their plans, and one problem with thirty.
-
-```python
 import random
 from pathlib import Path
 
-Path("domain.pddl").write_text("""(define (domain carry) (:requirements :strips :typing)
+Path("small").mkdir()
+Path("small/domain.pddl").write_text("""(define (domain carry) (:requirements :strips :typing)
   (:types ball room)
   (:predicates (robot ?r - room) (at ?b - ball ?r - room) (holding ?b - ball) (free))
   (:action go :parameters (?from ?to - room) :precondition (robot ?from)
@@ -38,22 +30,6 @@ def write(name, balls):
 
 
 random.seed(0)
-Path("small").mkdir()
 for number in range(20):
     Path(f"small/p{number}.plan").write_text(write(f"small/p{number}", 1 + number % 4))
 write("large", 30)
-```
-
-## Fit and solve
-
-```sh
-lfir fit --config pddl --data.domain domain.pddl --data.problems small --data.plans small --data.practice 1 --run_dir runs/carry
-lfir solve --run_dir runs/carry --problem large.pddl --output large.plan --first_plan
-```
-
-The rules say: pick up a ball that is not where it belongs, go to its goal, and drop it there. `lfir solve`
-follows them, and says whether it needed any search.
-
-Add `--model.discount 0.9` to the fit for the goal as a formula and a
-[measure of progress](rewards.md#rewards-about-states). [Planning](planning.md) has the method, and results
-on competition domains.
