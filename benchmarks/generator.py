@@ -20,8 +20,8 @@ from benchmarks.synthetic import deep as logs
 from lfir.configuration import config_path
 from lfir.datamodules import DemonstrationData, EventsData, TableData
 from lfir.datamodules.generated.task import Generated
-from lfir.generator.evidence import FIGURES
 from lfir.generator.head import scaled
+from lfir.generator.holes import FIGURES
 from lfir.generator.symbols import KINDS
 from lfir.search.settings import SearchSettings
 from lfir.training.benchmark import scored

@@ -13,8 +13,9 @@ from lfir.errors import InputError
 from lfir.generator.batches import TreeBatch
 from lfir.generator.checks import check_essentials
 from lfir.generator.contracts import AstReader, Cache, Decoder, Nodes, Tokens, TrajectoryReader
-from lfir.generator.evidence import FIGURES, Evidence, Prefix
+from lfir.generator.evidence import Evidence, Prefix
 from lfir.generator.head import EvidenceHead, scaled
+from lfir.generator.holes import FIGURES
 from lfir.generator.symbols import SEEN_AS, SORTS, Embedded, Spelling, Symbols
 from lfir.generator.windows import EVIDENCE, STEPS, Windows
 from lfir.generator.writing import Samples, Writer, mixed

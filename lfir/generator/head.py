@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lfir.generator.evidence import FIGURES
+from lfir.generator.holes import FIGURES
 from lfir.generator.symbols import KINDS
 
 _WIDTH = 24

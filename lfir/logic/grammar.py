@@ -51,7 +51,8 @@ class Grammar:
         if self.quantifies:
             kept: list[tuple[int, ...]] = [(), (0,), (1,)]
             self.tokens += [Token(op, None, args) for op in ("exists", "forall") for args in kept]
-            self.tokens += [JOIN] * (vocabulary.joins and any(x.arity == 2 for x in actions))
+        if vocabulary.joins and vocabulary.literals[3] and any(x.arity == 2 for x in actions):
+            self.tokens.append(JOIN)
         self.tokens += [head_token(action) for action in actions]
         slopes = t.scales_of(vocabulary, actions) if scaled else []
         self.scales = dict(enumerate(slopes, len(self.tokens)))

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from lfir.choice.problem import Problem
-from lfir.generator.evidence import Evidence, Residual, Truths
+from lfir.generator.evidence import Evidence, Residual
+from lfir.generator.holes import Truths
 from lfir.logic.formula import Action, Literal, Rule, Slope, free
 from lfir.logic.grammar import Grammar
 from lfir.logic.packed import Array

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -97,9 +98,8 @@ class TreeSampler:
             trees = generator.sample(self._evidence, self.spelling, windows, openings, rng).trees
         fresh: list[Rule] = []
         regrown: dict[Rule, list[Rule]] = {}
-        for number, tree in dict.fromkeys(
-            (x[0], (*y,)) for x, y in zip(openings, trees, strict=True)
-        ):
+        drawn = zip((opening[0] for opening in openings), map(tuple, trees), strict=True)
+        for number, tree in dict.fromkeys(drawn):
             rule = self.grammar.decode(tree)
             before = fit.rules[old[number - 1]] if number else None
             if before and not (before.scale or rule.scale):
@@ -116,7 +116,8 @@ class TreeSampler:
             return rule
         if (self.grammar.encode(before) or tree)[1] != tree[1]:
             return rule
-        quantity = replace(before.scale.quantity, test=rule.scale.quantity.test)  # type: ignore[call-arg]
+        kept: Any = before.scale.quantity
+        quantity = replace(kept, test=rule.scale.quantity.test)
         return rule._replace(scale=rule.scale._replace(quantity=quantity))
 
     def _regrowable(self, rule: Rule) -> bool:

@@ -14,6 +14,7 @@ from lfir.datamodules.generated.tables import table
 from lfir.generator import GatedReader, PathDecoder, TreeAstReader
 from lfir.generator.generator import Generator
 from lfir.generator.scores import scale_scores
+from lfir.generator.weights import shipped
 from lfir.generator.writing import sample_uniformly
 from lfir.irl.objectives import Likelihood
 from lfir.logic import formula as f
@@ -68,6 +69,14 @@ def test_a_join_is_written_and_masks_the_residual_where_it_holds(joining):
     found = evidence.at([(0, head, grammar.index[Token("and")], *join)])[0]
     expected = under.sum() / (max(under @ under, abs(under.sum()) / 2) + 0.1) ** 0.5
     assert found[grammar.index[Token("literal", *owns[:2])], 0] == pytest.approx(expected, 1e-3)
+
+
+def test_actions_on_pairs_need_no_relation():
+    data = random_demonstrations(0, 200)[1]
+    vocabulary = replace(fact_vocabulary(data.states, SCHEMA), joins=True).without(["near", "owns"])
+    sampler = sampler_for(data, vocabulary)
+    trees = sampler.propose(shipped(), sampler.problem.fit([], []), 200, np.random.default_rng(0))
+    assert JOIN not in sampler.grammar.index and trees.fresh
 
 
 def test_a_scales_score_is_that_of_a_regression_on_the_gradients():
