@@ -198,13 +198,14 @@ def _draw(curves: dict[str, np.ndarray]) -> None:
     styles = (("#555555", "-"), ("#e69f00", "-"), ("#0072b2", "-"), ("#009e73", "--"))
     for axis, (name, shares) in zip(axes, curves.items(), strict=True):
         for label, mean, (colour, line) in zip(TEACHERS, shares.mean(0), styles, strict=True):
-            axis.plot(1 + np.arange(len(mean)), mean, line, color=colour, label=label)
+            smooth = [mean[int(0.6 * end) : end + 1].mean() for end in range(len(mean))]
+            axis.plot(1 + np.arange(len(mean)), smooth, line, color=colour, label=label)
         axis.set(
             title=name,
             xlabel="updates of 2,048 steps" if "PPO" in name else "episodes",
             xscale="log",
         )
-        axis.xaxis.set_major_formatter(ticker.ScalarFormatter())
+        axis.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.0f}"))
         axis.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("greedy return / expert's")
     axes[1].legend(frameon=False, loc="upper left")
