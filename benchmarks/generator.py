@@ -209,6 +209,6 @@ def processes() -> str:
         measured(["-m", "lfir", "pretrain", *flags, *["--trainer.strategy=ddp"] * (devices > 1)])
         seconds = time.monotonic() - began
         logged = pd.read_csv(next(folder.rglob("metrics.csv")))["train/tasks_per_second"].dropna()
-        rows.append([devices, f"{seconds:.0f}", f"{logged.iloc[0]:.1f}", f"{logged.iloc[-1]:.1f}"])
-    headers = ["processes", "seconds in all", "tasks a second, first epoch", "in the last"]
+        rows.append([devices, f"{seconds:.0f}", f"{logged.iloc[-1]:.1f}"])
+    headers = ["processes", "seconds in all", "tasks a second in the last epoch"]
     return table(headers, rows)

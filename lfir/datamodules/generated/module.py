@@ -1,5 +1,6 @@
 """Generated tasks, for pretraining the generator."""
 
+import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +20,7 @@ from lfir.search.residuals import DenseSteps
 from lfir.search.sampling import TreeSampler
 
 _EDITION = 1  # Names the cache. Raise it when the tasks or their evidence change.
+_log = logging.getLogger(__name__)
 
 
 def lesson(task: Generated, rng: np.random.Generator) -> TreeBatch | None:
@@ -122,6 +124,10 @@ class GeneratedData(LightningDataModule):
         assert self.trainer
         size, rank = self.trainer.world_size, self.trainer.global_rank
         share = DistributedSampler[int](lessons, size, rank, shuffle=False)
+        if size > 1 and not self.workers:  # Made between steps, each would wait for the slowest.
+            _log.info(f"Process {rank} prepares {len(share):,} tasks.")
+            for index in share:
+                lessons[index]
         return DataLoader(
             lessons,
             None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 from lfir.data.task import Task
@@ -76,6 +77,8 @@ class TrajectoriesData(DemonstrationData):
         task = self._task(episodes)
         if self.env is None:
             return task
+        if not find_spec("gymnasium"):
+            raise InputError("--data.env needs Gymnasium. Run: pip install gymnasium")
         from lfir.gym.environment import GymEnvironment
 
         environment = GymEnvironment(self.env, episodes, self.names, *self.functions)
