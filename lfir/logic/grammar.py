@@ -101,8 +101,7 @@ class Grammar:
         action = self._actions[next(stream)]
         if scale := self.scales.get(tokens[1]):
             if isinstance(next(stream).predicate, p.OfPast):
-                narrower = t.narrowed(scale, _build(stream))
-                scale = scale if self._vocabulary.is_roundabout(narrower.quantity) else narrower
+                scale = t.narrowed(scale, _build(stream), self._vocabulary)
             return Rule(action, _build(stream), scale)
         return Rule(action, _build(stream))
 
@@ -268,8 +267,7 @@ def _build(stream: Iterator[Token]) -> Formula:
     if kind in ("and", "or"):
         return f.join(kind, [first, _build(stream)])
     if token == JOIN:
-        links = f.moved(first, 1, 2), f.moved(_build(stream), 0, 2)
-        return f.quantify("exists", 2, f.conjoin(*links))
+        return t.join_of(first, _build(stream))
     return f.guarded(kind, 1 - args[0] if args else 0, first, _build(stream))
 
 

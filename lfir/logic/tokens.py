@@ -112,11 +112,20 @@ def scales_of(vocabulary: Vocabulary, actions: Sequence[Action]) -> list[Slope]:
     return sorted(dict.fromkeys(placed), key=lambda x: Token("scale", None, x.args).mask)
 
 
-def narrowed(scale: Slope, test: f.Formula) -> Slope:
-    """A scale of the past that counts only those of its steps at which a further test held."""
+def join_of(first: f.Formula, second: f.Formula) -> f.Formula:
+    """What `JOIN` stands for, given its two relations, each on the slots 0 and 1."""
+    return f.quantify("exists", 2, f.conjoin(f.moved(first, 1, 2), f.moved(second, 0, 2)))
+
+
+def narrowed(scale: Slope, test: f.Formula, vocabulary: Vocabulary) -> Slope:
+    """A scale of the past that counts only those of its steps at which a further test held.
+
+    It stays as it is where that would be empty, about other objects, or roundabout.
+    """
     old = scale.quantity
     assert isinstance(old, p.OfPast)
     both, args = p.over_past(f.conjoin(p.applied(old, scale.args), test))
     if both == f.FALSE or f.free(both) != f.free(old.test):
         return scale
-    return scale._replace(quantity=replace(old, test=both), args=args or scale.args)
+    narrower = scale._replace(quantity=replace(old, test=both), args=args or scale.args)
+    return scale if vocabulary.is_roundabout(narrower.quantity) else narrower

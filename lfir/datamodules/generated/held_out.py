@@ -10,7 +10,7 @@ import pandas as pd
 from lfir.datamodules.generated.planting import Planter
 from lfir.datamodules.generated.task import Generated, followed, relational
 from lfir.datamodules.table.module import TableData
-from lfir.datamodules.worlds import BlocksWorldData, PathData, SortingData, WorldData
+from lfir.datamodules.worlds import BlocksWorldData, PathData, SortingData
 from lfir.logic.packed import Array
 
 _STEPS = 800
@@ -34,7 +34,8 @@ def _chains(depth: int, rng: np.random.Generator, **options: Any) -> Generated:
             return Generated(followed(setting, rules, rng), setting.vocabulary, rules)
 
 
-def _world(source: type[WorldData], rng: np.random.Generator) -> Generated:
+def _puzzle(rng: np.random.Generator, number: int) -> Generated:
+    source = (BlocksWorldData, SortingData, PathData)[number % 3]
     task = source(_STEPS, (source.smallest + 2, 10), seed=int(rng.integers(1 << 31))).task
     return Generated(task.train, task.vocabulary, {})
 
@@ -73,10 +74,6 @@ def _tracking(rng: np.random.Generator) -> Generated:
         seen = (mean + rng.normal(0, 8, _PEOPLE)).round()
         trials.append({"warned": warned, "action": guess, "seen": seen})
     return _logged(trials, outcomes=["seen"], inputs=["warned"])
-
-
-def _puzzle(rng: np.random.Generator, number: int) -> Generated:
-    return _world((BlocksWorldData, SortingData, PathData)[number % 3], rng)
 
 
 FAMILIES: dict[str, Callable[[np.random.Generator, int], Generated]] = {

@@ -12,7 +12,7 @@ from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Literal, Ramp, Rule, Slope
 from lfir.logic.packed import Array
 from lfir.logic.predicates import Fact, Fading, Learned, OfPast
-from lfir.logic.tokens import narrowed, scales_of
+from lfir.logic.tokens import join_of, narrowed, scales_of
 from lfir.logic.vocabulary import Vocabulary
 
 _TRIES = 12
@@ -73,8 +73,8 @@ class Planter:
         slope = rng.choice([x for x in slopes if type(x.quantity) is form])
         if isinstance(slope.quantity, OfPast) and rng.random() < 0.3:
             event = rng.choice(self.vocabulary.events)
-            narrower = narrowed(slope, f.negate(event) if rng.random() < 0.4 else event)
-            slope = slope if self.vocabulary.is_roundabout(narrower.quantity) else narrower
+            test = f.negate(event) if rng.random() < 0.4 else event
+            slope = narrowed(slope, test, self.vocabulary)
         body = self._formula(0, None, 0, 0) if rng.random() < 0.2 else f.TRUE
         rule = Rule(action, body, self._renumbered(slope))
         return rule if self.spread(rule) > 1e-3 else None
@@ -123,8 +123,7 @@ class Planter:
             parts = [self._formula(scope, newest, x, branching / 2) for x in depths]
             return f.join("and" if rng.random() < 0.75 else "or", parts)
         if scope == 3 and newest is None and self.vocabulary.joins and rng.random() < 0.2:
-            links = f.moved(self._literal(3), 1, 2), f.moved(self._literal(3), 0, 2)
-            return f.quantify("exists", 2, f.conjoin(*links))
+            return join_of(self._literal(3), self._literal(3))
         if not depth:
             masks = [m for m in range(4) if not m & ~scope and self.vocabulary.literals[m]]
             masks = [m for m in masks if newest is None or m >> newest & 1]
