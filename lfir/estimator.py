@@ -43,7 +43,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         max_rules: int | None = None,
-        max_nodes: int = 12,
+        max_nodes: int = 13,
         penalty: float = 1.0,
         max_epochs: int = 30,
         rising: dict[Any, list[str]] | None = None,

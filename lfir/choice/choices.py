@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lfir.data.demonstrations import Demonstrations, Options, feature, in_time
+from lfir.data.demonstrations import Demonstrations, Options, by_rule, feature, in_time
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
 
@@ -78,7 +78,7 @@ class Choices:
         """(N, R) each rule's value at the option taken, less its mean under a policy (P,)."""
         surprise = -p
         surprise[self.chosen] += 1
-        return sparse.csr_array((surprise, np.arange(len(p)), self.options.starts)) @ self.features
+        return self.options.summing(surprise) @ self.features
 
     def of_groups(self, kept: Array) -> Choices:
         """Only the groups at which `kept` (G,) is true."""
@@ -101,12 +101,7 @@ class Choices:
 
 
 def _features(rules: Sequence[Rule], data: Demonstrations, options: Options) -> sparse.csr_array:
-    columns = [feature(rule, data.states, options) for rule in rules]
-    rule = np.repeat(np.arange(len(rules)), [len(column.where) for column in columns])
-    where = np.concatenate([np.zeros(0, int), *(column.where for column in columns)])
-    values = np.concatenate([np.zeros(0), *(column.values for column in columns)])
-    places = where.astype(np.int32), rule.astype(np.int32)
-    return sparse.csr_array((values, places), shape=(len(options), len(rules)))
+    return by_rule([feature(rule, data.states, options) for rule in rules], len(options)).tocsr()
 
 
 def by_decision(values: Array, data: Demonstrations) -> list[Array]:

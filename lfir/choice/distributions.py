@@ -13,7 +13,7 @@ from scipy import sparse
 from lfir.choice import amounts, logit
 from lfir.choice.filter import Filter, Timeline
 from lfir.choice.logit import Derivatives, Point
-from lfir.data.demonstrations import Options
+from lfir.data.demonstrations import Options, log_of
 from lfir.logic.packed import Array
 from lfir.logic.states import States
 
@@ -87,7 +87,7 @@ class Softmax(Distribution):
         return np.exp(log_policy)
 
     def log_policy(self, policy: Array) -> Array:
-        return np.log(np.maximum(policy, 1e-300))
+        return log_of(policy)
 
     def by_step(self, scores: Array) -> Array:
         return self.options.per_step(self.counts * self.options.log_softmax(scores))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -169,6 +170,11 @@ def log_chances(data: Demonstrations, decision: int, log_policy: Array) -> Array
     if not (amount := made.options.amount):
         return log_policy[made.chosen]
     return OfAmount(amount, log_policy, data.states).log_chance(data.states.numbers(amount.name))
+
+
+def step_losses(data: Demonstrations, policy: Sequence[Array]) -> Array:
+    """(S,) the log loss under `Model.log_policy`, as a mean over the decisions."""
+    return -np.mean([log_chances(data, *entry) for entry in enumerate(policy)], axis=0)
 
 
 def chances(options: Options, log_policy: Array, states: States) -> Array:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from lfir.data.demonstrations import Feature, Options
+from lfir.data.demonstrations import Options
 from lfir.logic.kernel import compiled
 from lfir.logic.packed import Array
 
@@ -42,14 +42,6 @@ class Point(NamedTuple):
             gradient=self.gradient - pull,
             curvature=self.curvature + precision,
         )
-
-
-def by_rule(columns: Sequence[Feature], options: int) -> sparse.csc_array:
-    """Features (P, K), stored column by column."""
-    starts = np.cumsum([0, *(len(column.where) for column in columns)]).astype(np.int32)
-    where = np.concatenate([np.zeros(0, np.int32), *(column.where for column in columns)])
-    values = np.concatenate([np.zeros(0), *(column.values for column in columns)])
-    return sparse.csc_array((values, where, starts), shape=(options, len(columns)))
 
 
 @compiled
@@ -250,18 +242,14 @@ class Derivatives(NamedTuple):
     means: Array
 
 
-def step_means(features: sparse.sparray, options: Options, p: Array) -> Array:
-    """(S, K) each feature's mean at each step, under the policy."""
-    return (sparse.csr_array((p, np.arange(len(p)), options.starts)) @ features).toarray()
-
-
 def derivatives(
     features: sparse.csr_array, options: Options, counts: Array, p: Array
 ) -> Derivatives:
     """For fitted features (P, K) and their policy (P,)."""
     visits = options.per_step(counts)
     expected = visits[options.step] * p
-    stored = features.indptr, features.indices, features.data, step_means(features, options, p)
+    means = (options.summing(p) @ features).toarray()
+    stored = features.indptr, features.indices, features.data, means
     return Derivatives(options.step, p, counts - expected, expected, visits, *stored)
 
 

@@ -16,7 +16,6 @@ from lfir.choice.distributions import distribution_of
 from lfir.choice.logit import (
     Derivatives,
     Point,
-    by_rule,
     candidate_terms,
     maximise,
     solve,
@@ -24,7 +23,7 @@ from lfir.choice.logit import (
 )
 from lfir.choice.spreads import Spreads
 from lfir.data.amounts import CENTRE, NOISE, head_of
-from lfir.data.demonstrations import Demonstrations, Feature, Options, feature
+from lfir.data.demonstrations import Demonstrations, Feature, Options, by_rule, feature
 from lfir.logic.formula import ANY_ACTION, Action, Rule, Slope
 from lfir.logic.packed import Array
 from lfir.logic.states import States

@@ -68,11 +68,11 @@ def ending(population: Population | None, rules: Sequence[Rule]) -> list[str]:
 
 def read_population(text: str, written: Sequence[Line]) -> Population | None:
     """How people differ in a text, if they do. `written` are the rules that were parsed from it."""
+    lines = re.split("\r\n?|\n", text)
     comments = {
         number: next((m["comment"] for m in _QUOTED.finditer(line) if m["comment"]), "")
-        for number, line in enumerate(re.split("\r\n?|\n", text), 1)
+        for number, line in enumerate(lines, 1)
     }
-    lines = re.split("\r\n?|\n", text)
     with_rule = [number for number in comments if not _NO_RULE.match(lines[number - 1])]
     policy = [(n, x.rule) for n, x in zip(with_rule, written, strict=False) if not x.reward]
     own = _own([(n, rule, comments[n]) for n, rule in policy])

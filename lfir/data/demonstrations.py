@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from lfir.data.amounts import CENTRE, Amount, Levels, last_of
+from lfir.data.amounts import CENTRE, SAME, Amount, Levels, last_of
 from lfir.data.episodes import draw_whole
 from lfir.errors import InputError
 from lfir.logic.formula import ANY_ACTION, OTHERS, Action, Rule, is_narrow
@@ -91,6 +92,12 @@ class Options:
             return dict.fromkeys(self.actions, self.amount.name)
         return {head: levels.name for levels in self.levels for head in levels.heads}
 
+    def role(self, head: Action) -> int:
+        """What a `graded` head says about its amount or levels."""
+        if self.amount:
+            return self.amount.role(head)
+        return CENTRE if head.name == self.graded[head] else SAME
+
     def sizes(self, head: Action, states: States) -> Array | None:
         """(P,) what a rule with a head of some levels is multiplied by; None for other heads."""
         for levels in (x for x in self.levels if head in x.heads):
@@ -148,6 +155,10 @@ class Options:
         """Sum (P, ...) to (S, ...)."""
         return np.add.reduceat(values, self.starts[:-1])
 
+    def summing(self, weights: Array) -> sparse.csr_array:
+        """(S, P) sums over each step's options with some weights (P,), such as a policy."""
+        return sparse.csr_array((weights, np.arange(len(self)), self.starts))
+
     def log_softmax(self, logits: Array) -> Array:
         shifted = logits - np.maximum.reduceat(logits, self.starts[:-1])[self.step]
         return shifted - np.log(self.per_step(np.exp(shifted)))[self.step]
@@ -185,6 +196,14 @@ class Feature(NamedTuple):
         return full
 
 
+def by_rule(columns: Sequence[Feature], options: int) -> sparse.csc_array:
+    """Features (P, K), stored column by column."""
+    starts = np.cumsum([0, *(len(column.where) for column in columns)]).astype(np.int32)
+    where = np.concatenate([np.zeros(0, np.int32), *(column.where for column in columns)])
+    values = np.concatenate([np.zeros(0), *(column.values for column in columns)])
+    return sparse.csc_array((values, where, starts), shape=(options, len(columns)))
+
+
 def feature(rule: Rule, states: States, options: Options) -> Feature:
     """Where a rule fires, and how strongly."""
     where, values = _fired(rule, states, options)
@@ -217,6 +236,11 @@ def _fired(rule: Rule, states: States, options: Options) -> Feature:
     return Feature(
         index[fires], states.factor(rule.scale, step[fires], (first[fires], second[fires]))
     )
+
+
+def log_of(chances: Array) -> Array:
+    """Their logarithms, which stay finite where one has underflowed to 0."""
+    return np.log(np.maximum(chances, 1e-300))
 
 
 def logits(

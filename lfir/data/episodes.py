@@ -4,6 +4,14 @@ import numpy as np
 
 from lfir.logic.packed import Array
 
+FEWEST = 10
+"""What fewer groups have in common could point to one of them, so it is never shown or stored."""
+
+
+def safe_count(count: int) -> str:
+    """A count of groups, or of their rows, as it may be shown."""
+    return f"fewer than {FEWEST}" if 0 < count < FEWEST else f"{count:,}"
+
 
 def first_steps(episode: Array) -> Array:
     """(S,) true at the first step of each episode, given the steps' episodes (S,) in order."""

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from lfir.data.schema import Schema
@@ -11,26 +11,19 @@ from lfir.datamodules.events.schema import EventSchema
 from lfir.datamodules.table.schema import TableSchema
 from lfir.logic import predicates as p
 from lfir.logic.formula import Formula
-from lfir.logic.terms import Term
+from lfir.logic.terms import Term, with_parts
 
 _NAME_OR_LABEL = re.compile(r'`[^`]*`|"(?:\\.|[^"\\])*"')
 
 
 def labels_in(terms: Iterable[Term]) -> dict[str | None, set[str]]:
     """By column, the labels that some terms test for. Alternatives are under None."""
-
-    def within(term: Term) -> Iterator[tuple[str | None, str]]:
-        if isinstance(term, p.Category):
-            yield term.column.name, term.value
-        elif isinstance(term, p.Identity):
-            yield None, term.name
-        for part in term.parts:
-            yield from within(part)
-
     found = defaultdict[str | None, set[str]](set)
-    for term in terms:
-        for column, label in within(term):
-            found[column].add(label)
+    for term in with_parts(terms):
+        if isinstance(term, p.Category):
+            found[term.column.name].add(term.value)
+        elif isinstance(term, p.Identity):
+            found[None].add(term.name)
     return found
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit
 
-from lfir.choice.logit import Point, by_rule, likelihood
+from lfir.choice.logit import Point, likelihood
 from lfir.choice.problem import ROUGH, Fit, Observed, Problem, observed, ruled_actions
-from lfir.data.demonstrations import Demonstrations, feature, logits
+from lfir.data.demonstrations import Demonstrations, by_rule, feature, log_of, logits
 from lfir.data.transitions import Simulation
 from lfir.irl.objectives import Likelihood
 from lfir.logic.formula import Rule
@@ -124,4 +124,4 @@ class AdversarialProblem(Problem):
 
     def comparable_evidence(self, fit: Fit) -> float:
         """At equilibrium every discriminator is at chance, so restarts compare by likelihood."""
-        return float(self.counts @ np.log(np.maximum(fit.point.policy, 1e-300))) - fit.occam
+        return float(self.counts @ log_of(fit.point.policy)) - fit.occam

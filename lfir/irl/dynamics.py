@@ -64,11 +64,6 @@ def with_halves(
     return dynamics
 
 
-def averaging(options: Options, policy: Array) -> sparse.csr_array:
-    """(S, P) takes the policy's mean over each state's options."""
-    return sparse.csr_array((policy, np.arange(len(options)), options.starts))
-
-
 class MatrixDynamics(Dynamics):
     def __init__(self, options: Options, matrix: sparse.sparray) -> None:
         self.options = options
@@ -82,7 +77,7 @@ class MatrixDynamics(Dynamics):
         return self.matrix @ values
 
     def future(self, policy: Array, discount: float) -> Future:
-        chain = averaging(self.options, policy) @ self.matrix
+        chain = self.options.summing(policy) @ self.matrix
         factors = splu(sparse.csc_array(sparse.eye_array(self.options.steps) - discount * chain))
         return Future(
             lambda c: discount * (self.matrix @ factors.solve(np.asarray(c, float))),

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from lfir.choice.logit import Point, by_rule, tempered_gain
+from lfir.choice.logit import Point, tempered_gain
 from lfir.choice.problem import ROUGH, Fit, Observed, Problem, Sums
-from lfir.data.demonstrations import Feature
-from lfir.irl.dynamics import averaging
+from lfir.data.demonstrations import Feature, by_rule, log_of
 from lfir.irl.mdp import Mdp
 from lfir.logic.formula import OTHERS, Action, Rule
 from lfir.logic.packed import Array
@@ -78,7 +77,7 @@ class RewardProblem(Problem):
 
     def _follow(self, policy: Array) -> None:
         self._policy = policy
-        self._mean = averaging(self.options, policy)
+        self._mean = self.options.summing(policy)
         self._future = self.mdp.dynamics.future(policy, self.discount)
         entropy = self.options.per_step(entr(policy) + policy * self._breadth)
         later = self._future.after(entropy)
@@ -231,4 +230,4 @@ def _costs(mdp: Mdp, actions: Sequence[Action], discount: float) -> list[Rule]:
 
 
 def log_likelihood(counts: Array, fit: Fit) -> float:
-    return float(counts @ np.log(np.maximum(fit.point.policy, 1e-300)))
+    return float(counts @ log_of(fit.point.policy))

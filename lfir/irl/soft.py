@@ -3,15 +3,9 @@
 import numpy as np
 from scipy.special import entr
 
-from lfir.data.demonstrations import Options
+from lfir.data.demonstrations import Options, log_of
 from lfir.irl.dynamics import Dynamics
 from lfir.logic.packed import Array
-
-
-def soft_value(options: Options, q: Array, temperature: float = 1.0) -> Array:
-    """(S,) V = temperature * logsumexp(Q / temperature) (eq. 19)."""
-    first = options.starts[:-1]
-    return q[first] - temperature * options.log_softmax(q / temperature)[first]
 
 
 def soft_policy(options: Options, q: Array, temperature: float = 1.0) -> Array:
@@ -57,7 +51,7 @@ def anchor_reward(
     `anchor` (P,) is true on one option of each state.
     """
     options = dynamics.options
-    log_policy = temperature * np.log(np.maximum(policy, 1e-300))
+    log_policy = temperature * log_of(policy)
     gap = -log_policy[anchor]  # V - Q(anchor), eq. 20
     value = gap + dynamics.future(anchor.astype(float), discount).after(gap)[anchor]
     return value[options.step] + log_policy - discount * dynamics.expect(value)

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lfir.data.demonstrations import Demonstrations, Options
+from lfir.data.episodes import FEWEST
 from lfir.logic.packed import Array, Labels
 from lfir.logic.states import States
 
-# In groups. Anything rarer is little evidence, and storing it could point to someone.
-_FEWEST_IN_STATE = 10
-_FEWEST_PER_MOVE = 3  # Of two, each could tell what the other did.
+_FEWEST_PER_MOVE = 3  # Groups. Of two, each could tell what the other did.
 
 Row = Sequence[float | str | None]
 
@@ -37,7 +36,7 @@ class Support:
             movers[names[made.options.kind[made.chosen[step]]], rows[step]].add(data.group[step])
         taken: dict[str, list[Row]] = {name: [] for name in names}
         for (name, row), groups in sorted(movers.items(), key=lambda move: repr(move[0])):
-            if len(groups) >= _FEWEST_PER_MOVE and len(visitors[row]) >= _FEWEST_IN_STATE:
+            if len(groups) >= _FEWEST_PER_MOVE and len(visitors[row]) >= FEWEST:
                 taken[name].append([*row])
         return cls([*columns], taken)
 

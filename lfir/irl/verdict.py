@@ -8,7 +8,7 @@ from scipy.special import chdtri
 
 from lfir.choice.forecasts import chances
 from lfir.choice.problem import Fit, Observed, Problem, observed
-from lfir.data.demonstrations import Demonstrations, total
+from lfir.data.demonstrations import Demonstrations, log_of, total
 from lfir.irl.dynamics import MatrixDynamics
 from lfir.irl.planning import plan
 from lfir.irl.reward import RewardProblem, log_likelihood
@@ -88,10 +88,10 @@ def _poor_fit(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
     counts, steps = (held_out, policy.test) if held_out.any() else (problem.counts, policy.train)
     assert steps
     if problem.mdp.from_train is None:  # The process may hold only a sample of the steps.
-        direct = -counts @ np.log(np.maximum(problem.start, 1e-300)) / counts.sum()
+        direct = -counts @ log_of(problem.start) / counts.sum()
     else:
         (*_, chosen), chance = policy.on(steps)
-        direct = -chosen @ np.log(np.maximum(chance, 1e-300)) / chosen.sum()
+        direct = -chosen @ log_of(chance) / chosen.sum()
     implied = -log_likelihood(counts, fit) / counts.sum()
     if implied - direct < max(_FAR_WORSE * direct, _LEAST_LOSS):
         return None
@@ -121,7 +121,7 @@ def _history(problem: RewardProblem, fit: Fit, policy: Policy) -> str | None:
     """Whether the policy rules that see beyond the state add to the reward's own policy."""
     mdp = problem.mdp
     beyond = [x.rule for x in policy.rules if mdp.sees_beyond_state(x.rule)]
-    implied = np.log(np.maximum(fit.point.policy, 1e-300))
+    implied = log_of(fit.point.policy)
     if mdp.from_train is None:
         steps = Observed(mdp.states, mdp.options, problem.counts)
     else:

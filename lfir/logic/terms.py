@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
@@ -115,6 +115,13 @@ class Term(metaclass=_Interned):
     def directions(self, column: str) -> set[int]:
         """Whether it can rise (1) and fall (-1) as a column among its `present_names` rises."""
         return EITHER_WAY
+
+
+def with_parts(terms: Iterable[Term]) -> Iterator[Term]:
+    """Some terms, and all that they are made of, however deep."""
+    for one in terms:
+        yield one
+        yield from with_parts(one.parts)
 
 
 class Outline(NamedTuple):

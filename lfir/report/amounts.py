@@ -23,7 +23,7 @@ def event(head: Action, options: Options) -> str:
 def sentence(rule: Rule, weight: float, options: Options, reward: bool = False) -> str:
     """A rule with a `graded` head, from its weight alone."""
     name, amount = options.graded[rule.action], options.amount
-    role = amount.role(rule.action) if amount else CENTRE if rule.action.name == name else SAME
+    role = options.role(rule.action)
     up_to = "up to " * isinstance(rule.scale, Ramp)
     changed = f"{'multiplied' if weight >= 0 else 'divided'} by {up_to}{odds(abs(weight))}"
     if reward:
@@ -65,7 +65,7 @@ def observations(head: Action, data: Demonstrations, decision: int) -> tuple[Arr
     made = data.decisions[decision]
     name, amount = made.options.graded[head], made.options.amount
     taken = made.taken(name, data.states)
-    role = amount.role(head) if amount else CENTRE if head.name == name else SAME
+    role = made.options.role(head)
     decided = data.weight > 0
     if role == SAME:
         last = last_of(name, data.states)

@@ -9,10 +9,8 @@ import numpy as np
 from lfir.data.demonstrations import Options
 from lfir.data.task import Task
 from lfir.logic.formula import ANY_ACTION, GAIN, OTHERS, REACH, TRUE, Rule
-from lfir.logic.predicates import Compare
 from lfir.logic.printing import head_text, short_text
 from lfir.logic.sentences import effect
-from lfir.logic.terms import Term
 from lfir.logic.weighted import WeightedRule
 from lfir.report import amounts
 from lfir.report.evidence import evidence
@@ -20,6 +18,7 @@ from lfir.report.plain import about_options
 from lfir.report.raw_rates import against_raw_rates
 from lfir.report.trees import Branch, tree
 from lfir.report.wording import curve_sentences, doubts, effect_sentence, shown_effect
+from lfir.search.cost import subject_of
 from lfir.search.effects import MOST_STEPS
 from lfir.search.findings import Conclusion
 
@@ -43,10 +42,6 @@ def _card(rule: WeightedRule, conclusion: Conclusion, sentence: str, facts: dict
         "doubts": [],
         "vague": False,
     }
-
-
-def _quantity(term: Term) -> Term:
-    return term.quantity if isinstance(term, Compare) else term
 
 
 def _graded(rule: WeightedRule, task: Task) -> Options | None:
@@ -115,7 +110,7 @@ def policy_cards(
         others = [x.rule for x in model.rules if x is not rule and x.action == rule.action]
         if inner in together:
             sentence += f" {together[inner]}"
-        elif inner.scale and any(inner.scale.quantity in map(_quantity, x.terms) for x in others):
+        elif inner.scale and any(inner.scale.quantity in map(subject_of, x.terms) for x in others):
             sentence += " Other rules add to this."
         card = _card(rule, conclusion, sentence, facts)
         vague = bool(rule.interval and rule.interval[0] <= 0 <= rule.interval[1])

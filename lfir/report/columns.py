@@ -17,7 +17,7 @@ from scipy.special import expit
 from lfir.choice.intervals import reach_of
 from lfir.choice.refits import Refit, refit
 from lfir.data.amounts import CENTRE, NONE
-from lfir.data.demonstrations import Decision, Demonstrations, feature
+from lfir.data.demonstrations import Decision, Demonstrations, feature, log_of
 from lfir.errors import InputError, nearest
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
@@ -262,7 +262,7 @@ def _changes(
     For a test, all steps are set to the baseline and then to the test. A slope's is its derivative.
     """
     options, fit, states = made.options, found.fit, data.states
-    base = fit.point.policy if options.amount else np.log(np.maximum(fit.point.policy, 1e-300))
+    base = fit.point.policy if options.amount else log_of(fit.point.policy)
     where = [*map(fit.rules.index, own)]
     heads = np.array([feature(Rule(x.action), states, options).dense(len(base)) for x in own])
     step = 1.0

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from lfir.choice.forecasts import log_chances
+from lfir.choice.forecasts import step_losses
 from lfir.choice.intervals import mean_over_groups, reach_of
 from lfir.data.demonstrations import Demonstrations
 from lfir.errors import InputError
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 
 def losses_by_person(model: Model, data: Demonstrations, names: Sequence[str]) -> pd.DataFrame:
     """By each group's name, its summed log `loss` and how many `steps` that is over."""
-    policy = model.log_policy(data)
-    loss = -np.mean([log_chances(data, *entry) for entry in enumerate(policy)], axis=0)
+    loss = step_losses(data, model.log_policy(data))
     steps = pd.DataFrame({"loss": np.where(data.weight > 0, loss, 0) * data.weight})
     found = steps.assign(steps=data.weight).groupby(data.group).sum()
     found = found.set_axis([str(names[x]) if len(names) else str(x) for x in found.index])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lfir.choice.forecasts import ordered
 from lfir.data.demonstrations import Decision, Demonstrations, in_time
+from lfir.data.episodes import first_steps
 from lfir.logic.history import places
 from lfir.logic.packed import Array
 from lfir.model import Model
@@ -52,7 +53,7 @@ def _measures(
         return
     chances, kind = np.exp(log_policy), options.kind[made.chosen]
     if not made.binary:
-        follows = (np.diff(data.episode, prepend=-1) == 0) & (np.roll(data.weight, 1) > 0)
+        follows = ~first_steps(data.episode) & (np.roll(data.weight, 1) > 0)
         last = np.roll(kind, 1)
         repeated = options.per_step(chances * (options.kind == last[options.step]))
         yield "repeating the last choice", repeated, kind == last, follows

@@ -14,7 +14,7 @@ import numpy as np
 from lfir.choice.forecasts import forecasts, ordered
 from lfir.choice.intervals import mean_interval
 from lfir.data.demonstrations import Demonstrations, total
-from lfir.data.episodes import draw_whole
+from lfir.data.episodes import FEWEST, draw_whole
 from lfir.logic import formula as f
 from lfir.logic import predicates as p
 from lfir.logic.curves import Axis
@@ -22,7 +22,7 @@ from lfir.logic.formula import Action, Ramp, Rule
 from lfir.logic.packed import Array
 from lfir.logic.printing import number_text
 from lfir.model import Model
-from lfir.report.evidence import FEWEST, HIDDEN, rate
+from lfir.report.evidence import HIDDEN, rate
 from lfir.report.wording import action_words
 from lfir.search.effects import decision_of
 

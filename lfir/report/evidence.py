@@ -8,6 +8,7 @@ import numpy as np
 from lfir.choice.forecasts import chances, log_chances
 from lfir.choice.intervals import mean_interval
 from lfir.data.demonstrations import Demonstrations, feature, logits
+from lfir.data.episodes import FEWEST
 from lfir.data.task import Task
 from lfir.logic.formula import TRUE, Literal, Ramp, Rule, Scale
 from lfir.logic.packed import Array
@@ -18,17 +19,12 @@ from lfir.model import Model
 from lfir.report.amounts import holds_at, observations
 from lfir.search.effects import decision_of
 
-FEWEST = 10
 HIDDEN = "hidden"
 
 
 def few(groups: Array) -> bool:
     """Whether some steps come from at least one, but fewer than 10, groups."""
     return 0 < len(np.unique(groups)) < FEWEST
-
-
-def count(number: int) -> str:
-    return f"fewer than {FEWEST}" if 0 < number < FEWEST else f"{number:,}"
 
 
 def rate(hits: Array, groups: Array) -> str:

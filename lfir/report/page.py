@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.episodes import FEWEST, safe_count
 from lfir.data.task import SPLITS, Task
 from lfir.logic.formula import Rule
 from lfir.logic.packed import Array
@@ -18,7 +19,7 @@ from lfir.report import evidence, pictures
 from lfir.report.cards import Card, policy_cards, reward_cards
 from lfir.report.course import courses
 from lfir.report.curves import Curves
-from lfir.report.evidence import FEWEST, HIDDEN, count, few
+from lfir.report.evidence import HIDDEN, few
 from lfir.report.scores import held_out_scores
 from lfir.report.sections import (
     as_files,
@@ -208,7 +209,7 @@ def _breakdown(model: Model, task: Task, measure: Measure) -> list[list[str]]:
     for label, mask in masks.items():
         mask = mask & (data.weight > 0)
         if few(data.group[mask]):
-            rows.append([label, count(1), HIDDEN, HIDDEN, HIDDEN])
+            rows.append([label, safe_count(1), HIDDEN, HIDDEN, HIDDEN])
         elif mask.any():
             steps = np.flatnonzero(np.isin(data.group, data.group[mask]))
             figures = measure(model, data.take(steps), counted=mask[steps])
@@ -216,7 +217,7 @@ def _breakdown(model: Model, task: Task, measure: Measure) -> list[list[str]]:
                 f"{figures[k]:.3f}" if k in figures else ""
                 for k in ("log_loss", "accuracy", "auroc")
             ]
-            rows.append([label, count(len(np.unique(data.group[mask]))), *shown])
+            rows.append([label, safe_count(len(np.unique(data.group[mask]))), *shown])
     return rows
 
 
@@ -225,7 +226,7 @@ def _cohort(cohort: Mapping[str, int]) -> list[tuple[str, str]]:
     shown = None
     for label, number in cohort.items():
         close = shown is not None and 0 < shown - number < FEWEST
-        rows.append((label, f"fewer than {FEWEST} excluded" if close else count(number)))
+        rows.append((label, f"fewer than {FEWEST} excluded" if close else safe_count(number)))
         shown = shown if close else number
     return rows
 
@@ -238,5 +239,5 @@ def _splits(task: Task) -> list[list[str]]:
         if len(steps := task.steps(name)):
             groups, episodes = (len(np.unique(of[steps])) for of in (data.group, data.episode))
             sizes = [HIDDEN] * 2 if groups < FEWEST else [f"{episodes:,}", f"{len(steps):,}"]
-            rows.append([name, count(groups), *sizes])
+            rows.append([name, safe_count(groups), *sizes])
     return [row[:2] + row[3:] for row in rows] if task.unit == "episodes" else rows

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lfir.choice.forecasts import log_chances
+from lfir.choice.forecasts import step_losses
 from lfir.choice.intervals import mean_interval
 from lfir.choice.problem import EXACT, Problem, observed, ruled_actions
 from lfir.data.amounts import last_of
 from lfir.data.demonstrations import Demonstrations, logits
+from lfir.data.episodes import FEWEST
 from lfir.data.task import Task
 from lfir.logic.packed import Array
 from lfir.model import Model
 from lfir.report.amounts import Errors, errors_of
 from lfir.report.boosting import boosted_errors, boosted_policy, can_boost, has_inputs
-from lfir.report.evidence import FEWEST
 from lfir.search.findings import Conclusion
 
 Predictor = Callable[[Task, Demonstrations], list[Array]]
@@ -61,7 +61,9 @@ def held_out_scores(conclusion: Conclusion, task: Task) -> Scores | None:
     policies = {"These rules": [model.log_policy(test) for _, model, test in tests]}
     policies |= {name: [peer(own, test) for own, _, test in tests] for name, peer in peers.items()}
     joined = {
-        name: np.concatenate([_losses(x[2], part) for x, part in zip(tests, parts, strict=True)])
+        name: np.concatenate(
+            [step_losses(x[2], part) for x, part in zip(tests, parts, strict=True)]
+        )
         for name, parts in policies.items()
     }
     own_losses = joined["These rules"]
@@ -119,11 +121,6 @@ def base_rates(task: Task, test: Demonstrations) -> list[Array]:
         options = decision.options
         found.append(options.log_policy(logits(intercepts, weights, test.states, options)))
     return found
-
-
-def _losses(data: Demonstrations, policy: Sequence[Array]) -> Array:
-    """(S,) the mean over the decisions."""
-    return -np.mean([log_chances(data, *entry) for entry in enumerate(policy)], axis=0)
 
 
 def _score(name: str, values: Array, weight: Array, group: Array) -> Score:

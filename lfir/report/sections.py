@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from lfir.choice.kinds import Kinds
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.episodes import FEWEST
 from lfir.data.task import Task
 from lfir.errors import InputError
 from lfir.logic.printing import number_text
@@ -17,7 +18,7 @@ from lfir.report import pictures
 from lfir.report.columns import ColumnEffects
 from lfir.report.curves import Curve, Curves, Map
 from lfir.report.estimates import shares_in
-from lfir.report.evidence import FEWEST, HIDDEN
+from lfir.report.evidence import HIDDEN
 from lfir.report.people import describe_people
 from lfir.report.wording import action_words
 from lfir.search.effects import round_amount
@@ -120,9 +121,7 @@ def columns_section(table: pd.DataFrame, model: Model, sample: Demonstrations) -
         labels = []
         for index, (name, change) in enumerate(rows.change.items()):
             if name in model.schema.signature.numbers:
-                values = sample.states.numbers(name)
-                whole = not (values % 1 > 0).any()
-                amount = round_amount(max(float(np.nanstd(values)), 1.0 * whole))
+                amount = round_amount(sample.states.numbers(name))
                 ends[index] *= amount
                 change = f"{number_text(amount)} more"
             labels.append(f"{name}: {change}".removesuffix(": yes, against no"))

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from lfir.data.episodes import FEWEST
+from lfir.errors import first_few
 from lfir.logic.curves import curves, height, span
 from lfir.logic.formula import ANY_ACTION, TRUE, Action, Ramp, Rule, Slope
 from lfir.logic.printing import call_text, head_text, number_text
 from lfir.logic.sentences import condition, scaling, subject
 from lfir.logic.weighted import WeightedRule
-from lfir.report.evidence import FEWEST
 from lfir.report.scores import Scores
 from lfir.search.effects import Effect
 from lfir.search.findings import Conclusion
@@ -19,9 +20,7 @@ STABLE = 0.5
 
 def known_before_sentence(columns: Sequence[str], most: int | None = None) -> str:
     """Which columns rules may read on the row of a choice; at `most` so many by name."""
-    shown = columns[:most]
-    rest = f" and {len(columns) - len(shown)} more" * (len(shown) < len(columns))
-    return f"Taken as known before each choice: {', '.join(shown)}{rest}."
+    return f"Taken as known before each choice: {first_few(columns, most or len(columns))}."
 
 
 def percent(chance: float) -> str:

@@ -14,6 +14,7 @@ from lfir.logic import formula as f
 from lfir.logic.formula import Action, Formula, Literal
 from lfir.logic.packed import Array
 from lfir.logic.predicates import Projection
+from lfir.logic.tokens import join_of
 from lfir.search.cost import Cost
 from lfir.search.options import OptionScreen
 
@@ -96,7 +97,7 @@ class Conditions:
     @cached_property
     def joins(self) -> list[Formula]:
         """The joins of two links that differ from every link."""
-        pairs = [_joined(first, second) for first in self.links for second in self._onward[first]]
+        pairs = [join_of(first, second) for first in self.links for second in self._onward[first]]
         found = self._distinct([*self.links, *pairs], len(self.links) + _MOST_JOINS)
         return [relation for relation in found if not isinstance(relation, Literal)]
 
@@ -104,7 +105,7 @@ class Conditions:
     def relations(self) -> list[Formula]:
         """Links, joins, and those paths of three links that pass through at least three types."""
         chains = [
-            _joined(first, _joined(second, third))
+            join_of(first, join_of(second, third))
             for first in self.links
             for second in self._onward[first]
             for third in self._onward[second]
@@ -199,8 +200,3 @@ def _ends(fact: Projection) -> list[Formula]:
     places = range(len(fact.kept))
     alone = [tuple(place == own for place in places) for own in places if fact.kept[own]]
     return [Literal(Projection(fact.name, kept), (0,)) for kept in alone]
-
-
-def _joined(first: Formula, second: Formula) -> Formula:
-    """`exists Z: first(X, Z) and second(Z, Y)`."""
-    return f.quantify("exists", 2, f.conjoin(f.rename(first, (0, 2)), f.rename(second, (2, 1))))

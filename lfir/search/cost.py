@@ -29,13 +29,14 @@ _TIE = 0.02  # Makes the plainer of two ways to write the same rule the cheaper.
 _BARRED = 1e9
 
 
-def _subject(term: Term) -> Term:
+def subject_of(term: Term) -> Term:
+    """The quantity that a comparison is about. Any other term is its own subject."""
     return term.quantity if isinstance(term, p.Compare) else term
 
 
 def is_recorded(term: Term) -> bool:
     """Whether it reads a value of the step as it stands, rather than a past or a pair."""
-    return not (term.looks_back or isinstance(_subject(term), p.Pair))
+    return not (term.looks_back or isinstance(subject_of(term), p.Pair))
 
 
 @lru_cache(CACHED)
@@ -47,20 +48,20 @@ def is_main_effect(rule: Rule) -> bool:
 
 def count_tests(rule: Rule) -> int:
     """How many tests a reader must hold in mind: those inside a test of the past count each."""
-    subjects = map(_subject, rule.terms)
+    subjects = map(subject_of, rule.terms)
     return sum(len(x.parts) if isinstance(x, p.OfPast) else 1 for x in subjects)
 
 
 def is_plain(rule: Rule) -> bool:
     """Whether a rule is one term, with no more than one test of the past inside."""
-    subjects = [*map(_subject, rule.terms)]
+    subjects = [*map(subject_of, rule.terms)]
     inside = [x.test for x in subjects if isinstance(x, p.OfPast)]
     return len(subjects) == 1 and all(f.size(test) == 1 for test in inside)
 
 
 def _form(term: Term) -> Hashable:
     """Which of the ways to derive a value it is."""
-    term = _subject(term)
+    term = subject_of(term)
     return (term.unit, term.span == 1) if isinstance(term, p.Past) else type(term)
 
 
@@ -118,7 +119,7 @@ class Cost:
             for wanted in (False, True)
         ]
         terms = [*vocabulary.arities, *(scale.quantity for scale in vocabulary.scales)]
-        derived = {_subject(term) for term in terms if not is_recorded(term)}
+        derived = {subject_of(term) for term in terms if not is_recorded(term)}
         self._forms = Counter(map(_form, derived))
         self._objects = sum(isinstance(x, p.Identity) for x in vocabulary.arities)
         self._numbers = sum(is_recorded(scale.quantity) for scale in vocabulary.scales)
@@ -207,7 +208,7 @@ class Cost:
         cost = BIT * bool(self._forms) + self._cut(term)
         if is_recorded(term):
             return cost + self._now(term)
-        subject = _subject(term)
+        subject = subject_of(term)
         cost += _choice(self._scaled_forms if isinstance(term, Quantity) else self._forms)
         if isinstance(subject, p.Earlier) and (others := self.vocabulary.memories[1:]):
             plainest = subject.memory == self.vocabulary.memories[0]

@@ -52,12 +52,15 @@ def decision_of(rule: Rule, data: Demonstrations) -> int:
     return next(i for i, d in enumerate(data.decisions) if rule.action in d.options.groundings)
 
 
-def round_amount(spread: float) -> float:
-    """The largest of 1, 2, 5, 10 and so on, or of their tenths, that is at most `spread`."""
-    power = 10.0 ** math.floor(math.log10(spread or 1.0))
-    return float(
-        f"{max(x for x in (1, 2, 5) if x * power <= (spread or 1) * (1 + 1e-9)) * power:g}"
-    )
+def round_amount(values: Array) -> float:
+    """The largest of 1, 2, 5, 10 and so on, or of their tenths, within some values' spread.
+
+    For whole numbers it is at least 1.
+    """
+    whole = not (values % 1 > 0).any()
+    spread = max(float(np.nanstd(values)), 1.0 * whole) or 1.0
+    power = 10.0 ** math.floor(math.log10(spread))
+    return float(f"{max(x for x in (1, 2, 5) if x * power <= spread * (1 + 1e-9)) * power:g}")
 
 
 def _noise(options: Options) -> Action | None:
@@ -106,8 +109,7 @@ def _at_weight(
         along = data.states.factor(rule.scale, step, options.objects(where))
         shifts: tuple[Array | float, ...] = -fitted * along, weight - fitted * along
     elif rule.scale:
-        whole = bool((values % 1 == 0).all())
-        amount = round_amount(max(float(values.std()), 1.0 * whole))
+        amount = round_amount(values)
         shifts = 0.0, weight * amount
     else:
         step = np.unique(step)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lfir.data.demonstrations import Demonstrations
+from lfir.data.episodes import FEWEST
 from lfir.data.task import Task
 from lfir.datamodules.labels import labels_in, relabelled, with_table
 from lfir.datamodules.table.known import WITHHELD
@@ -15,9 +16,6 @@ from lfir.logic.packed import Labels
 from lfir.logic.signature import Signature
 from lfir.logic.terms import Term
 from lfir.logic.vocabulary import Vocabulary
-
-FEWEST = 10
-"""What fewer groups have in common could point to one of them."""
 
 
 def impersonal(task: Task) -> Task:

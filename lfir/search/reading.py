@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lfir.choice.choices import Choices, varies_within
 from lfir.choice.episodes import BATCH_STEPS, Encoding, EpisodeBatch, Episodes
+from lfir.choice.forecasts import step_losses
 from lfir.choice.network import MOST_RULES, TRAITS, PersonalWeights
 from lfir.choice.own import Own
 from lfir.choice.population import means
@@ -127,8 +128,8 @@ class Reading:
         self._summed = 0
         model = self._model(mean)
         data = self.validation
-        taken = [x[d.chosen] for x, d in zip(model.log_policy(data), data.decisions, strict=True)]
-        return model, -float(np.average(np.mean(taken, axis=0), weights=data.weight))
+        losses = step_losses(data, model.log_policy(data))
+        return model, float(np.average(losses, weights=data.weight))
 
     def offer(self, model: Model, loss: float) -> None:
         """Keep an epoch's model if it is the best so far."""

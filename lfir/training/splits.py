@@ -16,6 +16,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from lfir.data.demonstrations import Demonstrations
 from lfir.data.task import SPLITS, Task
+from lfir.datamodules.overlap import TEST_FILE
 from lfir.datamodules.table.known import spelling
 from lfir.errors import InputError
 from lfir.files import read_text, write_text
@@ -141,7 +142,7 @@ def _marks(task: Task) -> list[dict[int, str]]:
     steps = dict(zip(groups.tolist(), np.split(order, first[1:]), strict=True))
     if len(task.groups):
         names = {group: str(task.groups[group]) for group in steps}
-        loose = {group: spelling(x.removesuffix(" (test file)")) for group, x in names.items()}
+        loose = {group: spelling(x.removesuffix(TEST_FILE)) for group, x in names.items()}
         return [_records(data, steps), names, loose]
     choices = np.stack([decision.chosen for decision in data.decisions], axis=1).astype("<i8")
     digest = hashlib.sha256()

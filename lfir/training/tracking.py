@@ -14,12 +14,13 @@ from lightning.pytorch.loggers import WandbLogger
 
 from lfir import storage
 from lfir.configuration import init_args
+from lfir.data.episodes import FEWEST
 from lfir.data.task import Task
 from lfir.datamodules.labels import relabelled
 from lfir.files import write_text
 from lfir.logic.printing import rule_text
 from lfir.model import Model
-from lfir.search.privacy import FEWEST, rare_labels
+from lfir.search.privacy import rare_labels
 from lfir.training.arguments import FILE_ARGUMENTS
 from lfir.training.stored_run import StoredRun
 

@@ -9,7 +9,7 @@ from benchmarks.synthetic.tables import draw
 from lfir.data.demonstrations import Options
 from lfir.irl.counting import Network, counted
 from lfir.irl.dynamics import ENDED, FittedDynamics, MatrixDynamics
-from lfir.irl.soft import anchor_reward, optimal_q, policy_q, soft_policy, soft_value
+from lfir.irl.soft import anchor_reward, optimal_q, policy_q, soft_policy
 from lfir.logic.formula import Action
 
 ACTIONS = [Action(name) for name in "abc"]
@@ -39,7 +39,8 @@ def test_each_iteration_improves_q(mdp):
 def test_the_optimum_satisfies_the_soft_bellman_equation(mdp):
     dynamics, reward, discount, temperature = mdp
     q = optimal_q(*mdp)
-    backed_up = reward + discount * dynamics.expect(soft_value(dynamics.options, q, temperature))
+    value = temperature * np.logaddexp.reduceat(q / temperature, dynamics.options.starts[:-1])
+    backed_up = reward + discount * dynamics.expect(value)
     np.testing.assert_allclose(q, backed_up, atol=1e-6, rtol=0)
 
 

@@ -1,6 +1,6 @@
 """Learned values and memories, written as text, against plain loops over rows."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 from math import isnan, nan
 
 import numpy as np
@@ -109,6 +109,17 @@ def test_a_table_without_its_people_is_told_that_their_other_episodes_are_lost(w
     rule = parse_rule("a <- count(won, across episodes) > 2")
     with pytest.warns(UserWarning, match="no column 'who'"):
         task.schema.read(frame.drop(columns="who"), [rule])
+
+
+def test_a_person_found_among_the_episodes_columns_remembers_in_a_fit_as_in_prediction():
+    trials = product(range(6), range(3), range(4))
+    frame = pd.DataFrame(trials, columns=["subject", "session", "trial"])
+    frame["choice"] = np.random.default_rng(0).choice(["a", "b"], len(frame))
+    task = TableData(frame, ["subject", "session"], "choice", "trial").task
+    rule = parse_rule('a <- count(choice = "a", across episodes)')
+    earlier = (frame.choice == "a").groupby(frame.subject).cumsum() - (frame.choice == "a")
+    for data in (task.data, task.schema.read(frame, [rule]).demonstrations()):
+        assert list(data.states.values(rule.scale.quantity)) == list(earlier[data.row])
 
 
 def test_a_rule_about_one_action_learns_when_that_was_taken(wide):

@@ -12,6 +12,7 @@ from lfir.datamodules.events.recipe import EventRecipe
 from lfir.datamodules.events.schedule import Schedule, schedule_steps
 from lfir.datamodules.table.layout import listed
 from lfir.datamodules.table.source import Source
+from lfir.errors import first_few
 from lfir.logic.packed import Array
 
 
@@ -83,7 +84,7 @@ def _compare_with_training(moments: Moments, recipe: EventRecipe) -> None:
         form = "dates" if recipe.timed else "plain numbers"
         raise source.error(0, recipe.time, f"the rules were fitted on {form}. Give {form}.")
     if unknown := sorted(set(moments.kinds.names) - set(recipe.kinds)):
-        listed = ", ".join(map(repr, unknown[:5])) + (", ..." if len(unknown) > 5 else "")
+        listed = first_few(map(repr, unknown))
         warnings.warn(
             f"{source.name}, column {recipe.event!r}: no rule knows the kind(s) {listed}. "
             "Only their times and values are used.",

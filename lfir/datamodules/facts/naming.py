@@ -1,12 +1,12 @@
 """Which objects of a relational log its rules may name."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from lfir.datamodules.facts.records import Step, atoms
 from lfir.errors import InputError, nearest
 from lfir.logic.formula import Rule
 from lfir.logic.predicates import Fact, Identity
-from lfir.logic.terms import Term
+from lfir.logic.terms import with_parts
 
 MAX_NAMED = 40
 
@@ -22,16 +22,9 @@ def occurring(names: Sequence[str], steps: Sequence[Step]) -> set[str]:
 
 def mentioned_objects(rules: Iterable[Rule]) -> set[str]:
     """The objects that some rules name, in tests of the past too."""
-
-    def within(term: Term) -> Iterator[str]:
-        if isinstance(term, Identity):
-            yield term.name
-        elif isinstance(term, Fact):
-            yield from filter(None, term.objects)
-        for part in term.parts:
-            yield from within(part)
-
-    return {name for rule in rules for term in rule.terms for name in within(term)}
+    terms = [*with_parts(term for rule in rules for term in rule.terms)]
+    named = {name for term in terms if isinstance(term, Fact) for name in term.objects if name}
+    return named | {term.name for term in terms if isinstance(term, Identity)}
 
 
 def check_named(objects: Sequence[str], steps: Sequence[Step], source: str) -> None:

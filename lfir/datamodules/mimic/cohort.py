@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from lfir.data.episodes import safe_count
 from lfir.datamodules.mimic.database import Database
 from lfir.datamodules.mimic.recipe import Recipe
 from lfir.errors import InputError
-
-_FEWEST = 10  # A smaller count could identify a patient, so it is never given exactly.
 
 
 def select_cohort(database: Database, recipe: Recipe) -> dict[str, int]:
@@ -29,11 +28,6 @@ def select_cohort(database: Database, recipe: Recipe) -> dict[str, int]:
 def has_ages(database: Database) -> bool:
     """Whether the table of patients says how old they are."""
     return ("anchor_age" if database.iv else "dob") in database.columns["patients"]
-
-
-def safe_count(count: int) -> str:
-    """A count as it may be shown."""
-    return f"fewer than {_FEWEST}" if 0 < count < _FEWEST else f"{count:,}"
 
 
 def _require(database: Database, rows: str, table: str, column: str) -> None:

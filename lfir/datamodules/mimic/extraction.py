@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from lfir.datamodules.mimic.cohort import has_ages, safe_count, select_cohort
+from lfir.data.episodes import safe_count
+from lfir.datamodules.mimic.cohort import has_ages, select_cohort
 from lfir.datamodules.mimic.database import Database, open_database
 from lfir.datamodules.mimic.layout import OBSERVATIONS
 from lfir.datamodules.mimic.recipe import Recipe

@@ -16,6 +16,7 @@ import numpy as np
 from lfir.datamodules.table import dtypes
 from lfir.datamodules.table.cells import Cells
 from lfir.datamodules.table.source import AS_WRITTEN
+from lfir.errors import first_few
 from lfir.logic.packed import Labels
 
 # The default `na_values` of `pd.read_csv`.
@@ -68,7 +69,7 @@ def category_labels(cells: Cells, column: str, known: Collection[str], verbatim:
     if unseen := [x for x in others if x.casefold() in tested or not may_have_seen(x, known)]:
         warnings.warn(
             f"{cells.source.name}, column {column!r}: no rule tests for the unseen value(s) "
-            f"{', '.join(map(repr, unseen[:5]))}.",
+            f"{first_few(map(repr, unseen))}.",
             stacklevel=2,
         )
     return labels

@@ -14,11 +14,8 @@ from lfir.datamodules.table.encoding import Table
 from lfir.datamodules.table.following import followers
 from lfir.datamodules.table.layout import TableLayout
 from lfir.datamodules.table.options import TableOptions
-from lfir.datamodules.table.order import key_labels
-from lfir.datamodules.table.persons import person_among, refuse_divided_people
-from lfir.datamodules.table.schema import TableSchema
+from lfir.datamodules.table.persons import refuse_divided_people
 from lfir.datamodules.table.source import Source
-from lfir.datamodules.table.splitting import split_table
 from lfir.datamodules.table.telling import names_an_outcome, names_the_past
 from lfir.errors import InputError
 from lfir.logic.packed import Labels
@@ -41,10 +38,7 @@ def without_leaks(task: Task, table: Table, options: TableOptions) -> Task:
         if name in (*layout.outcomes, *layout.actions):
             raise InputError(f"--data.inputs: {name!r} is an outcome or action. List it once.")
     checks: list[Check] = []
-    if not layout.group and len(layout.episode_columns) > 1:
-        if person := person_among(table.cells, layout.episode_columns):
-            task = _grouped(task, table, options, person)
-    elif not layout.group and not options.derived:
+    if not (layout.group or options.derived or layout.episode_columns[1:]):
         episodes = Labels(table.order.episode.codes[table.order.step], [*table.episodes])
         described = [*options.ignore, *layout.keys, *layout.outcomes, *options.inputs]
         (column,) = layout.episode_columns
@@ -55,16 +49,6 @@ def without_leaks(task: Task, table: Table, options: TableOptions) -> Task:
         checks.append(partial(_refuse_outcomes, source, layout, options))
     known = [name for name in layout.features if name not in layout.outcomes]
     return replace(task, known_before=known, checks=checks)
-
-
-def _grouped(task: Task, table: Table, options: TableOptions, column: str) -> Task:
-    """The task as if the column had been given as its group."""
-    codes, names = key_labels(table.cells, column)
-    data = replace(task.data, group=codes[table.order.row])
-    assert isinstance(task.schema, TableSchema)
-    schema = replace(task.schema, group=column)
-    split = split_table(table, data, options)
-    return replace(task, schema=schema, data=data, split=split, groups=names, unit="groups")
 
 
 def _refuse_outcomes(

@@ -12,7 +12,7 @@ from lfir.datamodules.table.cells import Cells, as_labels
 from lfir.datamodules.table.dtypes import TEXT
 from lfir.datamodules.table.known import known_labels
 from lfir.datamodules.table.layout import TableLayout
-from lfir.errors import InputError, nearest
+from lfir.errors import InputError, first_few, nearest
 from lfir.logic.packed import Array, Labels
 
 _BRACKETED = re.compile(r"\[.*\]|\(.*\)|\{.*\}", re.DOTALL)
@@ -43,8 +43,8 @@ def legal_actions(cells: Cells, layout: TableLayout) -> Array:
             first = next(iter(unknown))
             warnings.warn(
                 f"{cells.source.name}, {cells.source.position(unknown[first])}, column "
-                f"{column!r}: the rules know no action {_some(unknown)}, so it gets no "
-                f"probability. {nearest(first, names)}",
+                f"{column!r}: the rules know no action {first_few(map(repr, unknown))}, so it "
+                f"gets no probability. {nearest(first, names)}",
                 stacklevel=2,
             )
     if layout.choices:
@@ -77,8 +77,8 @@ def never_chosen(cells: Cells, legal: str | Mapping[str, str] | None, chosen: La
         return []
     if unused:
         warnings.warn(
-            f"{cells.source.name}: legal but never chosen: {_some(unused)}. Each stays an action, "
-            "with a probability near 0. If one is misspelt, correct it.",
+            f"{cells.source.name}: legal but never chosen: {first_few(map(repr, unused))}. Each "
+            "stays an action, with a probability near 0. If one is misspelt, correct it.",
             stacklevel=2,
         )
     return unused
@@ -147,8 +147,3 @@ def _unknown(codes: Array, lists: list[set[str]], known: Collection[str]) -> dic
         for action in sorted(lists[code].difference(known)):
             first_rows.setdefault(action, row)
     return first_rows
-
-
-def _some(actions: Collection[str]) -> str:
-    shown = ", ".join(map(repr, list(actions)[:5]))
-    return shown if len(actions) <= 5 else f"{shown} and {len(actions) - 5} more"

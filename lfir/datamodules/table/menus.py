@@ -15,7 +15,7 @@ from lfir.datamodules.table.layout import TableLayout
 from lfir.datamodules.table.legal import legal_actions
 from lfir.datamodules.table.order import Order
 from lfir.datamodules.table.trials import with_missed_trials_empty
-from lfir.errors import InputError, nearest
+from lfir.errors import InputError, first_few, nearest
 from lfir.logic.formula import ANY_ACTION, Action
 from lfir.logic.packed import Array, Labels
 
@@ -198,7 +198,7 @@ class LongFormat(Menu):
         if len(number) > len(known) and not self.layout.anonymous:
             if len(number) > MAX_ALTERNATIVES:
                 raise InputError(f"{column!r} has {len(names):,} alternatives. Name fewer.")
-            unseen = ", ".join(map(repr, list(number)[len(known) :][:5]))
+            unseen = first_few(map(repr, list(number)[len(known) :]))
             warnings.warn(
                 f"{self.cells.source.name}, column {column!r}: only the choose(X) rules apply to "
                 f"the unseen alternative(s) {unseen}.",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lfir.data.episodes import last_steps
+from lfir.datamodules.overlap import TEST_FILE
 from lfir.datamodules.table.cells import Cells
 from lfir.datamodules.table.layout import TableLayout, listed
 from lfir.datamodules.table.times import HOURS_IN, read_order
@@ -88,7 +89,7 @@ def key_labels(cells: Cells, columns: str | Sequence[str]) -> Labels:
         return Labels(codes, names)
     apart = np.arange(len(codes)) >= len(codes) - cells.source.test_rows
     kept, codes = np.unique(codes + apart * len(names), return_inverse=True)
-    marked = [*names, *(f"{name} (test file)" for name in names)]
+    marked = [*names, *(name + TEST_FILE for name in names)]
     return Labels(codes, [marked[code] for code in kept])
 
 

@@ -15,6 +15,7 @@ from lfir.datamodules.table.source import Source, read_source
 from lfir.errors import InputError
 from lfir.logic.formula import Rule
 from lfir.logic.predicates import Earlier
+from lfir.logic.terms import with_parts
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,5 @@ class TableSchema(TableLayout, Schema):
 
 def remembers_people(rules: Sequence[Rule]) -> bool:
     """Whether any rule looks back at a person's earlier episodes."""
-    terms = [term for rule in rules for term in rule.terms]
-    for term in terms:
-        terms += term.parts
+    terms = with_parts(term for rule in rules for term in rule.terms)
     return any(isinstance(term, Earlier) and term.memory.across for term in terms)

@@ -17,6 +17,7 @@ from lfir.datamodules.table.identifiers import look_like_codes
 from lfir.datamodules.table.inference import infer_layout
 from lfir.datamodules.table.leaks import without_leaks
 from lfir.datamodules.table.options import TableOptions
+from lfir.datamodules.table.persons import person_among
 from lfir.datamodules.table.schema import TableSchema
 from lfir.datamodules.table.source import Source, with_test_rows
 from lfir.datamodules.table.splitting import split_table
@@ -56,6 +57,8 @@ def table_task(
     if test:
         needed = [*schema.keys, *schema.actions, *schema.features, *filter(None, apart.values())]
         cells = Cells(with_test_rows(source, test, needed), cells.decimal, cells.missing)
+    if not schema.group and len(schema.episode_columns) > 1:
+        schema = replace(schema, group=person_among(cells, schema.episode_columns))
     table = Table(cells, schema, [*schema.features, *schema.actions], schema.history)
     cells = table.cells
     _ask_about_codes(table, [*roles.numbers, *options.keep, *options.summaries, options.state])

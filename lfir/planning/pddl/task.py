@@ -13,7 +13,7 @@ from lfir.data.transitions import Practice, Progress, Scorer
 from lfir.datamodules.facts.records import MAX_OBJECTS, MAX_PACKED_BYTES, packed_bytes
 from lfir.datamodules.facts.scenes import fact_vocabulary
 from lfir.datamodules.facts.schema import FactSchema
-from lfir.errors import InputError
+from lfir.errors import InputError, first_few
 from lfir.files import read_text
 from lfir.logic.packed import Array
 from lfir.logic.predicates import Fact
@@ -125,8 +125,9 @@ def read_examples(domain: Path, problems: Path, plans: Path) -> tuple[list[Examp
     notes = []
     for kind, some, others in (("problem", files, answers), ("plan", answers, files)):
         if alone := [path.name for name, path in some.items() if name not in others]:
-            listed = ", ".join(alone[:3]) + ", ..." * (len(alone) > 3)
-            notes.append(f"Left out {len(alone)} {kind}(s) without a partner: {listed}.")
+            notes.append(
+                f"Left out {len(alone)} {kind}(s) without a partner: {first_few(alone, 3)}."
+            )
     before = sum(example.written for example in examples)
     if (after := sum(len(example.plan) for example in examples)) < before:
         notes.append(f"Dropping needless actions cut the plans from {before:,} moves to {after:,}.")
