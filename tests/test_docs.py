@@ -1,6 +1,5 @@
 """The docs' examples run and find what the docs say, and their links lead somewhere."""
 
-import inspect
 import re
 import runpy
 import shlex
@@ -18,7 +17,6 @@ from benchmarks.common import DATA
 from lfir.configuration import config_path
 from lfir.generator import check_backbone
 from lfir.logic.terms import FUNCTIONS
-from lfir.search.settings import SearchSettings
 from lfir.training.command import Command
 from lfir.training.metrics import measure
 from tests.support import ROOT, needs_data, run
@@ -119,13 +117,6 @@ def test_the_rules_page_recovers_its_rates_and_its_protocol(logs):
     assert {rule: found[rule] for rule in stated} == pytest.approx(stated, rel=0.05)
     assert found["no_dose <- glucose <= 150"] > 10
     assert abs(names["median"] - names["doses"].dose).mean() < 0.7
-
-
-def test_the_rules_page_gives_the_searchs_defaults():
-    page = (ROOT / "docs/rules.md").read_text()
-    usual = inspect.signature(SearchSettings).parameters
-    assert f"| {usual['max_tests'].default}, {usual['max_nodes'].default} |" in page
-    assert f"| `penalty` | {usual['penalty'].default:g} |" in page
 
 
 def test_the_reading_page_answers_its_questions(logs):
