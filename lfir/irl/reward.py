@@ -1,6 +1,7 @@
 """Reward rules as a problem for the same search that finds policy rules."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -124,12 +125,26 @@ class RewardProblem(Problem):
         errors = np.array([self._errors[rule] for rule in [*rules, None]])
         return errors @ errors.T
 
-    def dispersion(self, fit: Fit) -> float:
+    def _lost(self, fit: Fit) -> float:
+        """The nats that noise in estimated transitions is expected to take from a fit."""
         if not self.mdp.dynamics.halves:
-            return 1.0
+            return 0.0
         weights = np.append(fit.weights, 1)
-        cells = self.mdp.dynamics.cells * self._unanchored
-        return 1 + float(weights @ self._error_products(fit.rules) @ weights) / cells
+        return float(weights @ self._error_products(fit.rules) @ weights) / 2
+
+    def dispersion(self, fit: Fit) -> float:
+        lost = self._lost(fit)
+        return 1 + 2 * lost / (self.mdp.dynamics.cells * self._unanchored) if lost else 1.0
+
+    def fit(self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH) -> Fit:
+        """Of what `objective` gives back, only a share of 1 / dispersion counts as evidence.
+
+        That is what orthogonal regression gives back, and it is bounded. Counted in full, it would
+        favour rules that only make the noise large, where a lucky draw of it is worth the most.
+        """
+        fit = super().fit(rules, start, tol)
+        given = -self._most_lost * np.expm1(-self._lost(fit) / self._most_lost)
+        return replace(fit, occam=fit.occam + given * (1 - 1 / self.dispersion(fit)))
 
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
         """Gives back the likelihood that noise in estimated transitions takes away.

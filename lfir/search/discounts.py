@@ -8,7 +8,7 @@ from random import Random
 
 from lfir.choice.problem import EXACT, Fit
 from lfir.irl.discount import Discount, estimate_discount
-from lfir.irl.reward import RewardProblem, log_likelihood
+from lfir.irl.reward import RewardProblem
 from lfir.search.search import Search, Weighted
 
 _TRIED = (0.5, 0.9, 0.99)  # Horizons of 2, 10 and 100 steps.
@@ -22,11 +22,8 @@ def searched_discount(
     scores: dict[Fit, float] = {}
 
     def offer(search: Search, rules: Weighted) -> None:
-        """Scored by the plain likelihood. What a fit gives back for noise in counted transitions
-        grows with the horizon, and a search there finds rules that only make it large."""
         found = search.problem.converge([*rules], [*rules.values()])
-        length = found.occam + search.selector.length(found.rules)
-        scores[found] = log_likelihood(search.problem.counts, found) - length
+        scores[found] = search.selector.score(found)
 
     def search_at(discount: float) -> None:
         search = search_for(problem.at(discount))

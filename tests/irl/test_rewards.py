@@ -44,6 +44,16 @@ def test_planning_on_the_reward_survives_a_change_of_dynamics(model):
     assert (planned - random) / (best - random) > 0.95
 
 
+def test_noise_in_counted_transitions_buys_no_rules_at_a_long_horizon(monkeypatch):
+    monkeypatch.setattr(mdps, "DISCOUNT", 0.99)
+    mdp = mdps.machine(45)
+    frame = mdps.demonstrate(mdp, 8000, 45)
+    Path("start.txt").write_text("reward service <- true per wear")  # It spreads the values.
+    model = fit(frame, **REWARD | {"discount": 0.99}, rules="start.txt", max_epochs=4)
+    found = model.reward(mdp.states).to_numpy()
+    assert np.abs(found - mdp.reward).max() < np.abs(mdp.reward).max()
+
+
 def test_continuous_states_use_fitted_transitions():
     frame, truth = mdps.continuous(12_000, 9)
     found = fit(frame, **REWARD, max_epochs=8).reward(frame).to_numpy()
