@@ -1,7 +1,6 @@
 """Reward rules as a problem for the same search that finds policy rules."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -136,15 +135,15 @@ class RewardProblem(Problem):
         lost = self._lost(fit)
         return 1 + 2 * lost / (self.mdp.dynamics.cells * self._unanchored) if lost else 1.0
 
-    def fit(self, rules: Sequence[Rule], start: Sequence[float] | Array, tol: float = ROUGH) -> Fit:
-        """Of what `objective` gives back, only a share of 1 / dispersion counts as evidence.
+    def evidence(self, fit: Fit) -> float:
+        """With only a share of 1 / dispersion of what `objective` gives back, which bounds it.
 
-        That is what orthogonal regression gives back, and it is bounded. Counted in full, it would
-        favour rules that only make the noise large, where a lucky draw of it is worth the most.
+        That amount rests on one draw of the noise. Where it is large, so is its error, and rules can
+        gain by it alone. Without it, rules gain by flattening the values. So a change of rules
+        must raise both this and `Fit.evidence`.
         """
-        fit = super().fit(rules, start, tol)
         given = -self._most_lost * np.expm1(-self._lost(fit) / self._most_lost)
-        return replace(fit, occam=fit.occam + given * (1 - 1 / self.dispersion(fit)))
+        return fit.evidence - given * (1 - 1 / self.dispersion(fit))
 
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
         """Gives back the likelihood that noise in estimated transitions takes away.

@@ -23,7 +23,7 @@ def searched_discount(
 
     def offer(search: Search, rules: Weighted) -> None:
         found = search.problem.converge([*rules], [*rules.values()])
-        scores[found] = search.selector.score(found)
+        scores[found] = search.selector.settled_score(found)
 
     def search_at(discount: float) -> None:
         search = search_for(problem.at(discount))

@@ -48,8 +48,7 @@ def test_noise_in_counted_transitions_buys_no_rules_at_a_long_horizon(monkeypatc
     monkeypatch.setattr(mdps, "DISCOUNT", 0.99)
     mdp = mdps.machine(45)
     frame = mdps.demonstrate(mdp, 8000, 45)
-    Path("start.txt").write_text("reward service <- true per wear")  # It spreads the values.
-    model = fit(frame, **REWARD | {"discount": 0.99}, rules="start.txt", max_epochs=4)
+    model = fit(frame, **REWARD | {"discount": 0.99}, seed=45, patience=4)
     found = model.reward(mdp.states).to_numpy()
     assert np.abs(found - mdp.reward).max() < np.abs(mdp.reward).max()
 
