@@ -138,9 +138,9 @@ class RewardProblem(Problem):
     def evidence(self, fit: Fit) -> float:
         """With only a share of 1 / dispersion of what `objective` gives back, which bounds it.
 
-        That amount rests on one draw of the noise. Where it is large, so is its error, and rules can
-        gain by it alone. Without it, rules gain by flattening the values. So a change of rules
-        must raise both this and `Fit.evidence`.
+        What is given back rests on one draw of the noise. Where it is large, so is its error, and
+        rules can gain by that alone. Without it, rules gain by flattening the values. So a change
+        of rules must raise both this and `Fit.evidence`.
         """
         given = -self._most_lost * np.expm1(-self._lost(fit) / self._most_lost)
         return fit.evidence - given * (1 - 1 / self.dispersion(fit))

@@ -7,9 +7,12 @@ import pytest
 import lfir
 from benchmarks.rewards import REWARD, bus_estimates, toll_ratio
 from benchmarks.synthetic import mdps
+from lfir.choice.problem import EXACT
 from lfir.datamodules import TableData
 from lfir.irl.building import build_mdp
 from lfir.irl.mdp import RewardScale
+from lfir.irl.reward import RewardProblem
+from lfir.logic.parsing import parse_rules
 from tests.support import fit, needs_data, run
 
 MDP = mdps.machine(7)
@@ -44,13 +47,21 @@ def test_planning_on_the_reward_survives_a_change_of_dynamics(model):
     assert (planned - random) / (best - random) > 0.95
 
 
-def test_noise_in_counted_transitions_buys_no_rules_at_a_long_horizon(monkeypatch):
+def test_rules_that_only_make_the_transitions_noise_large_have_less_evidence(monkeypatch):
     monkeypatch.setattr(mdps, "DISCOUNT", 0.99)
-    mdp = mdps.machine(45)
-    frame = mdps.demonstrate(mdp, 8000, 45)
-    model = fit(frame, **REWARD | {"discount": 0.99}, seed=45, patience=4)
-    found = model.reward(mdp.states).to_numpy()
-    assert np.abs(found - mdp.reward).max() < np.abs(mdp.reward).max()
+    task = TableData(mdps.demonstrate(mdps.machine(45), 8000, 45), **mdps.COLUMNS).task
+    mdp = build_mdp(task, 0, RewardScale(0.99, 1, "idle"))
+    problem = RewardProblem(
+        mdp, np.full(len(mdp.options), 1 / 3), 0.99, 0.05, ("train", "validation")
+    )
+    with_slope = mdps.RULES.replace("wear > 7", "per wear").replace("<= 6", "<= 5")
+    found = []
+    for text in (mdps.RULES, with_slope):
+        rules = [*problem.intercepts, *(x.rule for x in parse_rules(text).lines)]
+        fitted = problem.converge(rules, np.zeros(len(rules)), EXACT)
+        found.append((fitted.evidence, problem.evidence(fitted)))
+    planted, wild = found
+    assert wild[0] > planted[0] and wild[1] < planted[1]
 
 
 def test_continuous_states_use_fitted_transitions():
