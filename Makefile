@@ -7,7 +7,7 @@ else
 TORCH ?= torch==2.13.0
 endif
 # Each worker takes a stretch of the tests, so that neighbours share their fits, and both end together.
-PYTEST_FLAGS ?= -n 2 --dist worksteal
+PYTEST_FLAGS ?= -n auto --maxprocesses 4 --dist worksteal
 BIN := .venv/bin
 
 .PHONY: demo report test test-gpu test-lowest lint check benchmarks

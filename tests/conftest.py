@@ -30,6 +30,7 @@ def plain_reports(request, monkeypatch):
     """Pictures and boosting take seconds, so only shared runs and the report's tests have them."""
     if request.path.parent.name != "report":
         monkeypatch.setattr("lfir.report.scores.can_boost", lambda task: False)
+        monkeypatch.setattr("lfir.report.scores.has_inputs", lambda task: False)
         for name in ("along", "over", "forest", "spreads", "line"):
             monkeypatch.setattr(f"lfir.report.pictures.{name}", lambda *_, **__: "")
 

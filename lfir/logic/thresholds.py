@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +39,9 @@ class Thresholds(NamedTuple):
         recorded = 10.0 ** math.floor(math.log10(gaps.min() if len(gaps) else spread) + 1e-6)
         return cls(float(ordered[0]), float(ordered[-1]), spread, max(recorded, spread / 2000))
 
-    def grids(self) -> list[float]:
+    def grids(self) -> tuple[float, ...]:
         """Spacings such as 10, 5, 1, 0.5, from about the spread down to the resolution."""
-        power = math.ceil(math.log10(max(self.spread, self.resolution)))
-        spacings = [float(f"{lead}e{power - down}") for down in range(6) for lead in (5, 1)]
-        coarsest = max(2 * self.spread, 2 * self.resolution)
-        return [grid for grid in spacings if 0.999 * self.resolution <= grid <= coarsest]
+        return _grids(self.spread, self.resolution)
 
     def near(self, value: float) -> list[float]:
         """Cuts around a value, at every spacing."""
@@ -93,6 +91,13 @@ class Thresholds(NamedTuple):
         if not gaps and self.low - self.spread <= 0 <= self.high:
             return 0.0
         return snap(float(np.median(ordered)), (self.grids() or [self.resolution])[0])
+
+
+@lru_cache(4096)
+def _grids(spread: float, resolution: float) -> tuple[float, ...]:
+    power = math.ceil(math.log10(max(spread, resolution)))
+    spacings = [float(f"{lead}e{power - down}") for down in range(6) for lead in (5, 1)]
+    return tuple(x for x in spacings if 0.999 * resolution <= x <= 2 * max(spread, resolution))
 
 
 def in_order(values: Array) -> Array:

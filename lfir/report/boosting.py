@@ -112,7 +112,7 @@ def boosted_errors(task: Task, test: Demonstrations, name: str) -> Errors:
         peer = HistGradientBoostingRegressor(
             "quantile", quantile=share, max_iter=_TREES[-1], early_stopping=True, random_state=0
         )
-        peer.fit(x[decided][:, usable], y[decided], seen.weight[decided])
+        peer.fit(x[decided][:, usable], y[decided], _weights(seen))
         return peer.predict(_matrix(terms, new)[:, usable]) - y_new
 
     carried = False
@@ -163,8 +163,13 @@ def _fit(peer: Any, data: Demonstrations, x: Array, number: int) -> Any:
     taken = made.options.kind[made.chosen][kept]
     if len(np.unique(taken)) < 2 or not x.shape[1]:
         return None
-    weight = data.weight[kept]
-    return peer.fit(x[kept], taken, None if (weight == 1).all() else weight)
+    return peer.fit(x[kept], taken, _weights(data))
+
+
+def _weights(data: Demonstrations) -> Array | None:
+    """Those of the steps that count. With None, scikit-learn bins the inputs far faster."""
+    weight = data.weight[data.weight > 0]
+    return None if (weight == 1).all() else weight
 
 
 def _log_policy(peer: Any, data: Demonstrations, x: Array, number: int) -> Array:

@@ -14,6 +14,7 @@ from benchmarks.synthetic import dosing
 from benchmarks.synthetic.dosing import COLUMNS, Protocol
 from lfir.datamodules import TableData
 from lfir.errors import InputError
+from lfir.report.boosting import has_inputs
 from tests.support import discover, fit, run
 
 PROTOCOL = Protocol(rounded=0.4, spread=1.5)
@@ -172,7 +173,8 @@ def test_small_codes_still_get_rules_of_their_own():
     assert model.predict(frame.assign(flag=1, x=0)).eq(2).all() and not model.graded
 
 
-def test_several_columns_are_each_their_own_decision(frame, capsys):
+def test_several_columns_are_each_their_own_decision(frame, monkeypatch):
+    monkeypatch.setattr("lfir.report.scores.has_inputs", has_inputs)
     rng = np.random.default_rng(0)
     level = np.digitize(frame.pulse + rng.logistic(0, 5, len(frame)), [78, 95])
     fluids = rng.random(len(frame)) < 0.2 + 0.5 * (frame.age > 70)

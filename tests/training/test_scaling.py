@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import wandb
 from lightning.pytorch import Callback
 
 import lfir
@@ -17,7 +16,7 @@ from benchmarks.synthetic import mdps
 from lfir.cli import main
 from lfir.datamodules import SortingData
 from lfir.training.metrics import measure
-from tests.support import ROOT, TINY, process, run
+from tests.support import ROOT, TINY, process, run, run_with_wandb
 
 SORTING = ["fit", "--config=sorting", "--data.steps=1500", "--data.test_sizes=[15]"]
 SORTING += ["--data.test_problems=20", "--trainer.max_epochs=4"]
@@ -113,14 +112,6 @@ def wandb_records(folder):
         if kind in (1, 4):
             yield Record.FromString(pending)
             pending = b""
-
-
-def run_with_wandb(*args):
-    """The client then forgets its settings and ends its service, as at the end of a process."""
-    try:
-        run(*args)
-    finally:
-        wandb.teardown()
 
 
 def test_wandb_gets_config_curves_rules_and_an_artifact_twice_from_one_folder():

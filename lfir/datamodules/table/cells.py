@@ -1,6 +1,10 @@
 """Turns a column's cells into labels, numbers or yes/no values, and refuses to guess."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -24,6 +28,21 @@ _DAY = rf"\d{{1,4}}[-/.] ?\d{{1,2}}[-/.]|\d{{1,2}}[- ]?{_MONTH}[- ]?|{_MONTH} \d
 _DATE = rf"(?:{_DAY}) ?\d\d(?:\d\d)?(?:[ T,].*)?"
 _CLOCK = r"\d{1,2}:\d\d:\d\d(?:\.\d+)?"
 _DURATION = rf"-?\d{{1,5}} days?(?:,? \+?{_CLOCK})?|{_CLOCK}"
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _once(method: _Method) -> _Method:
+    """Parse a source's column once, however many checks ask for it. Each gets its own copy."""
+
+    @wraps(method)
+    def remembered(cells: "Cells", *args: Any, **kwargs: Any) -> Any:
+        key = (method.__name__, cells.decimal, cells.missing, cells.space, *args, *kwargs.items())
+        if key not in cells.source.parsed:
+            cells.source.parsed[key] = method(cells, *args, **kwargs)
+        return deepcopy(cells.source.parsed[key])
+
+    return cast(_Method, remembered)
 
 
 @dataclass(frozen=True)
@@ -67,6 +86,7 @@ class Cells:
             absent |= texts.isin(self.missing) | texts.str.removesuffix(".0").isin(self.missing)
         return absent.to_numpy(bool)
 
+    @_once
     def labels(self, column: str, required: bool = False, verbatim: bool = False) -> Labels:
         """Sorted labels. `verbatim` keeps words such as NA; `required` also refuses empty cells."""
         codes, texts = self._distinct(column)
@@ -119,6 +139,7 @@ class Cells:
             return "empty"
         return "flag" if np.isin(numbers, (0, 1)).all() else "number"
 
+    @_once
     def _written_kind(self, column: str, ordered: bool) -> str:
         """A few stray words do not make numbers text."""
         codes, texts = self._distinct(column)
@@ -167,6 +188,7 @@ class Cells:
         codes = pd.to_numeric(pd.Series(self.missing, dtype=object), errors="coerce")
         return np.where(np.isin(values, codes), np.nan, values)
 
+    @_once
     def _parse_numbers(self, column: str) -> Array:
         codes, written = self._distinct(column)
         written = self._unlabelled(column, written)

@@ -6,7 +6,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,7 @@ class Source:
         test_rows: How many of the last rows come from the user's test file.
         added: The columns that the user did not write. Rules use them only on request.
         value_labels: By column, the number behind each label of a Stata or SPSS file.
+        parsed: What `Cells` has made of the columns so far. The cells must not change.
     """
 
     frame: pd.DataFrame
@@ -50,6 +51,7 @@ class Source:
     test_rows: int = 0
     added: Collection[str] = ()
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    parsed: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def empty_advice(self) -> str:
