@@ -109,7 +109,7 @@ def test_goals_share_their_transitions_and_maps_do_not():
     task = lfir.facts_task(list(walks(300, 0)))
     arrivals = task.arrivals()
     assert set(arrivals.moves.data) == {1.0}  # Pooling the maps would make moves random.
-    stays = arrivals.moves.argmax(1) == arrivals.options.step
+    stays = arrivals.moves.argmax(1).ravel() == arrivals.options.step
     taken = Counter(build_mdp(task, 0, RewardScale(0.5)).counts["train"] > 0)
     assert not stays.any() and taken[False] > 0
 
