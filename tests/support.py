@@ -121,16 +121,6 @@ def run(*args):
     assert main([str(arg) for arg in args]) == 0
 
 
-def run_with_wandb(*args):
-    """The client then forgets its settings and ends its service, as at the end of a process."""
-    import wandb
-
-    try:
-        run(*args)
-    finally:
-        wandb.teardown()
-
-
 def refusal(capsys, *args):
     """The short error that a command ends with."""
     capsys.readouterr()

@@ -13,7 +13,7 @@ import lfir
 from lfir.datamodules import EventsData, TableData
 from lfir.irl.support import Support
 from lfir.training import checkpoints
-from tests.support import process, run, run_with_wandb
+from tests.support import process, run
 
 COLUMNS = {"episode": "id", "action": "choice"}
 FLAGS = ["--config=table", "--data.episode=id", "--data.action=choice", "--data.outcomes=[]"]
@@ -60,13 +60,13 @@ def test_no_file_of_a_run_or_of_wandb_holds_a_name_or_a_remark(monkeypatch):
     assert any('ward = "' in text for text, _ in trees)
 
 
-def test_a_rule_of_the_users_about_one_person_stays_on_the_machine(capsys):
+def test_a_rule_of_the_users_about_one_person_stays_on_the_machine():
     clinic().to_csv("log.csv", index=False)
     Path("own.txt").write_text('go <- vip\ngo <- name = "secret-name3"')
     flags = ["--model.rules=own.txt", "--model.discover=false", "--data.path=log.csv"]
     flags += ["--data.predicates=" + json.dumps({"vip": 'name = "secret-name1"'})]
-    run_with_wandb("fit", *FLAGS, *flags, "--config=wandb", "--run_dir=run")
-    assert "W&B does not get rules.json" in capsys.readouterr().err
+    printed = process("fit", *FLAGS, *flags, "--config=wandb", "--run_dir=run").stderr
+    assert "W&B does not get rules.json" in printed
     assert holding(b"secret", "run/wandb") == []
     assert holding(b"(hidden)", "run/wandb/artifacts")
     assert lfir.load("run").predict_proba("log.csv").go[30] > 0.8

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import wandb
 from lightning.pytorch import Callback
 
 import lfir
@@ -16,7 +17,7 @@ from benchmarks.synthetic import mdps
 from lfir.cli import main
 from lfir.datamodules import SortingData
 from lfir.training.metrics import measure
-from tests.support import ROOT, TINY, process, run, run_with_wandb
+from tests.support import ROOT, TINY, process, run
 
 SORTING = ["fit", "--config=sorting", "--data.steps=1500", "--data.test_sizes=[15]"]
 SORTING += ["--data.test_problems=20", "--trainer.max_epochs=4"]
@@ -112,6 +113,14 @@ def wandb_records(folder):
         if kind in (1, 4):
             yield Record.FromString(pending)
             pending = b""
+
+
+def run_with_wandb(*args):
+    """The client then forgets its settings and ends its service, as at the end of a process."""
+    try:
+        run(*args)
+    finally:
+        wandb.teardown()
 
 
 def test_wandb_gets_config_curves_rules_and_an_artifact_twice_from_one_folder():
