@@ -131,6 +131,10 @@ class RewardProblem(Problem):
         weights = np.append(fit.weights, 1)
         return float(weights @ self._error_products(fit.rules) @ weights) / 2
 
+    def _given_back(self, lost: float) -> float:
+        """Where noise is most of what the features hold, giving all back would never stop."""
+        return self._most_lost * (1 - np.exp(-lost / self._most_lost))
+
     def dispersion(self, fit: Fit) -> float:
         lost = self._lost(fit)
         return 1 + 2 * lost / (self.mdp.dynamics.cells * self._unanchored) if lost else 1.0
@@ -142,8 +146,7 @@ class RewardProblem(Problem):
         rules can gain by that alone. Without it, rules gain by flattening the values. So a change
         of rules must raise both this and `Fit.evidence`.
         """
-        given = -self._most_lost * np.expm1(-self._lost(fit) / self._most_lost)
-        return fit.evidence - given * (1 - 1 / self.dispersion(fit))
+        return fit.evidence - self._given_back(self._lost(fit)) * (1 - 1 / self.dispersion(fit))
 
     def objective(self, rules: Sequence[Rule], features: sparse.csr_array) -> Callable[..., Point]:
         """Gives back the likelihood that noise in estimated transitions takes away.
@@ -160,9 +163,8 @@ class RewardProblem(Problem):
             point = plain(weights)
             slope = products @ np.append(weights, 1)
             lost = float(slope @ np.append(weights, 1)) / 2
-            # Where noise is most of what the features hold, giving all back would never stop.
-            share = np.exp(-lost / self._most_lost)
-            value = point.value + self._most_lost * (1 - share)
+            share = np.exp(-lost / self._most_lost)  # The slope of what is given back.
+            value = point.value + self._given_back(lost)
             return point._replace(value=value, gradient=point.gradient + share * slope[:-1])
 
         return at
