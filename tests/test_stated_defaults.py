@@ -45,6 +45,7 @@ STATED = {
     "reading": {
         "fewer than {} groups": ["data.episodes.FEWEST"],
         "up to {} actions": ["report.boosting._MOST_ACTIONS"],
+        "learns from at most {:,} steps": ["report.boosting._MOST_STEPS"],
         "up to {:,} steps of all people": ["search.effects.MOST_STEPS"],
     },
     "people": {

@@ -22,6 +22,13 @@ _LEAVES = (4, 12)
 _FLOOR = 1e-4  # The least chance of an action, so that one that training lacked costs finitely.
 
 
+def boosting_name(task: Task) -> str:
+    """It says if boosting sees only a sample, since that flatters the rules."""
+    if len(task.seen) <= _MOST_STEPS:
+        return "Gradient boosting"
+    return f"Gradient boosting (trained on about {_MOST_STEPS:,} of the steps)"
+
+
 def can_boost(task: Task) -> bool:
     """Whether the steps are a table's, with named actions and something to learn from."""
     actions = [decision.options.actions for decision in task.data.decisions]
@@ -69,7 +76,7 @@ def boosted_policy(task: Task, test: Demonstrations) -> list[Array]:
     they do for the rules' weights.
     """
     terms = _inputs(task)
-    validation = task.part("validation")
+    validation = (held := task.part("validation")) and held.sample(_MOST_STEPS)
     train, seen = (part.sample(_MOST_STEPS) for part in (task.train, task.seen))
     x = _matrix(terms, train)
     varied = np.nanmax(x, 0, initial=-np.inf) > np.nanmin(x, 0, initial=np.inf)

@@ -16,12 +16,17 @@ from lfir.data.task import Task
 from lfir.logic.packed import Array
 from lfir.model import Model
 from lfir.report.amounts import Errors, errors_of
-from lfir.report.boosting import boosted_errors, boosted_policy, can_boost, has_inputs
+from lfir.report.boosting import (
+    boosted_errors,
+    boosted_policy,
+    boosting_name,
+    can_boost,
+    has_inputs,
+)
 from lfir.search.findings import Conclusion
 
 Predictor = Callable[[Task, Demonstrations], list[Array]]
 """Learns from a task's seen steps, and gives each decision's log-probabilities on other steps."""
-_BOOSTING = "Gradient boosting"
 
 
 class Score(NamedTuple):
@@ -57,7 +62,7 @@ def held_out_scores(conclusion: Conclusion, task: Task) -> Scores | None:
     weight = np.concatenate([test.weight for *_, test in tests])
     peers: dict[str, Predictor] = {"Base rates": base_rates}
     if find_spec("sklearn") and can_boost(task):
-        peers[_BOOSTING] = boosted_policy
+        peers[boosting_name(tests[0][0])] = boosted_policy
     policies = {"These rules": [model.log_policy(test) for _, model, test in tests]}
     policies |= {name: [peer(own, test) for own, _, test in tests] for name, peer in peers.items()}
     joined = {
@@ -89,8 +94,8 @@ def _amount_scores(
         for way, parts in policies.items()
     }
     task = tests[0][0]
-    if _BOOSTING not in ways and find_spec("sklearn") and has_inputs(task):
-        ways[_BOOSTING] = [boosted_errors(own, test, name) for own, test in tests]
+    if boosting_name(task) not in ways and find_spec("sklearn") and has_inputs(task):
+        ways[boosting_name(task)] = [boosted_errors(own, test, name) for own, test in tests]
     if task.vocabulary.spans and name in task.data.states.columns:
         ways["The same as last time"] = [_repeated(own, test, name) for own, test in tests]
     weight, group = (np.concatenate([getattr(x, k) for _, x in tests]) for k in ("weight", "group"))

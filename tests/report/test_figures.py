@@ -77,6 +77,16 @@ def test_the_log_losses_and_their_intervals(case):
     assert float(rows[2][1]) < float(rows[1][1]) - 0.05  # Boosting has learned something.
 
 
+def test_the_comparison_says_when_boosting_saw_only_a_sample(monkeypatch):
+    monkeypatch.setattr("lfir.report.boosting._MOST_STEPS", 200)
+    frame = tables.planted(2000, 2, useless=0).frame
+    fit(frame, **tables.COLUMNS, history=False, discover=False, run_dir="run")
+    page = Path("run/report.html").read_text()
+    name = "Gradient boosting (trained on about 200 of the steps)"
+    assert tables_of(page)[0][-1][0] == name
+    assert f"{name.lower()}." in page
+
+
 def test_each_rules_effect(case):
     frame, model, p, page, _ = case
     low = frame.pressure <= 95
