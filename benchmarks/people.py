@@ -121,7 +121,8 @@ def treatment() -> str:
 
 _GLMER = """
 suppressMessages(library(lme4))
-m <- glmer(y ~ a + b + {parts}, read.csv("{path}"), binomial, glmerControl(optimizer = "bobyqa"))
+control <- glmerControl(optimizer = "bobyqa", calc.derivs = TRUE)
+m <- glmer(y ~ a + b + {parts}, read.csv("{path}"), binomial, control)
 sizes <- getME(m, "theta")
 errors <- sqrt(diag(2 * solve(m@optinfo$derivs$Hessian)))
 write.csv(data.frame(value = c(sizes, fixef(m)), error = errors), row.names = FALSE)

@@ -26,7 +26,7 @@ def coverage() -> str:
         covered = []
         for seed in range(SIMULATIONS):
             frame = tables.planted(6000, seed, useless=0).frame
-            model = fit(frame, **tables.COLUMNS, rules=str(path), **options)
+            model = fit(frame, **tables.COLUMNS, rules=str(path), outcomes=[], **options)
             bounds = {rule.rule: rule.interval or (np.nan, np.nan) for rule in model.rules}
             covered.append([bounds[rule][0] <= w <= bounds[rule][1] for rule, w in PLANTED.items()])
         rows.append([name, f"{np.mean(covered):.1%}", each(np.mean(covered, axis=0), ".1%")])
