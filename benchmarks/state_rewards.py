@@ -65,22 +65,30 @@ def worlds() -> str:
     return "\n\n".join([table(headers, rows), *(shown(fitted(x, 0).model) for x in WORLDS)])
 
 
+def solved_by_reward(model: lfir.Model, domain: str, level: str, numbers: range) -> list[tuple]:
+    """For each problem that was solved, the plan's length and the best known."""
+    moves = []
+    for name in (f"p{number:02}.pddl" for number in numbers):
+        problem = ROOT / domain / level / name
+        if plan := lfir.solve(model, problem, by_reward=True):
+            assert is_valid(ROOT / domain / "domain.pddl", problem, str(plan))
+            moves.append((len(plan.actions), best_known()[domain, level, name]))
+    return moves
+
+
 def pddl() -> str:
     rows = []
     for domain in PDDL:
         paths = {"domain": "domain.pddl", "problems": "train", "plans": "plans"}
         flags = [f"--data.{option}={ROOT / domain / path}" for option, path in paths.items()]
-        model = run_fit("--config=pddl", "--model.discount=0.9", *flags).model
+        flags += ["--config=pddl", "--model.discount=0.9"]
+        models = [run_fit(*flags, f"--seed_everything={seed}").model for seed in SEEDS[:3]]
+        sizes = each((len(model.reward_rules) for model in models), "d")
         for level, numbers in (("easy", EVERY_THIRD), ("medium", EVERY_THIRD[:3])):
-            moves = []
-            for name in (f"p{number:02}.pddl" for number in numbers):
-                problem = ROOT / domain / level / name
-                if plan := lfir.solve(model, problem, by_reward=True):
-                    assert is_valid(ROOT / domain / "domain.pddl", problem, str(plan))
-                    moves.append((len(plan.actions), best_known()[domain, level, name]))
-            ratio = f"{np.divide(*np.sum(moves, 0)):.3f}" if moves else ""
-            found = f"{len(moves)} of {len(numbers)}"
-            rows.append([f"{domain}, {level}", len(model.reward_rules), found, ratio])
+            solved = [solved_by_reward(model, domain, level, numbers) for model in models]
+            found = f"{each(map(len, solved), 'd')} of {len(numbers)}"
+            ratios = (f"{np.divide(*np.sum(moves, 0)):.3f}" if moves else "-" for moves in solved)
+            rows.append([f"{domain}, {level}", sizes, found, ", ".join(ratios)])
     return table(["problems", "reward rules", "solved", "moves / best known"], rows)
 
 
